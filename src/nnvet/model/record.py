@@ -14,6 +14,7 @@ from nnvet.model.findings import Check, Status
 from nnvet.model.graph import Call, Op, Value
 
 T = TypeVar("T")
+E = TypeVar("E", bound=Event)
 
 # Set-up ops stay for good, since data made there is used to the end. Later ops age out.
 LASTING_OPS = 4000
@@ -41,7 +42,6 @@ class CallWatcher(Protocol):
 class Record:
     def __init__(self, options: Options | None = None) -> None:
         self.options = options or Options()
-        self.listeners: list[Callable[[Event], None]] = []
         self.call_watchers: list[CallWatcher] = []
         # The Value of any watched framework's array.
         self.value_of: Callable[[object], Value | None] = lambda thing: None
@@ -55,6 +55,7 @@ class Record:
         self.recent_steps: deque[Step] = deque(maxlen=RECENT_STEPS)
         self.curve: list[Step] = []  # evenly spaced over the whole run
         self._curve_stride = 1
+        self._listeners: list[tuple[type[Event], Callable[[Any], None]]] = []
         self._states: dict[type, Any] = {}
 
     def add(self, op: Op) -> Op:
@@ -94,16 +95,22 @@ class Record:
                 del self.curve[1::2]
         self.emit(step)
         self.step = step.number + 1
-        self.age()
+        if len(self.recent_ops) > RECENT_OPS:
+            self.age()
 
     def known_steps(self) -> list[Step]:
         """A sample of the whole run, then every one of the latest steps."""
         first_recent = self.recent_steps[0].number if self.recent_steps else 0
         return [*(step for step in self.curve if step.number < first_recent), *self.recent_steps]
 
+    def listen(self, kind: type[E], listener: Callable[[E], None], first: bool = False) -> None:
+        """`first` puts the listener ahead of the rules."""
+        self._listeners.insert(0 if first else len(self._listeners), (kind, listener))
+
     def emit(self, event: Event) -> None:
-        for listener in self.listeners:
-            listener(event)
+        for kind, listener in self._listeners:
+            if isinstance(event, kind):
+                listener(event)
 
     def state(self, kind: type[T]) -> T:
         """This record's one instance of `kind`: a rule's memory from one event to the next."""

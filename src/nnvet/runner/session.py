@@ -37,7 +37,7 @@ class Session:
 
     def __init__(self, options: Options | None = None, folder: Path | None = None) -> None:
         self.record = Record(options)
-        self.record.listeners.append(self._ask_rules)
+        self.record.listen(Event, self._ask_rules)
         self.record.value_of = self.value_of
         self.config = load_config(folder)
         self._collector = self.new_collector()

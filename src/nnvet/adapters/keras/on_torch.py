@@ -11,7 +11,7 @@ from nnvet.adapters.keras.backends import Backend
 from nnvet.adapters.keras.hooks import CHECK, Hooks
 from nnvet.adapters.patches import Function
 from nnvet.adapters.torch.tracer import Tracer
-from nnvet.model.events import Backward, Event
+from nnvet.model.events import Backward
 from nnvet.model.graph import Component
 
 MOST_SEEDS = 1000  # of one step
@@ -36,7 +36,7 @@ class OnTorch(Backend):
         self._seeds_step = 0
         self._replayed: tuple[object, list[tuple[int, Any]]] = (None, [])
         self._scored: weakref.ref[Any] | None = None  # the model of the latest traced loss
-        tracer.record.listeners.insert(0, self._add_starved)
+        tracer.record.listen(Backward, self._add_starved, first=True)
         hooks.around(keras.Model, _compat.COMPUTE_LOSS, self._compute_loss)
         hooks.around(keras.Model, "compute_metrics", self._compute_metrics)
         hooks.around(keras.random.SeedGenerator, "next", self._next_seed)
@@ -62,9 +62,9 @@ class OnTorch(Backend):
             self._losses[model] = _Loss(model, original)
         return self._losses[model](*args, **kwargs)
 
-    def _add_starved(self, event: Event) -> None:
+    def _add_starved(self, event: Backward) -> None:
         """Without an optimizer of its own, PyTorch knows only the weights that got a gradient."""
-        if isinstance(event, Backward) and self._scored and (model := self._scored()):
+        if self._scored and (model := self._scored()):
             self._scored = None
             with self._tracer.record.shield(CHECK):
                 weights = (self._tracer.values.of(one.value) for one in model.trainable_weights)

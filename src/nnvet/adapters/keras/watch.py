@@ -13,7 +13,7 @@ from nnvet.adapters.keras.outline import Outline
 from nnvet.adapters.keras.symbolic import Symbolic
 from nnvet.adapters.keras.unbuilt import Unbuilt
 from nnvet.model.errors import ShapeError
-from nnvet.model.events import Crash, End, Event
+from nnvet.model.events import Crash, End
 from nnvet.model.graph import Value
 from nnvet.model.location import NOWHERE
 from nnvet.model.origin import is_bad
@@ -58,13 +58,9 @@ class KerasAdapter:
             self._outline.graft()
 
     def detach(self) -> None:
-        self._hooks.record.listeners.append(self._unhook)
+        # Last of all, since a back end's adapter may run a model again as it detaches.
+        self._hooks.record.listen(End, lambda _: self._hooks.patches.undo())
         self._choice.conclude(is_used=bool(self._outline.notes))
-
-    def _unhook(self, event: Event) -> None:
-        """Last of all, since a back end's adapter may run a model again as it detaches."""
-        if isinstance(event, End):
-            self._hooks.patches.undo()
 
 
 def _backend(hooks: Hooks) -> Backend:

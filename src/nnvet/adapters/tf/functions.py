@@ -47,7 +47,7 @@ class Functions:
         self._failure: tuple[int, Invocation] | None = None
         self._scores: dict[Site, tuple[Measured, dict[Value, Contents | None]]] = {}
         tapes.guard.look_inside = self.look_inside
-        self._record.listeners.append(self._keep_score)
+        self._record.listen(Measured, self._keep_score)
 
     def install(self, patches: Patches) -> None:
         patches.wrap(_compat.Function, "__call__", self._calling)
@@ -113,9 +113,9 @@ class Functions:
             self._rewind.add(invocation, score, is_named)
         self._tapes.end_step(invocation.site, None if score is None else float(score))
 
-    def _keep_score(self, event: Event) -> None:
+    def _keep_score(self, event: Measured) -> None:
         """An eager evaluation can be judged only once the compiled training has been seen."""
-        if not isinstance(event, Measured) or event.training or self._recorder.is_rerunning:
+        if event.training or self._recorder.is_rerunning:
             return
         if self._trainers and len(self._scores) < MOST_KEPT and guard.is_models(event.value):
             numbers = {value: value.contents for value in ancestors(event.value)}

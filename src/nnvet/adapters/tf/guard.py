@@ -15,7 +15,7 @@ from nnvet.adapters.base import ForeignOptimizer
 from nnvet.adapters.tf.norms import is_finite, norms_of
 from nnvet.adapters.tf.recorder import Recorder, here
 from nnvet.model.contents import Contents
-from nnvet.model.events import Event, NonFinite, Phase
+from nnvet.model.events import NonFinite, Phase
 from nnvet.model.graph import Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.lineage import ancestors, parents
@@ -46,10 +46,10 @@ class Guard:
         # Replaces the compiled calls behind some values by the ops inside them.
         self.look_inside: Callable[..., None] = lambda *values: None
         recorder.on_export = self._exported
-        self._record.listeners.insert(0, self._heard)
+        self._record.listen(NonFinite, self._heard, first=True)
 
-    def _heard(self, event: Event) -> None:
-        self.has_reported |= isinstance(event, NonFinite)
+    def _heard(self, event: NonFinite) -> None:
+        self.has_reported = True
 
     def differentiated(self, loss: Value, suspects: Mapping[Value, Any], site: Site) -> None:
         """`suspects` are the weights whose gradient has no finite norm, with that gradient."""

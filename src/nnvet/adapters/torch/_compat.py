@@ -16,6 +16,8 @@ any_autocast: Callable[[], bool] = _C._is_any_autocast_enabled
 jit_tracing: Callable[[], object] = _C._get_tracing_state
 # Not None between the graph breaks of a compiled function, where Dynamo takes up every new frame.
 dynamo_callback: Callable[[], object] = _frames.get_eval_frame_callback
+# Each tensor's norm of an order, in one kernel where the device allows.
+norms: Callable[[list[Tensor], float], Sequence[Tensor]] = torch._foreach_norm
 
 LoaderIterator: Any = torch.utils.data.dataloader._BaseDataLoaderIter
 WorkerIterator: Any = torch.utils.data.dataloader._MultiProcessingDataLoaderIter
@@ -91,11 +93,6 @@ def version_of(tensor: Tensor) -> int:
 
 def base_of(tensor: Tensor) -> Tensor | None:
     return tensor._base
-
-
-def norms(tensors: Sequence[Tensor], order: float) -> Sequence[Tensor]:
-    """Each tensor's norm, in one kernel where the device allows."""
-    return torch._foreach_norm(list(tensors), order)
 
 
 def skips_bad_gradients(optimizer: torch.optim.Optimizer) -> bool:

@@ -12,6 +12,7 @@ from torch.optim import Optimizer
 
 from nnvet.adapters.torch.contents import is_finite
 from nnvet.adapters.torch.gradient_trace import GradientTrace
+from nnvet.adapters.torch.loop import Update
 from nnvet.adapters.torch.replay import Replay, UnfaithfulError
 from nnvet.adapters.torch.samples import Samples
 from nnvet.adapters.torch.tape import Tape
@@ -145,20 +146,19 @@ def _model_inputs(value: Value) -> dict[str, Value]:
     return dict([*enclosing_calls(first.call)][-1].inputs) if first else {}
 
 
-def bad_update(
-    tracer: Tracer, optimizer: Optimizer, built: Site, site: Site, step: int, parameter: Tensor
-) -> Incident:
+def bad_update(tracer: Tracer, optimizer: Optimizer, update: Update, parameter: Tensor) -> Incident:
     """`optimizer` has made `parameter` non-finite, from gradients that were finite."""
     before = tracer.values.of(parameter)
     group = next(g for g in optimizer.param_groups if any(p is parameter for p in g["params"]))
     args = {
         "optimizer": type(optimizer).__name__,
-        "built": built,
+        "built": update.built,
         "eps": group.get("eps"),
         "gradient_is_finite": parameter.grad is None or is_finite(parameter.grad),
         "gradient": None if parameter.grad is None else tracer.values.known(parameter.grad),
     }
-    return _updated(parameter, Op("update", Kind.OTHER, (before,), site, args=args), step)
+    op = Op("update", Kind.OTHER, (before,), update.site, args=args)
+    return _updated(parameter, op, update.step)
 
 
 def bad_update_by_hand(tracer: Tracer, writes: Sequence[Op], parameter: Tensor) -> Incident:

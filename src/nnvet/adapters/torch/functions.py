@@ -1,9 +1,11 @@
 """Sees PyTorch's functions as they are called."""
 
 import sys
+from collections.abc import Hashable
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
+from torch.autograd.profiler import record_function
 from torch.compiler import is_dynamo_compiling
 from torch.overrides import TorchFunctionMode, handle_torch_function
 
@@ -14,6 +16,7 @@ from nnvet.adapters.torch.tape import Conditions, Entry
 from nnvet.adapters.torch.tracer import TRACING, Tracer
 from nnvet.adapters.torch.vocabulary import GRADIENT_READ, GRADIENT_SET, Spec, spec_of
 from nnvet.model.kinds import Kind
+from nnvet.source.frames import site_of
 
 _UNTAPED = frozenset([Kind.CREATE, Kind.LIKE, Kind.IMPORT, Kind.EXPORT])
 _MAYBE_RANDOM = frozenset([Kind.OTHER, Kind.DROPOUT, Kind.ATTENTION, Kind.RECURRENT])
@@ -22,7 +25,7 @@ _FINITENESS_TESTS = frozenset(["isnan", "isinf", "isfinite"])
 _DETOUR = handle_torch_function.__code__
 _UNSEEN: Any = object()
 
-Begun = Note | tuple[Any, TorchOp, list[Tensor], Entry | None]
+Begun = tuple[Hashable, TorchOp, list[Tensor], Entry | None]
 
 
 class FunctionCalls(TorchFunctionMode):
@@ -30,6 +33,9 @@ class FunctionCalls(TorchFunctionMode):
         self._tracer = tracer
         self._specs: dict[Any, Spec | None] = {}
         _compat.hide_from_dynamo(FunctionCalls.__torch_function__)
+        # These are no ops, come in every step, and reach a mode by a slow way.
+        tracer.overlook(Tensor, "__len__", "backward")
+        tracer.overlook(record_function, "__enter__", "__exit__")
 
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
@@ -38,24 +44,22 @@ class FunctionCalls(TorchFunctionMode):
         kwargs = kwargs or {}
         if is_dynamo_compiling() or tracer.muted or _compat.dynamo_callback():
             return func(*args, **kwargs)
-        if types and types[-1].__module__.startswith("keras."):
+        if types and types[-1] is not Tensor and types[-1].__module__.startswith("keras."):
             return NotImplemented  # a Keras variable repeats the call with the tensor in it
         begun = self._begin(func, args, kwargs)
         if begun is None:
             return func(*args, **kwargs)
         tracer.muted = True  # `autograd.grad` may run modules again
         try:
-            result = func(*args, **kwargs)
-        except Exception as error:
-            self._finish(begun, None, error)
-            raise
-        else:
-            self._finish(begun, result, None)
+            if isinstance(begun, Habit):
+                return tracer.routine.run(begun, func, func, args, kwargs)
+            return self._run(begun, func, args, kwargs)
         finally:
             tracer.muted = False
-        return result
 
-    def _begin(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Begun | None:
+    def _begin(
+        self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Habit | Begun | None:
         tracer = self._tracer
         try:
             spec = self._specs.get(func, _UNSEEN)
@@ -69,31 +73,32 @@ class FunctionCalls(TorchFunctionMode):
             frame: Any = sys._getframe(2)
             if frame.f_code is _DETOUR:
                 frame = frame.f_back.f_back
-            site, routine = tracer.site(frame), tracer.routine
-            if routine.on and (note := routine.begin((func, site), func, args, kwargs, site)):
-                return note
+            site = site_of(frame) if tracer.splice is None else tracer.site(frame)
+            key = (func, id(site), is_grad_enabled(), _compat.any_autocast())
+            if tracer.routine.on and (habit := tracer.routine.habit_for(key)):
+                return habit
             op, tensors = tracer.recorder.begin(spec, args, kwargs, site)
             tracer.spend(1)
-            return func, op, tensors, None if tracer.depth else self._tape_op(func, op, tensors)
+            return key, op, tensors, None if tracer.depth else self._tape_op(func, op, tensors)
         except Exception as error:
             tracer.record.failed_inside(TRACING, error)
             return None
 
-    def _finish(self, begun: Begun, result: Any, error: Exception | None) -> None:
-        tracer = self._tracer
+    def _run(self, begun: Begun, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        tracer, (key, op, tensors, entry) = self._tracer, begun
         try:
-            if isinstance(begun, Note):
-                begun.result, begun.error = result, error
-                tracer.routine.end(begun)
-            elif error is not None:
-                tracer.refused(error, *begun[1:])
-            else:
-                func, op, tensors, entry = begun
-                self._end(op, tensors, entry, result)
-                if not (tracer.detailed or tracer.depth) and (habit := self._as_habit(op)):
-                    tracer.routine.learn((func, op.site), habit, op.inputs, op.outputs)
+            result = func(*args, **kwargs)
+        except Exception as error:
+            with tracer.record.shield(TRACING):
+                tracer.refused(error, op, tensors, entry)
+            raise
+        try:
+            self._end(op, tensors, entry, result)
+            if not (tracer.detailed or tracer.depth) and (habit := self._as_habit(op)):
+                tracer.routine.learn(key, habit, op.inputs, op.outputs)
         except Exception as failure:
             tracer.record.failed_inside(TRACING, failure)
+        return result
 
     def _as_habit(self, op: TorchOp) -> Habit | None:
         """None if a sensor has to see the op as it runs."""
@@ -105,17 +110,20 @@ class FunctionCalls(TorchFunctionMode):
         is_score = made and made.is_float and not (made.shape or made.tracks_gradient)
         if made and is_score and made.device != "cpu":
             return None
-        is_number = isinstance(op.result, float)
-        return Habit(self._write, op.kind in _MAYBE_RANDOM, bool(is_score or is_number))
+        is_score = bool(is_score or isinstance(op.result, float))
+        return Habit(self._write, op.site, Conditions.now(), op.kind in _MAYBE_RANDOM, is_score)
 
     def _write(self, note: Note) -> None:
         tracer = self._tracer
         spec = self._specs[note.callee]
         assert spec is not None
-        op, tensors = tracer.recorder.begin(spec, note.args, note.kwargs, note.site)
+        op, tensors = tracer.recorder.begin(spec, note.args, note.kwargs, note.habit.site)
         if entry := self._tape_op(note.callee, op, tensors):
             entry.conditions = note.conditions
-        self._finish((note.callee, op, tensors, entry), note.result, note.error)
+        if note.error is None:
+            self._end(op, tensors, entry, note.result)
+        else:
+            tracer.refused(note.error, op, tensors, entry)
 
     def _tape_op(self, func: Any, op: TorchOp, tensors: list[Tensor]) -> Entry | None:
         tracer = self._tracer
@@ -127,7 +135,7 @@ class FunctionCalls(TorchFunctionMode):
             return None
         tracer.tape.hold(op.inputs, tensors)
         args = op.operands[::-1] if op.spec.reflected else op.operands
-        conditions = Conditions(random=op.kind in _MAYBE_RANDOM)
+        conditions = Conditions.now(random=op.kind in _MAYBE_RANDOM)
         return Entry(func, args, op.keywords, op.inputs, op.site, conditions)
 
     def _end(self, op: TorchOp, tensors: list[Tensor], entry: Entry | None, result: Any) -> None:

@@ -35,8 +35,11 @@ def norms_of(parameters: Sequence[Tensor]) -> list[float | None]:
 def tensor_norms(tensors: Sequence[Tensor], order: float = 2) -> list[float]:
     if not tensors:
         return []
-    plain = [t for t in tensors if type(t) is Tensor and not (t.is_sparse or t.requires_grad)]
-    norms = _compat.norms(plain if len(plain) == len(tensors) else [*map(_local, tensors)], order)
+    plain = [
+        t if type(t) is Tensor and not (t.is_sparse or t.requires_grad) else _local(t)
+        for t in tensors
+    ]
+    norms = _compat.norms(plain, order)
     numbers = [norm.item() for norm in norms if norm.is_cpu]
     if len(numbers) == len(norms):
         return numbers

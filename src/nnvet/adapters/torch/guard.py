@@ -5,7 +5,6 @@ applied. So a GradScaler's skipped steps, and a script's own, stay quiet.
 """
 
 import math
-import weakref
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -23,11 +22,11 @@ from nnvet.adapters.torch.samples import Samples
 from nnvet.adapters.torch.sensor import Sensor
 from nnvet.adapters.torch.tracer import Tracer
 from nnvet.adapters.torch.writes import Writes
-from nnvet.model.events import Event, Step
+from nnvet.model.events import Step
 from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.lineage import ancestors
-from nnvet.model.location import NOWHERE, Site
+from nnvet.model.location import Site
 
 # A scaler halves its factor at each skipped step. After this many in a row, scale is not the cause.
 MOST_SKIPPED_STEPS = 25
@@ -57,13 +56,12 @@ class Guard(Sensor):
         self._unapplied: Callable[[], Incident] | None = None  # bad gradients, likewise
         self._suspects: list[Tensor] = []  # the parameters that have them
         self._finite_before: list[Tensor] = []
-        self._last_update: tuple[weakref.ref[Optimizer], Site, int] | None = None
-        tracer.record.listeners.append(self._arm)
-        self._arm(None)
+        if tracer.record.options.armed_step is not None:
+            tracer.record.listen(Step, lambda ended: self._arm(ended.number + 1))
+            self._arm(0)
 
-    def _arm(self, event: Event | None) -> None:
+    def _arm(self, step: int) -> None:
         """In the step that a rerun came back for, trace the real backward pass."""
-        step = event.number + 1 if isinstance(event, Step) else 0
         if step == self._tracer.record.options.armed_step and self._live is None:
             self._live = GradientTrace(self._tracer.recorder)
 
@@ -133,7 +131,6 @@ class Guard(Sensor):
             self._finite_before = _finite_among(parameters_of(optimizer))
 
     def after_update(self, optimizer: Optimizer, site: Site) -> None:
-        self._last_update = (weakref.ref(optimizer), site, self._tracer.record.step)
         self._refused = None
         if self._finite_before:
             finite, self._finite_before = self._finite_before, []
@@ -146,16 +143,15 @@ class Guard(Sensor):
         for p in parameters if self._writes and nan_only else ():
             if (writes := self._writes.to(p)) and p.isnan().any():
                 return bad_update_by_hand(self._tracer, writes, p)
-        optimizer = self._last_update[0]() if self._last_update else None
-        if optimizer is None or self._last_update is None:
+        latest = self._loop.latest_update
+        if latest is None or (optimizer := latest.optimizer()) is None:
             return None
         finite = set(map(id, _finite_among(parameters)))
         own = set(map(id, parameters_of(optimizer)))
         for p in parameters:
             is_bad = id(p) in own and id(p) not in finite and is_readable(p)
             if is_bad and (not nan_only or p.isnan().any()):
-                built = self._loop.optimizers.get(optimizer, NOWHERE)
-                return bad_update(self._tracer, optimizer, built, *self._last_update[1:], p)
+                return bad_update(self._tracer, optimizer, latest, p)
         return None
 
     def model_returned(self, values: Sequence[Value], tensors: Sequence[Tensor]) -> None:
@@ -207,7 +203,7 @@ class Guard(Sensor):
             return
         if self._refused is not None:
             self._report(self._refused)
-        elif self._unapplied is not None and not self._loop.scaled and self._last_update is None:
+        elif self._unapplied is not None and not self._loop.scaled and not self._loop.latest_update:
             self._report(self._unapplied())
         elif incident := self._bad_weights(self._loop.parameters()):
             self._report(incident)

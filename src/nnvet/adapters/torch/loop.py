@@ -3,6 +3,7 @@
 import math
 import sys
 import weakref
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -24,8 +25,16 @@ from nnvet.source.frames import constructor_site, current_site
 LOOP = "torch-loop"
 
 
+@dataclass(slots=True)
+class Update:
+    optimizer: weakref.ref[Optimizer]
+    built: Site
+    site: Site
+    step: int
+
+
 class Loop:
-    """Tells the sensors, and sends `Backward` and `Step`.
+    """Tells the sensors, unless the step is routine, and sends `Backward` and `Step`.
 
     A step ends with an optimizer's update or, where there is no optimizer, with a backward pass.
     """
@@ -38,11 +47,12 @@ class Loop:
         self.loss: float | None = None
         self.gradient_norm: float | None = None
         self.scaled = False  # whether a GradScaler multiplied that loss
+        self.latest_update: Update | None = None  # set as soon as the weights have changed
         self._unscaled: Tensor | None = None
         self._leaves: list[weakref.ref[Tensor]] = []
-        self._sites: dict[str, Site] = {}
+        self._pass_site = NOWHERE
         self._in_backward = False
-        self._update: tuple[int, bool, Site] | None = None  # the outermost one in progress
+        self._update: tuple[int, bool, Update] | None = None  # the outermost one in progress
         tracer.hook(torch.autograd, "backward", self._backward)
         tracer.hook(torch.amp.GradScaler, "scale", self._scale)
         tracer.hook(Optimizer, "__init__", self._build_optimizer)
@@ -62,12 +72,6 @@ class Loop:
             for group in getattr(reference(), "param_groups", ()):
                 held += group["params"]
         return held if len(references) < 2 else list({id(p): p for p in held}.values())
-
-    def _site_of(self, moment: str) -> Site:
-        """A routine step is spared the walk up the stack: it runs where the one before it did."""
-        if not (self._tracer.routine.on and moment in self._sites):
-            self._sites[moment] = current_site()
-        return self._sites[moment]
 
     def _load(self, original: Function, iterator: Any) -> Any:
         tracer = self._tracer
@@ -96,17 +100,18 @@ class Loop:
             return original(*args, **kwargs)
         was_muted, self._in_backward = tracer.mute(), True
         try:
-            loss = next(iter(tensors_in(args[0] if args else kwargs.get("tensors"))), None)
-            if loss is None or not loss.requires_grad:
+            roots = tensors_in(args[0] if args else kwargs.get("tensors"))
+            if not roots or not (loss := roots[0]).requires_grad:
                 return original(*args, **kwargs)
-            unscaled = self._read_loss(loss)
+            scale = self._read_loss(loss)
             if self.scaled or not math.isfinite(self.loss or 0.0):
                 tracer.routine.leave()
-            site = self._site_of("backward")
-            self._sensors.tell("before_backward", loss, site)
+            if not tracer.routine.on:
+                self._pass_site = current_site()
+                self._sensors.tell("before_backward", loss, self._pass_site)
             result = original(*args, **kwargs)
             try:
-                self._after_backward(loss, unscaled, site)
+                self._after_backward(loss, scale)
             except Exception as error:
                 tracer.record.failed_inside(LOOP, error)
             return result
@@ -127,25 +132,32 @@ class Loop:
             self._tracer.record.failed_inside(LOOP, error)
             return 1.0
 
-    def _after_backward(self, loss: Tensor, scale: float, site: Site) -> None:
-        tracer = self._tracer
-        parameters = self.parameters() or self._leaves_of(loss)
+    def _after_backward(self, loss: Tensor, scale: float) -> None:
+        tracer, parameters = self._tracer, self.parameters()
+        has_optimizer = bool(parameters or self.optimizers)
+        parameters = parameters or self._leaves_of(loss)
         self.gradient_norm = total_norm(parameters) / (scale if 0 < scale < math.inf else 1.0)
         if not math.isfinite(self.gradient_norm):
             tracer.routine.leave()
-        self._sensors.tell("after_backward", loss, site)
+        if not tracer.routine.on:
+            self._pass_site = current_site()
+            self._sensors.tell("after_backward", loss, self._pass_site)
         if tracer.detailed:
-            trainable = {id(p): p for p in (*parameters, *leaves_of(loss)) if p.requires_grad}
-            values = (tracer.values.of(parameter) for parameter in trainable.values())
-            gradients = dict(zip(values, norms_of(list(trainable.values())), strict=True))
-            tracer.record.emit(Backward(tracer.values.of(loss, site), site, gradients))
-        if self.optimizers:
+            self._send_gradients(loss, parameters)
+        if has_optimizer:
             tracer.begin_stretch(tracer.novelty.next_pass())
             return
         rate, built = tracer.record.state(ForeignOptimizer).describe()
-        self._end_step(site, rate, built)
+        self._end_step(self._pass_site, rate, built)
         tracer.begin_stretch(tracer.novelty.next_pass())
         tracer.step_ended(is_plain=rate is not None and not self.scaled)
+
+    def _send_gradients(self, loss: Tensor, parameters: list[Tensor]) -> None:
+        tracer, site = self._tracer, self._pass_site
+        trainable = {id(p): p for p in (*parameters, *leaves_of(loss)) if p.requires_grad}
+        values = (tracer.values.of(parameter) for parameter in trainable.values())
+        gradients = dict(zip(values, norms_of(list(trainable.values())), strict=True))
+        tracer.record.emit(Backward(tracer.values.of(loss, site), site, gradients))
 
     def _leaves_of(self, loss: Tensor) -> list[Tensor]:
         """A routine step reaches the same weights as the one before it."""
@@ -163,6 +175,7 @@ class Loop:
 
     def _note_optimizer(self, optimizer: Optimizer, site: Site) -> None:
         with self._tracer.record.shield(LOOP):
+            self._tracer.routine.leave()
             self.optimizers[optimizer] = site
             for group in optimizer.param_groups:
                 for parameter in group["params"]:
@@ -172,7 +185,8 @@ class Loop:
     def _zero(self, original: Function, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
         was_muted = self._tracer.mute()
         try:
-            self._sensors.tell("before_zeroing", owner, self._site_of("zero"))
+            if not self._tracer.routine.on:
+                self._sensors.tell("before_zeroing", owner, current_site())
             return original(owner, *args, **kwargs)
         finally:
             self._tracer.unmute(was_muted)
@@ -185,27 +199,32 @@ class Loop:
             return None  # one optimizer wraps another
         # An update that raised has left the tracer muted.
         was_muted = self._tracer.mute() if self._update is None else self._update[1]
-        site = self._site_of("update")
-        self._update = (id(step_frame), was_muted, site)
-        if optimizer not in self.optimizers:
-            self._note_optimizer(optimizer, NOWHERE)
+        routine, latest = self._tracer.routine, self.latest_update
+        if not (routine.on and latest and latest.optimizer() is optimizer):
+            routine.leave()
+            if optimizer not in self.optimizers:
+                self._note_optimizer(optimizer, NOWHERE)
+            latest = Update(weakref.ref(optimizer), self.optimizers[optimizer], current_site(), 0)
+        self._update = (id(step_frame), was_muted, latest)
         if callable(kwargs.get("closure")):
             return args, {**kwargs, "closure": self._watched(kwargs["closure"], optimizer)}
         if len(args) == 2 and callable(args[1]):
             return (args[0], self._watched(args[1], optimizer)), kwargs
-        self._sensors.tell("before_update", optimizer, site)
+        if not routine.on:
+            self._sensors.tell("before_update", optimizer, latest.site)
         return None
 
     def _watched(self, closure: Function, optimizer: Optimizer) -> Function:
         """Lightning and L-BFGS run the forward and backward pass inside the update."""
         assert self._update is not None
-        _, was_muted, site = self._update
+        _, was_muted, update = self._update
 
         def watched(*args: Any, **kwargs: Any) -> Any:
             self._tracer.unmute(was_muted)
             result = closure(*args, **kwargs)
             self._tracer.mute()
-            self._sensors.tell("before_update", optimizer, site)
+            if not self._tracer.routine.on:
+                self._sensors.tell("before_update", optimizer, update.site)
             return result
 
         return watched
@@ -213,12 +232,14 @@ class Loop:
     def _after_step(self, _: Function, optimizer: Optimizer, *arguments: Any) -> None:
         if self._update is None or self._update[0] != id(sys._getframe(2)):
             return
-        tracer, (_frame, was_muted, site), self._update = self._tracer, self._update, None
+        tracer, (_frame, was_muted, update), self._update = self._tracer, self._update, None
+        update.step, self.latest_update, was_routine = tracer.record.step, update, tracer.routine.on
         try:
-            self._sensors.tell("after_update", optimizer, site)
-            self._end_step(site, learning_rate(optimizer), self.optimizers[optimizer])
+            if not was_routine:
+                self._sensors.tell("after_update", optimizer, update.site)
+            self._end_step(update.site, learning_rate(optimizer), update.built)
             tracer.begin_stretch(tracer.detailed and not tracer.tape.entries)
-            tracer.step_ended(is_plain=len(self.optimizers) == 1 and not self.scaled)
+            tracer.step_ended(was_routine or (len(self.optimizers) == 1 and not self.scaled))
         except Exception as error:
             tracer.record.failed_inside(LOOP, error)
         finally:
@@ -235,8 +256,8 @@ def parameters_of(optimizer: Optimizer) -> list[Tensor]:
 
 def learning_rate(optimizer: Optimizer) -> float | None:
     """The highest rate of any group."""
-    rates = [group.get("lr") for group in optimizer.param_groups]
-    return max((float(rate) for rate in rates if rate is not None), default=None)
+    rates = [float(group["lr"]) for group in optimizer.param_groups if group.get("lr") is not None]
+    return max(rates) if rates else None
 
 
 def _is_running(frame_id: int, frame: Any) -> bool:

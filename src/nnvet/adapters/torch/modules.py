@@ -76,8 +76,8 @@ class ModuleCalls:
         tracer = self._tracer
         tracer.mute()
         try:
-            if tracer.routine.on and (note := self._note(callee, args, kwargs)):
-                return self._run_noted(note, run)
+            if tracer.routine.on and (habit := self._habit_for(callee, args, kwargs)):
+                return tracer.routine.run(habit, callee, run, args, kwargs)
             try:
                 site = tracer.site(sys._getframe(1))
                 entry = None if tracer.depth else self._begin_outermost(callee, args, kwargs, site)
@@ -103,54 +103,45 @@ class ModuleCalls:
             try:
                 self._end(callee, call, entry, opened, result)
                 if entry is not None and not tracer.detailed:
-                    self._learn(callee, (*args, *kwargs.values()), entry)
+                    self._learn(callee, args, kwargs, entry)
             except Exception as error:
                 tracer.record.failed_inside(TRACING, error)
             return result
         finally:
             tracer.unmute()
 
-    def _note(self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Note | None:
+    def _habit_for(
+        self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Habit | None:
         tracer = self._tracer
         try:
             if _is_slight(callee):
                 return None
-            site = site_of(sys._getframe(2))
-            key = _habit_key(callee, (*args, *kwargs.values()), site)
-            if note := tracer.routine.begin(key, callee, args, kwargs, site):
+            site = site_of(sys._getframe(3))
+            if habit := tracer.routine.habit_for(_habit_key(callee, args, kwargs, site)):
                 self._sensors.tell("model_called", callee, args, kwargs, site)
-            return note
+            return habit
         except Exception as error:
             tracer.record.failed_inside(TRACING, error)
             return None
 
-    def _run_noted(self, note: Note, run: Function) -> Any:
-        try:
-            note.result = run(*note.args, **note.kwargs)
-        except Exception as error:
-            note.error = error
-            self._tracer.routine.end(note)
-            raise
-        self._tracer.routine.end(note)
-        return note.result
-
     def _write(self, note: Note) -> None:
-        entry = self._entry(note.callee, note.args, note.kwargs, note.site, note.conditions)
+        entry = self._entry(note.callee, note.args, note.kwargs, note.habit.site, note.conditions)
         if note.error is not None:
             self._tracer.failed(note.error, None, entry)
         else:
             self._end(note.callee, None, entry, False, note.result)
 
-    def _learn(self, callee: Any, given: tuple[Any, ...], entry: Entry) -> None:
+    def _learn(
+        self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any], entry: Entry
+    ) -> None:
         """Only a call that no sensor need see the result of can become a habit."""
-        if not isinstance(callee, nn.Module) or not all(map(_is_simple, given)):
+        if not isinstance(callee, nn.Module) or not all(map(_is_simple, (*args, *kwargs.values()))):
             return
         is_score = any(not (value.shape or value.tracks_gradient) for value in entry.outputs)
         if not is_score and (callee.training or not entry.conditions.gradients):
-            key, habit = (
-                _habit_key(callee, given, entry.site),
-                Habit(self._write, True, is_once=True),
-            )
+            habit = Habit(self._write, entry.site, entry.conditions, is_random=True, is_once=True)
+            key = _habit_key(callee, args, kwargs, entry.site)
             self._tracer.routine.learn(key, habit, entry.inputs, entry.outputs)
 
     def _run_open(
@@ -193,7 +184,7 @@ class ModuleCalls:
             return None
         gradients = torch.is_grad_enabled()
         self._note_call(callee, site, gradients)
-        entry = self._entry(callee, args, kwargs, site, Conditions(random=True))
+        entry = self._entry(callee, args, kwargs, site, Conditions.now(random=True))
         place = (id(type(callee)), is_module and callee.training, gradients, site)
         if not is_slight and tracer.novelty.is_new(place, tuple([v.shape for v in entry.inputs])):
             tracer.show_detail()
@@ -273,17 +264,19 @@ def _is_slight(callee: Any) -> bool:
     return is_stock and _compat.has_no_parts(callee)
 
 
-def _is_plain(thing: Any) -> bool:
-    return type(thing) is Tensor and not thing.is_nested
-
-
 def _is_simple(thing: Any) -> bool:
-    return type(thing) in _FLAGS or _is_plain(thing)
+    return type(thing) in _FLAGS or (type(thing) is Tensor and not thing.is_nested)
 
 
-def _habit_key(callee: Any, given: tuple[Any, ...], site: Site) -> Hashable:
-    shapes = [v.shape if _is_plain(v) else v if type(v) in _FLAGS else ... for v in given]
-    return id(callee), site, getattr(callee, "training", None), torch.is_grad_enabled(), *shapes
+def _habit_key(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any], site: Site) -> Hashable:
+    training = getattr(callee, "training", None)
+    key = [id(callee), id(site), training, torch.is_grad_enabled(), _compat.any_autocast()]
+    for thing in (*args, *kwargs.values()):
+        if type(thing) is Tensor and not thing.is_nested:
+            key.append(thing.shape)
+        else:
+            key.append(thing if type(thing) in _FLAGS else ...)
+    return tuple(key)
 
 
 def _weakly(thing: Any) -> Callable[[], Any] | object:

@@ -202,10 +202,11 @@ def _reset(attributes: dict[str, Any], saved: dict[str, Any]) -> None:
 
 @contextmanager
 def _under(conditions: Conditions) -> Iterator[None]:
-    if conditions.cpu_random is not None:
-        torch.set_rng_state(conditions.cpu_random)
-    if conditions.cuda_random is not None:
-        torch.cuda.set_rng_state(conditions.cuda_random)
+    on_cpu, on_gpu = conditions.random or (None, None)
+    if on_cpu is not None:
+        torch.set_rng_state(on_cpu)
+    if on_gpu is not None:
+        torch.cuda.set_rng_state(on_gpu)
     with ExitStack() as stack:
         stack.enter_context(torch.set_grad_enabled(conditions.gradients))
         for device in {"cpu", *conditions.autocast}:

@@ -7,11 +7,12 @@ or gives a number that is not finite.
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
+from nnvet.adapters.patches import Function
 from nnvet.adapters.torch.sensor import Sensors
-from nnvet.adapters.torch.tape import Conditions
+from nnvet.adapters.torch.tape import Conditions, RandomState, random_state
 from nnvet.model.graph import Value
 from nnvet.model.location import Site
 from nnvet.model.record import Record
@@ -32,6 +33,8 @@ class Habit:
     """A call from one place that the script makes step after step."""
 
     write: Callable[["Note"], None]  # into the record and onto the tape
+    site: Site
+    conditions: Conditions
     is_random: bool
     is_score: bool = False  # whether it gives a number that no backward pass will test
     is_once: bool = False  # whether a second call in one pass is news
@@ -39,16 +42,18 @@ class Habit:
     noted_in: int = -1
 
 
-@dataclass(slots=True)
-class Note:
+class Note(NamedTuple):
     habit: Habit
+    random: RandomState | None
     callee: Any
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    site: Site
-    conditions: Conditions
-    result: Any = None
-    error: Exception | None = None
+    result: Any
+    error: Exception | None
+
+    @property
+    def conditions(self) -> Conditions:
+        return replace(self.habit.conditions, random=self.random)
 
 
 class Routine:
@@ -58,8 +63,8 @@ class Routine:
         self._sensors = sensors
         self._quietly = quietly
         self._habits: dict[Hashable, Habit] = {}
-        self._notes: list[Note] = []
-        self._passes = 0
+        self._notes: list[tuple[Any, ...]] = []  # as Notes, which are slower to make
+        self._passes = self._wanted = 0
         self._steps_to_go = FIRST_STEPS
 
     def learn(
@@ -75,25 +80,33 @@ class Routine:
         is_large = any(math.prod(value.shape) > MOST_ELEMENTS for value in outputs)
         habit.visits = 0 if is_carried or is_large else habit.visits + 1
 
-    def begin(
-        self, key: Hashable, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any], site: Site
-    ) -> Note | None:
-        """A note for a call that is about to run; or none, and the routine is broken."""
+    def habit_for(self, key: Hashable) -> Habit | None:
+        """That of a call that is about to run; or none, and the routine is broken."""
         habit = self._habits.get(key)
         if habit is None or habit.visits < VISITS or habit.noted_in == self._passes:
             self.leave()
             return None
         if habit.is_once:
             habit.noted_in = self._passes
-        if args and type(args[0]) is list:  # the script may go on appending to it
-            args = (args[0].copy(), *args[1:])
-        return Note(habit, callee, args, kwargs, site, Conditions(habit.is_random))
+        return habit
 
-    def end(self, note: Note) -> None:
-        self._notes.append(note)
-        is_news = note.error or (note.habit.is_score and not math.isfinite(note.result))
-        if is_news or not self.on or len(self._notes) >= MOST_NOTES:
+    def run(
+        self, habit: Habit, callee: Any, run: Function, args: Any, kwargs: dict[str, Any]
+    ) -> Any:
+        """Make a call of `callee`, by way of `run`, and note it."""
+        random = random_state() if habit.is_random else None
+        # The script may go on appending to a list.
+        given = (args[0].copy(), *args[1:]) if args and type(args[0]) is list else args
+        try:
+            result = run(*args, **kwargs)
+        except Exception as error:
+            self._notes.append((habit, random, callee, given, kwargs, None, error))
             self.leave()
+            raise
+        self._notes.append((habit, random, callee, given, kwargs, result, None))
+        if not self.on or len(self._notes) >= MOST_NOTES or (habit.is_score and _is_news(result)):
+            self.leave()
+        return result
 
     def forget(self) -> None:
         """A pass has ended well."""
@@ -105,7 +118,7 @@ class Routine:
         if self.on:
             self.on, self._steps_to_go = False, CALM_STEPS
         notes, self._notes = self._notes, []
-        for note in notes:
+        for note in map(Note._make, notes):
             with self._record.shield("torch-tracing"):
                 self._quietly(note.habit.write, note)
 
@@ -113,10 +126,23 @@ class Routine:
         """A sensor wants to see the next step."""
         self._steps_to_go = max(self._steps_to_go, 2)
 
+    def come_back_at(self, step: int) -> None:
+        """A sensor wants to see that step."""
+        self._wanted = step
+
     def step_ended(self, is_plain: bool) -> None:
         """`is_plain`: whether the next step may be routine at all."""
         self._steps_to_go -= 1
-        if self._record.step % SPOT_CHECK_EVERY == 0:
+        step, was_on = self._record.step, self.on
+        if step % SPOT_CHECK_EVERY == 0:
             self._steps_to_go = max(self._steps_to_go, SPOT_CHECK_STEPS)
-        self.on = is_plain and self._steps_to_go <= 0
-        self._sensors.pause(self.on)
+        self.on = is_plain and self._steps_to_go <= 0 and step != self._wanted
+        if not (was_on and self.on):
+            self._sensors.pause(self.on)
+
+
+def _is_news(score: Any) -> bool:
+    try:
+        return not math.isfinite(score)
+    except Exception:  # the usual way of watching knows what to make of it
+        return True

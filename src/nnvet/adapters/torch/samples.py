@@ -69,7 +69,7 @@ class Samples(Sensor):
         fetch = copy.copy(dataset).__getitem__
         suspects = [batch.keys[row] for row in bad_rows(value) if row < len(batch.keys)]
         for key in [*suspects, *batch.keys][:MOST_FETCHES]:
-            entry = Entry(weakref.ref(fetch), (key,), {}, (), batch.site, Conditions(random=False))
+            entry = Entry(weakref.ref(fetch), (key,), {}, (), batch.site, Conditions.now())
             if bad := [tensor for tensor in tensors_in(replay.run(entry)) if _is_bad(tensor)]:
                 sources = [replay.recorder.values.of(tensor, batch.site) for tensor in bad]
                 replay.recorder.keep_contents(sources, bad)

@@ -12,10 +12,13 @@ from nnvet.model.record import Record
 
 
 class Sensor:
-    """Override what you need. Each method runs muted, for every step, so it must be cheap."""
+    """Override what you need. Each method runs muted, and often, so it must be cheap.
+
+    No sensor is told of the passes, clearings and updates of a routine step.
+    """
 
     name = ""  # of the check that is "not checked" if a method raises
-    skips_routine = False  # if so, it misses the passes and updates of whole routine steps
+    needs_whole_steps = False  # if so, it is not told of the rest of one that breaks the routine
 
     def module_made(self, module: nn.Module) -> None: ...
 
@@ -77,7 +80,7 @@ class Sensors:
         for moment, default in vars(Sensor).items():
             if callable(default) and getattr(type(sensor), moment) is not default:
                 self._all.setdefault(moment, []).append(sensor)
-                if not (sensor.skips_routine and moment in _OF_EVERY_STEP):
+                if not (sensor.needs_whole_steps and moment in _OF_EVERY_STEP):
                     self._in_routine.setdefault(moment, []).append(sensor)
 
     def pause(self, is_routine: bool) -> None:

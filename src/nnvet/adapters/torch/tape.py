@@ -21,22 +21,31 @@ MOST_CALLS = 2000
 MOST_BYTES_EACH = 8 << 20
 MOST_BYTES = 16 << 20
 
+RandomState = tuple[Tensor, Tensor | None]  # of the CPU, and of the GPU if that is in use
 
+
+def random_state() -> RandomState:
+    on_gpu = torch.cuda.get_rng_state() if torch.cuda.is_initialized() else None
+    return torch.default_generator.get_state(), on_gpu
+
+
+@dataclass(slots=True)
 class Conditions:
     """The global state that a call ran under."""
 
-    __slots__ = ("autocast", "cpu_random", "cuda_random", "gradients")
+    gradients: bool
+    autocast: dict[str, torch.dtype]
+    random: RandomState | None
 
-    def __init__(self, random: bool) -> None:
+    @classmethod
+    def now(cls, random: bool = False) -> "Conditions":
         # A reentrant checkpoint runs without a graph, and builds it later.
-        self.gradients = torch.is_grad_enabled() or _compat.in_custom_function()
-        self.autocast: dict[str, torch.dtype] = {}
+        gradients = torch.is_grad_enabled() or _compat.in_custom_function()
+        autocast = {}
         if _compat.any_autocast():
             enabled = filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps", "xpu"))
-            self.autocast = {device: torch.get_autocast_dtype(device) for device in enabled}
-        self.cpu_random = torch.default_generator.get_state() if random else None
-        on_gpu = random and torch.cuda.is_initialized()
-        self.cuda_random = torch.cuda.get_rng_state() if on_gpu else None
+            autocast = {device: torch.get_autocast_dtype(device) for device in enabled}
+        return cls(gradients, autocast, random_state() if random else None)
 
 
 @dataclass(slots=True, eq=False)

@@ -197,6 +197,26 @@ class Tracer:
         _compat.hide_from_dynamo(wrapper)
         return wrapper
 
+    def overlook(self, owner: Any, *names: str) -> None:
+        """Run these methods with the mode off the stack, as `__torch_function__` would."""
+
+        def make(original: Function) -> Function:
+            def wrapper(*args: Any, **kwargs: Any) -> Any:
+                if is_dynamo_compiling() or self.muted or _compat.dynamo_callback():
+                    return original(*args, **kwargs)
+                if not _compat.pop_mode(self.mode):
+                    return original(*args, **kwargs)
+                try:
+                    return original(*args, **kwargs)
+                finally:
+                    _compat.push_mode(self.mode)
+
+            _compat.hide_from_dynamo(wrapper)
+            return wrapper
+
+        for name in names:
+            self.patches.wrap(owner, name, make)
+
     def quietly(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         """An `around` for work whose ops are of no interest."""
         was_muted = self.mute()

@@ -15,7 +15,7 @@ class Writes(Sensor):
     """Those since the latest backward pass."""
 
     name = "non-finite"
-    skips_routine = True
+    needs_whole_steps = True
 
     def __init__(self, loop: Loop) -> None:
         self._loop = loop

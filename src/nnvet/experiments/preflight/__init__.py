@@ -20,7 +20,7 @@ from nnvet.experiments.utilisation import Meter
 from nnvet.inspectors import disk, git
 from nnvet.inspectors.host import find_host
 from nnvet.model.errors import InputError
-from nnvet.model.events import Event, NonFinite, Step
+from nnvet.model.events import NonFinite, Step
 from nnvet.model.findings import Report, Status
 from nnvet.model.rehearsal import GLANCE_S, LEAST_BATCHES, Extent, Rehearsal
 from nnvet.report.outputs import Outputs
@@ -61,7 +61,8 @@ class Preflight:
         self._saw_non_finite = self._is_blameless = False
 
     def run(self) -> int:
-        self._record.listeners.insert(0, self._notice)
+        self._record.listen(NonFinite, self._note_non_finite, first=True)
+        self._record.listen(Step, self._note_step, first=True)
         target = replace(self._target, rewrite=cut_loops(self._rehearsal, self._stage.patches))
         for framework in REHEARSALS:
             when_imported(framework, partial(self._attach, framework))
@@ -73,12 +74,13 @@ class Preflight:
             module = importlib.import_module(REHEARSALS[framework])
             module.attach(self._rehearsal, self._stage.patches)
 
-    def _notice(self, event: Event) -> None:
-        self._saw_non_finite |= isinstance(event, NonFinite)
-        if isinstance(event, Step):
-            self._trained_at = self._trained_at or time.time() - _CLOCK_SLACK_S
-            if event.number >= LEAST_BATCHES:
-                self._meter.read()
+    def _note_non_finite(self, event: NonFinite) -> None:
+        self._saw_non_finite = True
+
+    def _note_step(self, step: Step) -> None:
+        self._trained_at = self._trained_at or time.time() - _CLOCK_SLACK_S
+        if step.number >= LEAST_BATCHES:
+            self._meter.read()
 
     def _judge(self, ending: Ending) -> Report:
         rehearsal, error = self._rehearsal, ending.error

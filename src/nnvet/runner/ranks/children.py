@@ -11,7 +11,7 @@ from typing import Any
 
 from nnvet.adapters.imports import when_imported
 from nnvet.adapters.patches import Function, Patches
-from nnvet.model.events import Event, Joined
+from nnvet.model.events import Joined
 from nnvet.model.record import Options
 from nnvet.runner.session import Session, Stopped
 
@@ -45,7 +45,7 @@ class Children:
         self._leaver: int | None = None  # a fork of a rank, such as a loader's worker, is no rank
         self.patches = Patches()
         if session is not None:
-            session.record.listeners.append(self._on_event)
+            session.record.listen(Joined, self._join)
         for module, patch in (
             ("multiprocessing.process", self._follow_processes),
             ("multiprocessing.spawn", self._follow_spawning),
@@ -56,11 +56,11 @@ class Children:
     def watch_from_now(self) -> None:
         if self._session is None:
             self._session = Session(self._orders.options, self._orders.project)
-            self._session.record.listeners.append(self._on_event)
+            self._session.record.listen(Joined, self._join)
             self._session.start()
 
-    def _on_event(self, event: Event) -> None:
-        if not isinstance(event, Joined) or os.getpid() in (self._parent, self._leaver):
+    def _join(self, event: Joined) -> None:
+        if os.getpid() in (self._parent, self._leaver):
             return
         from nnvet.runner.ranks.board import Board
         from nnvet.runner.ranks.member import Member

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nnvet.model.events import Event, Joined
+from nnvet.model.events import Joined
 from nnvet.model.findings import Report
 from nnvet.model.replica import Replica
 from nnvet.report.outputs import Outputs
@@ -33,7 +33,7 @@ class Job:
         self.children = Children(orders, session)
         self._joined: Joined | None = None
         self._launched: Launched | None = None
-        session.record.listeners.append(self._on_event)
+        session.record.listen(Joined, self._join)
         rank, size = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
         if rank.isdecimal() and size.isdecimal() and int(size) > 1:
             from nnvet.runner.ranks import launched
@@ -44,9 +44,8 @@ class Job:
     def was_launched(self) -> bool:
         return self._launched is not None
 
-    def _on_event(self, event: Event) -> None:
-        if isinstance(event, Joined):
-            self._joined = event
+    def _join(self, event: Joined) -> None:
+        self._joined = event
 
     def gather(self, own: Report, failed: bool) -> Report:
         """This process's report, with those of the ranks that it started."""

@@ -24,11 +24,14 @@ class Member:
         self._name = name
         self._rank, self._size = rank, size
         self._posted = (0, time.monotonic())  # the number of findings, and when
+        self._has_left = False
         session.record.rank = rank
-        session.record.listeners.append(self._keep_up)
+        session.record.listen(Event, self._keep_up)
         self.post(State.RUNNING, Report())
 
     def _keep_up(self, event: Event) -> None:
+        if self._has_left:
+            return
         found, when = self._posted
         is_news = self._session.found != found
         if is_news or (isinstance(event, Step) and time.monotonic() - when > POST_EVERY_S):
@@ -47,5 +50,5 @@ class Member:
             self._board.post(self._name, self._part)
 
     def leave(self, report: Report, failed: bool) -> None:
-        self._session.record.listeners.remove(self._keep_up)
+        self._has_left = True
         self.post(State.FAILED if failed else State.FINISHED, report)

@@ -18,7 +18,7 @@ MOST_WEIGHTS = 4
 
 class ByHand(Sensor):
     name = "training-loop"
-    skips_routine = True
+    needs_whole_steps = True
 
     def __init__(self, tracer: Tracer, loop: Loop) -> None:
         self._tracer = tracer

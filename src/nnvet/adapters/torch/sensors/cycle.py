@@ -63,7 +63,7 @@ class _Books:
 
 class Cycle(Sensor):
     name = "training-loop"
-    skips_routine = True
+    needs_whole_steps = True
 
     def __init__(self, tracer: Tracer, loop: Loop) -> None:
         self._tracer = tracer

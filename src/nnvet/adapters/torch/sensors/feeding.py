@@ -19,11 +19,14 @@ from nnvet.model.location import Site
 from nnvet.model.training import Tended
 
 FIRST_UPDATES = 8  # after an optimizer is built
-EVERY = 13  # updates after those; a prime, so as not to fall in with a schedule of the script's
+EVERY = 13  # steps between later looks; a prime, so as not to fall in with the script's schedule
 
 
 @dataclass
 class _Watch:
+    updates: int = 0
+    due: int = 0  # the step of the next look
+    has_hungry: bool = True
     fed: set[int] = field(default_factory=set)
     prints: dict[Value, Print] = field(default_factory=dict)
 
@@ -34,7 +37,6 @@ class Feeding(Sensor):
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
         self._watches: weakref.WeakKeyDictionary[Optimizer, _Watch] = weakref.WeakKeyDictionary()
-        self._updates = self._watched_until = 0
         tracer.hook(nn.Module, "load_state_dict", self._load)
 
     def _load(self, original: Function, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
@@ -57,12 +59,15 @@ class Feeding(Sensor):
 
     def optimizer_built(self, optimizer: Optimizer, site: Site) -> None:
         self._watches[optimizer] = _Watch()
-        self._watched_until = self._updates + FIRST_UPDATES
 
     def before_update(self, optimizer: Optimizer, site: Site) -> None:
-        self._updates += 1
-        if self._updates <= self._watched_until or self._updates % EVERY == 0:
-            self._look(optimizer, self._watches[optimizer])
+        step, watch = self._tracer.record.step, self._watches[optimizer]
+        watch.updates += 1
+        if watch.updates <= FIRST_UPDATES or step >= watch.due:
+            watch.due = step + EVERY
+            self._look(optimizer, watch)
+        if watch.has_hungry:
+            self._tracer.routine.come_back_at(watch.due)
 
     def finished(self) -> None:
         for optimizer, watch in list(self._watches.items()):
@@ -80,5 +85,6 @@ class Feeding(Sensor):
             elif norm or (watch.prints[value].differs(weight) and (norm is None or not decays)):
                 trained.append(value)
                 watch.fed.add(id(weight))
+        watch.has_hungry = len(trained) < len(hungry)
         if trained:
             self._tracer.record.emit(Tended(trained, "trained"))

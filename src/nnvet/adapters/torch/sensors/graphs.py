@@ -49,7 +49,7 @@ class _Series:
 
 class Graphs(Sensor):
     name = "graph-lifetime"
-    skips_routine = True
+    needs_whole_steps = True
 
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer

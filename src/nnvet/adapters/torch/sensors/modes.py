@@ -46,7 +46,7 @@ class _Switch:
 
 class Modes(Sensor):
     name = "train-eval-mode"
-    skips_routine = True
+    needs_whole_steps = True
 
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer

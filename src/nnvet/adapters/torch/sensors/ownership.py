@@ -52,7 +52,7 @@ class _Case:
 
 class Ownership(Sensor):
     name = "optimizer-coverage"
-    skips_routine = True
+    needs_whole_steps = True
 
     def __init__(self, tracer: Tracer, loop: Loop) -> None:
         self._tracer = tracer

@@ -20,7 +20,7 @@ SITES_NOTED = 3
 
 class Schedules(Sensor):
     name = "learning-rate"
-    skips_routine = True
+    needs_whole_steps = True
 
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer

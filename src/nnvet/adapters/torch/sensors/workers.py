@@ -54,7 +54,7 @@ class _Epoch:
 
 class Workers(Sensor):
     name = "loader-workers"
-    skips_routine = True
+    needs_whole_steps = True
 
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
