@@ -48,12 +48,18 @@ def measure(workload: Workload) -> list[dict[str, float]]:
                 [sys.executable, *command],
                 cwd=folder,
                 env=os.environ | ONE_THREAD,
+                stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
             )
             for command in commands
         ]
-        outputs = [run.communicate()[0] for run in runs]
-    if any(run.returncode for run in runs):
+        for run in runs:
+            run.stdout.readline()  # it has warmed up
+        for run in runs:
+            run.stdin.close()
+        outputs = [run.stdout.read() for run in runs]
+        statuses = [run.wait() for run in runs]
+    if any(statuses):
         sys.exit(f"a run of {workload.title} failed")
     return [json.loads(output) for output in outputs]
 

@@ -2,18 +2,23 @@
 
 import json
 import resource
+import sys
 import time
 from collections.abc import Iterator
 
 
 class Clock:
-    """Call `tick` before each step and after the last."""
+    """Call `tick` before each step, and once the last has finished."""
 
     def __init__(self, warm_up: int) -> None:
         self._warm_up = warm_up
         self._ticks: list[float] = []
 
     def tick(self) -> None:
+        if len(self._ticks) == self._warm_up:
+            # Rivals take their timed steps together: each waits here until its input is closed.
+            print("warm", flush=True)
+            sys.stdin.read()
         self._ticks.append(time.process_time())
 
     def print(self) -> None:

@@ -21,4 +21,5 @@ labels = np.random.randint(0, 10, len(inputs))
 clock = Clock(warm_up=STEPS_PER_EPOCH)
 ticking = keras.callbacks.LambdaCallback(on_train_batch_begin=lambda *_, **__: clock.tick())
 model.fit(inputs, labels, BATCH, epochs=12, verbose=0, callbacks=[ticking])
+clock.tick()  # on JAX, steps are still running after the last has begun
 clock.print()
