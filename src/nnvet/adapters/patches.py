@@ -8,6 +8,22 @@ from typing import Any
 Function = Callable[..., Any]
 
 
+class Setting:
+    """Gives an attribute a value within a `with` block, cheaply enough for every step."""
+
+    __slots__ = ("_name", "_owner", "_value")
+
+    def __init__(self, owner: object, name: str, value: object) -> None:
+        self._owner, self._name, self._value = owner, name, value
+
+    def __enter__(self) -> None:
+        value, self._value = self._value, getattr(self._owner, self._name)
+        setattr(self._owner, self._name, value)
+
+    def __exit__(self, *error: object) -> None:
+        setattr(self._owner, self._name, self._value)
+
+
 class Patches:
     def __init__(self) -> None:
         self._undo: list[Callable[[], object]] = []

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, Protocol, TypeVar
@@ -121,7 +120,8 @@ class Record:
 
     def passed(self, name: str, detail: str = "", is_context: bool = False) -> None:
         """Note that a check ran. It never hides a part that was not checked."""
-        self.checks.setdefault(name, Check(name, Status.PASSED, detail, is_context))
+        if name not in self.checks:
+            self.checks[name] = Check(name, Status.PASSED, detail, is_context)
 
     def not_checked(self, name: str, detail: str) -> None:
         self.checks[name] = Check(name, Status.NOT_CHECKED, detail)
@@ -129,10 +129,23 @@ class Record:
     def failed_inside(self, name: str, error: Exception) -> None:
         self.not_checked(name, f"nnvet failed here: {type(error).__name__}: {error}")
 
-    @contextmanager
-    def shield(self, name: str) -> Iterator[None]:
+    def shield(self, name: str) -> Shield:
         """Turn an exception in nnvet's own work into a check that is "not checked"."""
-        try:
-            yield
-        except Exception as error:
-            self.failed_inside(name, error)
+        return Shield(self, name)
+
+
+@dataclass(slots=True)
+class Shield:
+    """A class, since hooks enter one at every step and `contextmanager` costs thrice as much."""
+
+    record: Record
+    name: str
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool | None:
+        if not isinstance(error, Exception):
+            return None
+        self.record.failed_inside(self.name, error)
+        return True

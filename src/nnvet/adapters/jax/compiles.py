@@ -30,6 +30,7 @@ class Signature:
     static: Mapping[str, str] = field(default_factory=dict)
     shapes: Mapping[str, str] = field(default_factory=dict)
     started: float = field(default_factory=time.perf_counter)
+    latest: tuple[Site, Compiled] | None = None  # where it was last called, and the count there
 
 
 class Compiles:
@@ -66,6 +67,9 @@ class Compiles:
 
     def called(self, run: Run, program: Program) -> None:
         signature = program.memory.get(Signature)
+        if signature and signature.latest and signature.latest[0] is run.site:
+            signature.latest[1].calls += 1
+            return
         if signature is None or not program.is_users or program.is_ahead_of_time:
             return
         key = program.name, run.site
@@ -74,6 +78,7 @@ class Compiles:
             return
         event, last = known or (Compiled(program.name, run.site), signature)
         event.calls += 1
+        signature.latest = run.site, event
         if program.calls == 1:
             event.compiles += 1
             event.seconds += time.perf_counter() - signature.started

@@ -62,7 +62,7 @@ class Guard:
         self._jits = jits
         self._gradients = gradients
         self._optimizers = optimizers
-        self._waiting: deque[tuple[Run, Program, Site, int]] = deque()
+        self._waiting: deque[tuple[Run, Program, int]] = deque()
         self._done = False  # all that follows the first report is its consequence
         self._replays = 0
         self._unread: Incident | None = None  # a NaN that has done no harm yet
@@ -77,10 +77,11 @@ class Guard:
                 patches.wrap(_compat.array_class(), name, partial(self._exporting, shows))
 
     def _called(self, run: Run, program: Program) -> None:
-        self._waiting.append((run, program, run.site, program.calls))
+        self._waiting.append((run, program, program.calls))
         if program.trains:
             self._recorder.next_step()
-            self._jits.refill()
+            if self._jits.has_gaps:
+                self._jits.refill()
         earlier = [n for n, one in enumerate(self._waiting) if one[1] is program][:-1]
         is_urgent = program.calls <= FIRST_CALLS or self._recorder.record.options.stop
         if earlier and (is_urgent or len(earlier) >= program.lag):
@@ -91,17 +92,21 @@ class Guard:
         with self._recorder.pause():
             while self._waiting and count > 0:
                 count -= 1
-                with suppress(JaxRuntimeError):  # the call failed, as the script will hear
+                try:
                     self._test(*self._waiting.popleft())
+                except JaxRuntimeError:
+                    continue  # the call failed, as the script will hear
 
-    def _test(self, run: Run, program: Program, site: Site, call: int) -> None:
-        loss = None if program.loss is None else run.outputs[program.loss]
-        number = _mean(loss) if is_readable(loss) else None
+    def _test(self, run: Run, program: Program, call: int) -> None:
+        loss, site = None if program.loss is None else run.outputs[program.loss], run.site
+        number = None if loss is None else _read_mean(loss)
         if not self._done:
             if number is not None and not math.isfinite(number):
                 self._report(self._incident(loss, site, run.step))
             elif number is None or call <= FIRST_CALLS or call % CALLS_PER_OUTPUT == 0:
                 self._test_outputs(run, program, site, call)
+        if number is not None and program.weights and not program.donated:
+            self._tape.forget_before(run, program)
         if program.trains:
             self._end_step(number, None, site)
 
@@ -258,6 +263,15 @@ class Guard:
             with record.shield("snapshot"):
                 save_snapshot(event, {k: to_numpy(one) for k, one in incident.inputs.items()})
         record.emit(event)
+
+
+def _read_mean(array: Any) -> float | None:
+    """None if it was donated, or lies in other processes. To ask first costs more than to read."""
+    try:
+        elements = np.asarray(array)
+    except RuntimeError:
+        return None
+    return _mean(elements) if elements.ndim else float(elements)
 
 
 def _mean(array: Any) -> float:

@@ -35,6 +35,7 @@ class Optimizers:
     def __init__(self, recorder: Recorder, schedules: Schedules) -> None:
         self._recorder = recorder
         self._schedules = schedules
+        self._foreign = recorder.record.state(ForeignOptimizer)
         self._built: list[_Built] = []  # since the last step
         self._built_at_step = 0
         self.freezes = False  # whether the script keeps some weights from their updates
@@ -77,7 +78,7 @@ class Optimizers:
 
     def describe(self) -> tuple[float | None, Site]:
         """The learning rate, if it is constant, and the line that sets the size of a step."""
-        rate, site = self._recorder.record.state(ForeignOptimizer).describe()
+        rate, site = self._foreign.describe()
         if site.frames:
             return rate, site
         built = self._only()

@@ -2,8 +2,7 @@
 
 import inspect
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
@@ -13,7 +12,7 @@ import numpy as np
 from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.settings import is_dense, settings_of
 from nnvet.adapters.jax.values import Traced, Values, is_array
-from nnvet.adapters.patches import Function
+from nnvet.adapters.patches import Function, Setting
 from nnvet.model.graph import Call, Foreign, Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import NOWHERE
@@ -100,13 +99,8 @@ class Recorder:
         self._allowance = ops
         _compat.forget_fast_paths()
 
-    @contextmanager
-    def pause(self) -> Iterator[None]:
-        before, self.paused = self.paused, True
-        try:
-            yield
-        finally:
-            self.paused = before
+    def pause(self) -> Setting:
+        return Setting(self, "paused", True)
 
     def with_busy(self, busy: bool, run: Callable[[], T]) -> T:
         before, self.busy = self.busy, busy

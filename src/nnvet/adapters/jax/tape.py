@@ -92,27 +92,32 @@ class Tape:
         inputs: Sequence[Any],
         program: Program | None = None,
     ) -> Run:
-        source, step = source_info_util.current(), self._recorder.step
-        run = Run(primitive, params, inputs, source, step, next(self._numbers), program)
-        if program or primitive.name in _LOOPS:
-            run.site = current_site()
+        site = current_site() if program or primitive.name in _LOOPS else NOWHERE
+        latest = self.latest(program) if program else None
+        source = latest.source if latest and latest.site is site else source_info_util.current()
+        step, number = self._recorder.step, next(self._numbers)
+        run = Run(primitive, params, inputs, source, step, number, program, site)
         if program and program.size > LARGEST_CALL and not self._recorder.is_armed:
             run.inputs = None
         elif program and program.donated:
-            self._save_donated(run, program, inputs)
+            self._save_donated(run, program, inputs, latest)
         return run
 
-    def _save_donated(self, run: Run, program: Program, inputs: Sequence[Any]) -> None:
-        latest = self.latest(program)
+    def _save_donated(
+        self, run: Run, program: Program, inputs: Sequence[Any], latest: Run | None
+    ) -> None:
         # A function that prints must not be run a second time.
         is_due = is_copy_due(program) or run.params["jaxpr"].effects
         run.earlier = None if is_due or latest is None or latest.inputs is None else latest
         made = set(map(id, run.earlier.outputs)) if run.earlier else set()
-        fresh = [inputs[n] for n in program.donated if id(inputs[n]) not in made]
-        fresh = [array for array in fresh if isinstance(array, jax.Array)]
+        fresh = [
+            array
+            for position in program.donated
+            if id(array := inputs[position]) not in made and isinstance(array, jax.Array)
+        ]
         if run.earlier:
             program.donates_data = bool(fresh)
-        if fresh := [array for array in fresh if not array.is_deleted()]:
+        if fresh := fresh and [array for array in fresh if not array.is_deleted()]:
             with self._recorder.pause():
                 run.copies = dict(zip(map(id, fresh), _copied(fresh), strict=True))
 
@@ -136,6 +141,12 @@ class Tape:
         most = float("inf") if self._recorder.is_armed else MOST_BYTES
         while self._size > most or len(self._runs) > MOST_RUNS:
             self._size -= self._runs.popleft().size
+
+    def forget_before(self, run: Run, program: Program) -> None:
+        """`run` gave a finite loss, which clears the calls that made its weights."""
+        calls = self._calls.get(program)
+        while calls and calls[0].number < run.number:
+            calls.popleft()
 
     def latest(self, program: Program) -> Run | None:
         return self._calls[program][-1] if program in self._calls else None

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from types import MethodType
 from typing import Any
 
@@ -25,34 +25,38 @@ OpFailure = (core._NotOkStatusException, tf.errors.OpError)
 is_taping = record.could_possibly_record
 untaped = record.stop_recording
 elements_of = ops._EagerTensorBase._numpy
+# These answer in C, where `dtype` and `shape` would each build an object.
+count_of = EagerTensor._num_elements
+rank_of = EagerTensor._rank
 
 # (run, op type, flat inputs, attributes as name, value, name, ...) -> what `run()` returns
 OpHook = Callable[[Callable[[], Any], str, list[Any], Sequence[Any]], Any]
 
 
-def hook_ops(patches: Patches, hook: OpHook) -> None:
-    """Pass every eager op through `hook`. Op callbacks would never see the op that fails."""
+def hook_ops(patches: Patches, hook: OpHook, wants: Callable[[str], bool]) -> None:
+    """Pass each eager op of a type that it `wants` through `hook`.
+
+    Op callbacks would never see the op that fails.
+    """
 
     def fast(execute: Plain) -> Plain:
         def wrapper(ctx: Any, op_type: str, name: str, *rest: Any) -> Any:
+            if not wants(op_type):
+                return execute(ctx, op_type, name, *rest)
             listed = _input_is_list(op_type)
             inputs: list[Any] = []
             for is_list, given in zip(listed, rest, strict=False):
                 inputs += given if is_list and isinstance(given, list | tuple) else [given]
-            return hook(
-                lambda: execute(ctx, op_type, name, *rest), op_type, inputs, rest[len(listed) :]
-            )
+            run = partial(execute, ctx, op_type, name, *rest)
+            return hook(run, op_type, inputs, rest[len(listed) :])
 
         return wrapper
 
     def slow(execute: Plain) -> Plain:
         def wrapper(ctx: Any, device: str, op: Any, inputs: Any, attrs: Any, count: int) -> Any:
-            return hook(
-                lambda: execute(ctx, device, op, inputs, attrs, count),
-                tf.compat.as_str(op),
-                list(inputs),
-                attrs or (),
-            )
+            op_type = op.decode() if isinstance(op, bytes) else op
+            run = partial(execute, ctx, device, op, inputs, attrs, count)
+            return hook(run, op_type, list(inputs), attrs or ()) if wants(op_type) else run()
 
         return wrapper
 

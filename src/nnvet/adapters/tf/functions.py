@@ -32,6 +32,8 @@ CHECK = "tf.function"
 MOST_KEPT = 8  # calls kept for the end, and likewise recent calls and scores
 MOST_SCORED_ELEMENTS = 8_000_000  # behind one score that is kept
 
+flatten = tf.nest.flatten
+
 
 class Functions:
     def __init__(self, tapes: Tapes) -> None:
@@ -63,9 +65,11 @@ class Functions:
                 with eagerly(recorder, lambda event: self._record.emit(event)):
                     return call(function, *args, **kwargs)
             invocation = Invocation(function, args, kwargs, here(), self._record.step)
-            outer, recorder.guard = recorder.guard, self._saver(function)
+            trains, outer = function in self._trainers, recorder.guard
+            is_saved = trains and self._rewind.has_saved_for(function)
+            recorder.guard = None if is_saved else self._saver(function)
             try:
-                with recorder.paused(function in self._trainers):
+                with recorder.paused(trains):
                     result = call(function, *args, **kwargs)
             except Exception as error:
                 self._failure = (id(error), invocation)
@@ -98,20 +102,26 @@ class Functions:
         trains = invocation.function in self._trainers
         if isinstance(result, tf.experimental.Optional) and result.has_value():
             result = result.get_value()  # from Keras, with several steps in one call
-        is_named = isinstance(result, Mapping) and _is_score(result.get("loss"))
-        leaves = tf.nest.flatten(result)
-        score = result["loss"] if is_named else next(filter(_is_score, leaves), None)
+        is_named = isinstance(result, dict | Mapping) and _is_score(result.get("loss"))
+        score = result["loss"] if is_named else next(filter(_is_score, flatten(result)), None)
         if (trains or score is not None) and len(self._firsts) < MOST_KEPT:
             self._firsts.setdefault((invocation.site, trains), invocation)
         if not trains:
-            self._recent.append((invocation, list(map(self._recorder.values.known, leaves))))
+            outputs = map(self._recorder.values.known, flatten(result))
+            self._recent.append((invocation, list(outputs)))
             if is_named and not self._guard.has_reported and not math.isfinite(result["loss"]):
                 self._explain_evaluation(invocation)
             return
+        number = None if score is None else float(_compat.elements_of(score))
         if not self._guard.has_reported:
             self._record.passed(guard.CHECK, guard.WATCHED)
-            self._rewind.add(invocation, score, is_named)
-        self._tapes.end_step(invocation.site, None if score is None else float(score))
+            self._rewind.add(invocation)
+            if number is not None and not math.isfinite(number):
+                loss = self._recorder.value_of(score) if is_named else None
+                self._rewind.close(loss, replay=True)
+            elif self._rewind.is_full:
+                self._rewind.close()
+        self._tapes.end_step(invocation.site, number)
 
     def _keep_score(self, event: Measured) -> None:
         """An eager evaluation can be judged only once the compiled training has been seen."""
@@ -144,9 +154,7 @@ class Functions:
             if behind.isdisjoint(outputs):
                 continue
             with suppress(Refused, Exception), sandbox(self._recorder, _ignore), tf.GradientTape():
-                results = map(
-                    self._recorder.value_of, tf.nest.flatten(invocation.rerun(self._recorder))
-                )
+                results = map(self._recorder.value_of, flatten(invocation.rerun(self._recorder)))
                 for output, inner in zip(outputs, results, strict=True):
                     if output and inner and inner is not output:
                         output.op = Op("clone", Kind.COPY, (inner,), invocation.site)
@@ -201,6 +209,5 @@ def _ignore(event: Event) -> None:
 
 
 def _is_score(thing: Any) -> bool:
-    return (
-        isinstance(thing, _compat.EagerTensor) and thing.dtype.is_floating and not thing.shape.rank
-    )
+    is_scalar = isinstance(thing, _compat.EagerTensor) and not _compat.rank_of(thing)
+    return is_scalar and thing.dtype.is_floating

@@ -3,8 +3,8 @@
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from nnvet.adapters.patches import Patches
+from nnvet.adapters.patches import Patches, Setting
 from nnvet.adapters.tf import _compat
 from nnvet.adapters.tf._compat import EagerTensor
 from nnvet.adapters.tf.values import Values, elements
@@ -28,6 +28,8 @@ CHECK = "tensorflow-ops"
 
 _FLAT = {"floor", "ceil", "floor_div", "py_func"}  # their gradient functions give None
 _BATCH_OPS = {"iterator_get_next", "optional_get_value"}
+# How Keras unwraps each batch, which it hands straight to its step.
+_UNWRAPPING = {"OptionalHasValue", "OptionalGetValue"}
 _SIZE_OPS = {"Shape", "ShapeN", "Size", "Rank", "VariableShape", "BroadcastGradientArgs"}
 _KERAS = Path(tf.__file__).parents[1] / "keras" / "src"
 # A call that passes through these folders alone is still the user's own call of the op.
@@ -52,7 +54,7 @@ class Recorder:
         self._sightings: Counter[object] = Counter()
 
     def install(self, patches: Patches) -> None:
-        _compat.hook_ops(patches, self._execute)
+        _compat.hook_ops(patches, self._execute, self._wants)
         _compat.after_imports(patches, self._watching(self._imported))
         _compat.after_exports(patches, self._watching(self._exported))
         _compat.after_prints(patches, self._watching(self._printed))
@@ -69,16 +71,10 @@ class Recorder:
     def is_rerunning(self) -> bool:
         return self.emit != self.record.emit
 
-    @contextmanager
-    def paused(self, pause: bool = True) -> Iterator[None]:
+    def paused(self, pause: bool = True) -> AbstractContextManager[None]:
         if threading.get_ident() != self._owner:
-            yield
-            return
-        before, self._thread = self._thread, None if pause else self._owner
-        try:
-            yield
-        finally:
-            self._thread = before
+            return nullcontext()
+        return Setting(self, "_thread", None if pause else self._owner)
 
     def let_go(self) -> None:
         """Forget the numbers of the stretch that has ended."""
@@ -136,6 +132,11 @@ class Recorder:
             self.record.failed_inside(CHECK, error)
         finally:
             self._thread = self._owner
+
+    def _wants(self, op_type: str) -> bool:
+        if self.guard:
+            return True
+        return self._thread is not None and (op_type not in _UNWRAPPING or self.is_due(op_type))
 
     def _execute(
         self, run: Callable[[], Any], op_type: str, inputs: list[Any], attributes: Sequence[Any]

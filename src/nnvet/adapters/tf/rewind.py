@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from nnvet.adapters.snapshots import save_snapshot
+from nnvet.adapters.tf._compat import EagerTensor, count_of
 from nnvet.adapters.tf.norms import is_finite, norms_of
 from nnvet.adapters.tf.reruns import Invocation, Refused, sandbox
 from nnvet.adapters.tf.tapes import Tapes
@@ -44,15 +45,15 @@ class Rewind:
             if value not in self._saved and (variable := values.variable(value)) is not None:
                 self._saved[value] = (variable, variable.read_value() if fits else None)
 
-    def add(self, step: Invocation, loss: Any, is_surely_loss: bool) -> None:
-        """`loss` is what the step returned, if that could be one."""
+    def add(self, step: Invocation) -> None:
         self._steps.append(step)
-        arguments = tf.nest.flatten((step.args, step.kwargs))
-        self._elements += sum(math.prod(a.shape) for a in arguments if isinstance(a, tf.Tensor))
-        if loss is not None and not math.isfinite(loss):
-            self.close(self._recorder.value_of(loss) if is_surely_loss else None, replay=True)
-        elif len(self._steps) >= MOST_STEPS or self._elements > MOST_ARGUMENT_ELEMENTS:
-            self.close()
+        for argument in tf.nest.flatten((step.args, step.kwargs)):
+            if isinstance(argument, EagerTensor):
+                self._elements += count_of(argument)
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._steps) >= MOST_STEPS or self._elements > MOST_ARGUMENT_ELEMENTS
 
     def close(self, bad_loss: Value | None = None, replay: bool = False) -> None:
         """End this run of steps, and explain it if it spoilt the loss or a weight."""

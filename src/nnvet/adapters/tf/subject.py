@@ -128,7 +128,7 @@ def _isolated() -> Iterator[None]:
         tf.config.run_functions_eagerly(True)
         stack.callback(put_back)
         stack.callback(patches.undo)
-        _compat.hook_ops(patches, hook)
+        _compat.hook_ops(patches, hook, wants=lambda op_type: True)
         yield
 
 

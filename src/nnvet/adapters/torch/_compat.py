@@ -12,6 +12,7 @@ _frames = _C._dynamo.eval_frame
 
 mode_count: Callable[[], int] = _C._len_torch_function_stack
 push_mode: Callable[[TorchFunctionMode], None] = _C._push_on_torch_function_stack
+_pop_mode: Callable[[], TorchFunctionMode] = _C._pop_torch_function_stack
 any_autocast: Callable[[], bool] = _C._is_any_autocast_enabled
 jit_tracing: Callable[[], object] = _C._get_tracing_state
 # Not None between the graph breaks of a compiled function, where Dynamo takes up every new frame.
@@ -30,11 +31,11 @@ SET_DEFAULT_GROUP = "_update_default_pg"  # every way of joining a process group
 
 def pop_mode(mode: TorchFunctionMode) -> bool:
     """Take `mode` off the stack, if it is on top."""
-    count = mode_count()
-    if count and _C._get_function_stack_at(count - 1) is mode:
-        _C._pop_torch_function_stack()
-        return True
-    return False
+    if not mode_count():
+        return False
+    if (top := _pop_mode()) is not mode:
+        push_mode(top)
+    return top is mode
 
 
 def under_foreign_mode() -> bool:

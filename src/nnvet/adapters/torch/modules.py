@@ -118,7 +118,8 @@ class ModuleCalls:
             if _is_slight(callee):
                 return None
             site = site_of(sys._getframe(3))
-            if habit := tracer.routine.habit_for(_habit_key(callee, args, kwargs, site)):
+            habit = tracer.routine.habit_for(_habit_key(callee, args, kwargs, site))
+            if habit and not callee.training:
                 self._sensors.tell("model_called", callee, args, kwargs, site)
             return habit
         except Exception as error:
