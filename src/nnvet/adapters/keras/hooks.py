@@ -1,6 +1,7 @@
 """Wraps Keras's methods, for the watching thread alone."""
 
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from nnvet.adapters.keras.backends import is_compiling
@@ -14,14 +15,17 @@ class Hooks:
     def __init__(self, record: Record) -> None:
         self.record = record
         self.patches = Patches()
+        # Whether a model is running whose insides are of no interest. A back end may know more.
+        self.is_idle: Callable[[], bool] = is_compiling
         self._thread = threading.get_ident()
 
-    def around(self, owner: Any, name: str, around: Function) -> None:
+    def around(self, owner: Any, name: str, around: Function, may_idle: bool = False) -> None:
         """Route calls through `around(original, *args, **kwargs)`."""
+        stands_by = self.is_idle if may_idle else is_compiling
 
         def make(original: Function) -> Function:
             def wrapper(*args: Any, **kwargs: Any) -> Any:
-                if is_compiling() or threading.get_ident() != self._thread:
+                if stands_by() or threading.get_ident() != self._thread:
                     return original(*args, **kwargs)
                 return around(original, *args, **kwargs)
 

@@ -28,7 +28,7 @@ class Layers:
         self._record = hooks.record
         self._retry: tuple[Any, tuple[Any, ...], dict[str, Any]] | None = None
         hooks.after(keras.Layer, _compat.LAYER_MADE, self._made)
-        hooks.around(keras.Layer, "__call__", self._call)
+        hooks.around(keras.Layer, "__call__", self._call, may_idle=True)
         hooks.around(keras.Layer, "stateless_call", self._call_stateless)
         for name in ("fit", "evaluate"):
             hooks.around(keras.Model, name, self._feed)

@@ -40,10 +40,10 @@ class Losses:
         self._labels: Contents | None = None  # all that the `fit` in progress will use
         hooks.around(keras.Model, "fit", self._fit)
         hooks.after(keras.Loss, "__init__", self._made)
-        hooks.around(_compat.CompileLoss, "__call__", self._call_compiled)
-        hooks.around(keras.Loss, "__call__", self._call)
+        hooks.around(_compat.CompileLoss, "__call__", self._call_compiled, may_idle=True)
+        hooks.around(keras.Loss, "__call__", self._call, may_idle=True)
         for name in _CROSS_ENTROPIES:
-            hooks.around(_compat.nn_ops, name, self._call_function)
+            hooks.around(_compat.nn_ops, name, self._call_function, may_idle=True)
 
     def _fit(self, original: Function, model: Any, /, *args: Any, **kwargs: Any) -> Any:
         labels: Any = args[1] if len(args) > 1 else kwargs.get("y")

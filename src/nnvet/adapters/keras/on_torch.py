@@ -7,7 +7,7 @@ import keras
 from torch import nn
 
 from nnvet.adapters.keras import _compat
-from nnvet.adapters.keras.backends import Backend
+from nnvet.adapters.keras.backends import Backend, is_compiling
 from nnvet.adapters.keras.hooks import CHECK, Hooks
 from nnvet.adapters.patches import Function
 from nnvet.adapters.torch.tracer import Tracer
@@ -37,6 +37,8 @@ class OnTorch(Backend):
         self._replayed: tuple[object, list[tuple[int, Any]]] = (None, [])
         self._scored: weakref.ref[Any] | None = None  # the model of the latest traced loss
         tracer.record.listen(Backward, self._add_starved, first=True)
+        hooks.is_idle = lambda: is_compiling() or (tracer.muted and tracer.routine.on)
+        hooks.around(keras.Model, "train_step", self._train_step)
         hooks.around(keras.Model, _compat.COMPUTE_LOSS, self._compute_loss)
         hooks.around(keras.Model, "compute_metrics", self._compute_metrics)
         hooks.around(keras.random.SeedGenerator, "next", self._next_seed)
@@ -52,6 +54,12 @@ class OnTorch(Backend):
         theirs = self._tracer.components.of(layer)
         theirs.is_users, theirs.built = component.is_users, component.built
         theirs.path = theirs.path or component.path
+
+    def _train_step(self, original: Function, model: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Keras's own step computes nothing outside the model and the loss, unless it scales."""
+        if _scales_loss(model.optimizer):
+            return original(model, *args, **kwargs)
+        return self._tracer.skim(original, model, *args, **kwargs)
 
     def _compute_loss(self, original: Function, model: Any, /, *args: Any, **kwargs: Any) -> Any:
         tracer = self._tracer
@@ -93,3 +101,8 @@ class OnTorch(Backend):
         unused = self._replayed[1]
         place = next((n for n, (owner, _) in enumerate(unused) if owner == id(generator)), None)
         return seed if place is None else unused.pop(place)[1]
+
+
+def _scales_loss(optimizer: Any) -> bool:
+    has_factor = getattr(optimizer, "loss_scale_factor", None) is not None
+    return has_factor or isinstance(optimizer, keras.optimizers.LossScaleOptimizer)

@@ -20,7 +20,7 @@ class Symbolic:
         self._outline = outline
         self._record = hooks.record
         hooks.around(keras.Operation, "symbolic_call", self._symbolic_call)
-        hooks.around(keras.Operation, "__call__", self._call_in_graph)
+        hooks.around(keras.Operation, "__call__", self._call_in_graph, may_idle=True)
         hooks.around(*_compat.TRIAL_RUN, self._trial_run)
 
     def _symbolic_call(

@@ -2,6 +2,8 @@
 
 import ast
 import inspect
+import weakref
+from collections.abc import Callable
 from functools import lru_cache
 from types import FunctionType
 from typing import Any
@@ -24,14 +26,18 @@ class Batches(Sensor):
 
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
+        self._iterator: Callable[[], object] = lambda: None  # the latest that was read
         tracer.hook(_compat.LoaderIterator, "__next__", self._load)
 
     def _load(self, original: Function, iterator: Any) -> Any:
         """A validation set is first read long after the steps that are traced in detail."""
         tracer = self._tracer
         with tracer.record.shield(self.name):
-            if not tracer.muted and tracer.novelty.is_new((self.name, current_site())):
-                tracer.show_detail()
+            is_usual = tracer.routine.on and self._iterator() is iterator
+            if not (tracer.muted or is_usual):
+                self._iterator = weakref.ref(iterator)
+                if tracer.novelty.is_new((self.name, current_site())):
+                    tracer.show_detail()
         try:
             return original(iterator)
         except RuntimeError as error:

@@ -117,7 +117,7 @@ class ModuleCalls:
         try:
             if _is_slight(callee):
                 return None
-            site = site_of(sys._getframe(3))
+            site = tracer.skimming or site_of(sys._getframe(3))
             habit = tracer.routine.habit_for(_habit_key(callee, args, kwargs, site))
             if habit and not callee.training:
                 self._sensors.tell("model_called", callee, args, kwargs, site)

@@ -8,6 +8,7 @@ or gives a number that is not finite.
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate, chain, repeat
 from typing import Any, NamedTuple
 
 from nnvet.adapters.patches import Function
@@ -20,7 +21,8 @@ from nnvet.model.record import Record
 FIRST_STEPS = 30
 CALM_STEPS = 4  # watched in the usual way after each break of the routine
 # A fault of the loop can begin without any new call. A sensor that suspects one calls `put_off`.
-SPOT_CHECK_EVERY, SPOT_CHECK_STEPS = 97, 2
+SPOT_CHECK_STEPS = 2
+SPOT_CHECK_GAPS = (97, 97, 97, 97, 97, 193, 193, 193, 389)  # primes; the last goes on for good
 VISITS = 3  # in a row, that make a call a habit
 MOST_HABITS = 10_000
 # A note keeps its tensors alive until the pass ends.
@@ -66,6 +68,8 @@ class Routine:
         self._notes: list[tuple[Any, ...]] = []  # as Notes, which are slower to make
         self._passes = self._wanted = 0
         self._steps_to_go = FIRST_STEPS
+        self._spot_checks = accumulate(chain(SPOT_CHECK_GAPS, repeat(SPOT_CHECK_GAPS[-1])))
+        self._next_spot_check = next(self._spot_checks)
 
     def learn(
         self, key: Hashable, habit: Habit, inputs: Sequence[Value], outputs: Sequence[Value]
@@ -134,7 +138,8 @@ class Routine:
         """`is_plain`: whether the next step may be routine at all."""
         self._steps_to_go -= 1
         step, was_on = self._record.step, self.on
-        if step % SPOT_CHECK_EVERY == 0:
+        if step >= self._next_spot_check:
+            self._next_spot_check = next(self._spot_checks)
             self._steps_to_go = max(self._steps_to_go, SPOT_CHECK_STEPS)
         self.on = is_plain and self._steps_to_go <= 0 and step != self._wanted
         if not (was_on and self.on):

@@ -29,7 +29,7 @@ from nnvet.adapters.torch.values import Values
 from nnvet.model.graph import Call, Op, Role, Value
 from nnvet.model.location import Site
 from nnvet.model.record import Record
-from nnvet.source.frames import error_chain, site_of
+from nnvet.source.frames import current_site, error_chain, site_of
 
 TRACING = "torch-tracing"
 
@@ -69,6 +69,7 @@ class Tracer:
         self.stretch = 0  # counts stretches
         # In a replay: the frame at which sites end, and the site that they go on with.
         self.splice: tuple[FrameType, Site] | None = None
+        self.skimming: Site | None = None  # where the step that `skim` is running was called
         self.mode = TorchFunctionMode()  # until `start`
         self._pushed = False
         self.begin_stretch(detailed=True)
@@ -164,6 +165,8 @@ class Tracer:
         self.muted = was_muted
         if was_muted or self._pushed or self.resting or self.thread is None:
             return
+        if self.skimming and self.routine.on:
+            return
         if not (_compat.mode_count() and _compat.under_foreign_mode()):
             _compat.push_mode(self.mode)
             self._pushed = True
@@ -225,14 +228,25 @@ class Tracer:
         finally:
             self.unmute(was_muted)
 
-    def unheard(self, function: Function, /, *args: Any) -> Any:
+    def unheard(self, function: Function, /, *args: Any, **kwargs: Any) -> Any:
         """Run `function` with the mode off the stack, as PyTorch runs `__torch_function__`."""
         was_muted = self.mute()
         self.muted = was_muted
         try:
-            return function(*args)
+            return function(*args, **kwargs)
         finally:
             self.unmute(was_muted)
+
+    def skim(self, step: Function, /, *args: Any, **kwargs: Any) -> Any:
+        """Run a library's step that computes only in modules. As routine, no op of it is heard."""
+        if not self.routine.on:
+            return step(*args, **kwargs)
+        outer, self.skimming = self.skimming, current_site()
+        try:
+            return self.unheard(step, *args, **kwargs)
+        finally:
+            self.skimming = outer
+            self.unmute(self.muted)
 
     def value_of(self, thing: object) -> Value | None:
         if not isinstance(thing, Tensor):
