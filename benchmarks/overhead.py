@@ -9,10 +9,14 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
+from operator import sub, truediv
 from pathlib import Path
+from statistics import median
 
 WORKLOADS = Path(__file__).resolve().with_name("workloads")
+ROUNDS = 3  # two plain runs can differ by several percent, by where their memory happens to lie
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "TF_CPP_MIN_LOG_LEVEL": "3", "HF_HUB_OFFLINE": "1"}
 
 
@@ -65,15 +69,19 @@ def measure(workload: Workload) -> list[dict[str, float]]:
 
 
 def row(workload: Workload) -> str:
-    plain, watched, *anomaly = measure(workload)
+    rounds = [measure(workload) for _ in range(ROUNDS)]
+
+    def versus_plain(compare: Callable[[float, float], float], key: str, run: int = 1) -> float:
+        return median(compare(runs[run][key], runs[0][key]) for runs in rounds)
+
     cells = [
         workload.title,
-        f"{plain['step_s'] * 1000:.1f} ms",
-        f"{watched['step_s'] / plain['step_s']:.2f}x",
-        f"{anomaly[0]['step_s'] / plain['step_s']:.2f}x" if anomaly else "",
-        f"{watched['start_s'] - plain['start_s']:+.2f} s",
-        f"{watched['warm_up_s'] - plain['warm_up_s']:+.2f} s",
-        f"{watched['peak'] / plain['peak'] - 1:+.1%}",
+        f"{median(runs[0]['step_s'] for runs in rounds) * 1000:.1f} ms",
+        f"{versus_plain(truediv, 'step_s'):.2f}x",
+        f"{versus_plain(truediv, 'step_s', run=2):.2f}x" if workload.is_torch else "",
+        f"{versus_plain(sub, 'start_s'):+.2f} s",
+        f"{versus_plain(sub, 'warm_up_s'):+.2f} s",
+        f"{versus_plain(truediv, 'peak') - 1:+.1%}",
     ]
     return f"| {' | '.join(cells)} |"
 

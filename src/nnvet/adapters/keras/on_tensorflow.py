@@ -16,12 +16,16 @@ class OnTensorFlow(Backend):
 
     def __init__(self, record: Record) -> None:
         self._record = record
+        self._found: Recorder | None = None
 
     def _recorder(self) -> "Recorder | None":
+        if self._found:
+            return self._found
         # Not at the top: TensorFlow imports Keras while it is itself half imported.
         from nnvet.adapters.tf.recorder import live_recorders
 
-        return next((one for one in live_recorders if one.record is self._record), None)
+        self._found = next((one for one in live_recorders if one.record is self._record), None)
+        return self._found
 
     def quietly(self, function: Function, /, *args: Any, **kwargs: Any) -> Any:
         if (recorder := self._recorder()) is None:

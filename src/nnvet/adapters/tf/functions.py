@@ -100,7 +100,8 @@ class Functions:
 
     def _returned(self, invocation: Invocation, result: Any) -> None:
         trains = invocation.function in self._trainers
-        if isinstance(result, tf.experimental.Optional) and result.has_value():
+        is_optional = type(result) is not dict and isinstance(result, tf.experimental.Optional)
+        if is_optional and result.has_value():
             result = result.get_value()  # from Keras, with several steps in one call
         is_named = isinstance(result, dict | Mapping) and _is_score(result.get("loss"))
         score = result["loss"] if is_named else next(filter(_is_score, flatten(result)), None)

@@ -31,6 +31,7 @@ _BATCH_OPS = {"iterator_get_next", "optional_get_value"}
 # How Keras unwraps each batch, which it hands straight to its step.
 _UNWRAPPING = {"OptionalHasValue", "OptionalGetValue"}
 _SIZE_OPS = {"Shape", "ShapeN", "Size", "Rank", "VariableShape", "BroadcastGradientArgs"}
+_DATALESS = {*_SIZE_OPS, "IteratorGetNextAsOptional"}
 _KERAS = Path(tf.__file__).parents[1] / "keras" / "src"
 # A call that passes through these folders alone is still the user's own call of the op.
 _THIN = tuple(map(str, (Path(tf.__file__).parent, _KERAS / "ops", _KERAS / "backend")))
@@ -150,7 +151,7 @@ class Recorder:
             if self.is_on:
                 self._attempt(self._failed, error, op_type, inputs, attributes)
             raise
-        if self.is_on and op_type not in _SIZE_OPS:
+        if self.is_on and op_type not in _DATALESS:
             self._attempt(self._ran, result, op_type, inputs, attributes)
         return result
 

@@ -33,6 +33,8 @@ class Rewind:
         self._saved: dict[Value, tuple[Any, Any]] = {}  # each variable, with what it held
         self._steps: list[Invocation] = []
         self._elements = 0
+        # The run before is let go step by step, so that new batches reuse its memory.
+        self._spent: list[Invocation] = []
 
     def has_saved_for(self, function: Any) -> bool:
         return any(step.function is function for step in self._steps)
@@ -47,6 +49,7 @@ class Rewind:
 
     def add(self, step: Invocation) -> None:
         self._steps.append(step)
+        del self._spent[-1:]
         for argument in tf.nest.flatten((step.args, step.kwargs)):
             if isinstance(argument, EagerTensor):
                 self._elements += count_of(argument)
@@ -64,6 +67,7 @@ class Rewind:
                 site = self._steps[-1].site
                 self._guard.report(spoilt, "forward" if bad_loss else "optimizer", site, why_not)
         finally:
+            self._spent = self._steps if self.is_full else []
             self._saved, self._steps, self._elements = {}, [], 0
 
     def _spoilt_weight(self) -> Value | None:
