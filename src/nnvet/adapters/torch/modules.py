@@ -118,8 +118,7 @@ class ModuleCalls:
             if _is_slight(callee):
                 return None
             site = tracer.skimming or site_of(sys._getframe(3))
-            habit = tracer.routine.habit_for(_habit_key(callee, args, kwargs, site))
-            if habit and not callee.training:
+            if habit := tracer.routine.habit_for(_habit_key(callee, args, kwargs, site)):
                 self._sensors.tell("model_called", callee, args, kwargs, site)
             return habit
         except Exception as error:

@@ -30,7 +30,7 @@ class Sensor:
     def model_called(
         self, model: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], site: Site
     ) -> None:
-        """An outermost module is about to run. In a routine step, only if it is evaluating."""
+        """An outermost module is about to run."""
 
     def model_returned(self, values: Sequence[Value], tensors: Sequence[Tensor]) -> None: ...
 
