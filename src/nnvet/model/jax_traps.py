@@ -20,6 +20,17 @@ class Updated(Event):
 
 
 @dataclass(eq=False)
+class Restarted(Event):
+    """Every call of a training step was given the same arrays for a part of what it updates."""
+
+    function: str
+    are_weights: bool  # or else the optimizer's state
+    names: Sequence[str]  # of the arguments
+    site: Site
+    calls: int = 0
+
+
+@dataclass(eq=False)
 class Bypassed(Event):
     """The function that `grad` differentiated read none of the argument that it was given."""
 

@@ -262,4 +262,5 @@ def _program_of(jitted: Any, scope: Scope) -> Program:
         code.in_avals,
         code.out_avals,
         size_of(code.in_avals),
+        len(jitted.consts),
     )

@@ -26,6 +26,7 @@ class Program:
     given: Sequence[Any] = ()  # the shape and dtype of each input
     kinds: Sequence[Any] = ()  # the shape and dtype of each output
     size: int = 0  # in bytes, of the inputs of a call
+    constants: int = 0  # how many inputs come ahead of the arguments
     calls: int = 0  # that ran it, as opposed to tracing it into another
     donates_data: bool = False  # whether its latest call destroyed more than its own results
     is_ahead_of_time: bool = False  # whether the script asked for it to be compiled

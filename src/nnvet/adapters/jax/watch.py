@@ -11,6 +11,7 @@ from nnvet.adapters.imports import when_imported
 from nnvet.adapters.jax.ahead import AheadOfTime
 from nnvet.adapters.jax.compiles import Compiles
 from nnvet.adapters.jax.examples import Examples
+from nnvet.adapters.jax.feedback import Feedback
 from nnvet.adapters.jax.functions import watch_aliases, watch_functions, watch_losses
 from nnvet.adapters.jax.gradients import Gradients
 from nnvet.adapters.jax.guard import Guard
@@ -47,7 +48,8 @@ class JaxAdapter:
         schedules = Schedules(recorder, tape)
         self._optimizers = optimizers = Optimizers(recorder, schedules)
         scores = Scores(recorder, optimizers)
-        jits.after_call.append(scores.called)
+        self._feedback = Feedback(record, tape)
+        jits.after_call += [scores.called, self._feedback.called]
         scopes.after_scope.append(scores.scope_ended)
         gradients.after_eager.append(scores.differentiated)
         self._guard = guard = Guard(recorder, tape, jits, gradients, optimizers)
@@ -133,6 +135,7 @@ class JaxAdapter:
         try:
             self._compiles.finish()
             self._guard.finish()
+            self._feedback.finish()
             self._optimizers.finish()
         finally:
             self._recorder.paused = True

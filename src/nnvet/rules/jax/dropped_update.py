@@ -5,14 +5,34 @@ import dis
 from collections.abc import Sequence
 
 from nnvet.model.findings import Finding, Label, Severity
-from nnvet.model.jax_traps import Updated
+from nnvet.model.jax_traps import Restarted, Updated
 from nnvet.model.location import Frame, Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
+from nnvet.rules.wording import listed
 from nnvet.source.cells import cell_name
 from nnvet.source.text import nodes_around, text_of, tree_of
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+
+
+@on(Restarted)
+def check_step(event: Restarted, record: Record) -> Finding:
+    part = "weights" if event.are_weights else "optimizer state"
+    effect = "nothing is learned" if event.are_weights else "every step is taken as the first"
+    named = f" as {listed(event.names)}" if event.names else ""
+    cause = event.site.span
+    return Finding(
+        "dropped-update",
+        Severity.ERROR if event.are_weights else Severity.WARNING,
+        f"{event.function} updates the {part}, but all {event.calls} calls were given the same "
+        f"arrays{named}, so {effect}",
+        cause,
+        cause,
+        f"assign the {part} that it returns to the variable that the next call is given",
+        evidence={"calls": event.calls},
+        labels=(Label(cause, f"starts from the first {part} every time"),) if cause else (),
+    )
 
 
 @on(Updated)
