@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import TYPE_CHECKING, Any
@@ -151,6 +151,9 @@ class Component:
     settings: Mapping[str, Any] = field(default_factory=dict)  # plain ones: {"in_features": 400}
     is_users: bool = False  # whether its code is the user's own
     copy_of: Component | None = None  # the first of the layers that a deep copy came from
+    # Where the framework makes them ahead of the first call: its own weights, and its children.
+    weights: Sequence[Value] = ()
+    parts: Sequence[Component] = ()
 
 
 @dataclass(slots=True, eq=False)

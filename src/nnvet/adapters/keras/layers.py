@@ -155,12 +155,16 @@ class Layers:
         self, error: Exception, layer: Any, call: Call, arguments: Any, stock: bool
     ) -> None:
         outline, inputs = self._outline, tuple(call.inputs.values())
+        declared = [] if stock else _compat.graph_inputs(layer)
+        # A Sequential lets other sizes in, and leaves it to a later layer to refuse them.
+        if isinstance(layer, keras.Sequential) and any(map(_has_other_sizes, declared, inputs)):
+            outline.forget_failure()
         if outline.has_seen(error):
             return
         site = _site_of_work(call)
         if stock:
             outline.failed(error, outline.op_of(layer, inputs, site))
-        elif declared := _compat.graph_inputs(layer):
+        elif declared:
             outline.failed(error, self._input_check(layer, declared, inputs, call.site))
         else:
             outline.failed(error, None)
@@ -208,6 +212,12 @@ def _validation_data(fit: Site) -> Site:
         if keyword.arg == "validation_data" and fit.span:
             return Site((span_of(keyword.value, fit.span),))
     return NOWHERE
+
+
+def _has_other_sizes(declared: Any, given: Value) -> bool:
+    pairs = zip(declared.shape[1:], given.shape[1:], strict=False)
+    is_other = any(takes not in (None, gets) and gets != UNKNOWN for takes, gets in pairs)
+    return is_other and len(declared.shape) == len(given.shape)
 
 
 def _is_symbolic(thing: Any) -> bool:

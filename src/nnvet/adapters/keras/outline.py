@@ -146,6 +146,9 @@ class Outline:
             self._failure = (_identity(error), op and self.record.add(op), self.call)
             self._failed_error = id(error)
 
+    def forget_failure(self) -> None:
+        self._failure = None
+
     def has_seen(self, error: BaseException) -> bool:
         is_same = self._failed_error in map(id, error_chain(error))
         return is_same and self.failure_of(error) is not None

@@ -44,9 +44,11 @@ class Components:
             component = self.of(module)
             component.path = path
             component.settings = _plain_settings(module)
+            component.parts = list(map(self.of, module.children()))
+            component.weights = weights = []
             # Keras overrides this method with one that changes the layer.
             for name, parameter in nn.Module.named_parameters(module, recurse=False):
-                value = self._values.of(parameter, component.built)
+                weights.append(value := self._values.of(parameter, component.built))
                 if value.owner is None:
                     value.name, value.owner = name, component
             for name, buffer in module.named_buffers(recurse=False):

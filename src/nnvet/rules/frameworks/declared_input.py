@@ -5,6 +5,8 @@ from math import prod
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding
 from nnvet.model.graph import UNKNOWN, Shape, Value
+from nnvet.model.kinds import Kind
+from nnvet.model.lineage import ancestors
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
 from nnvet.rules.shapes.analysis.failure import Failure
@@ -29,6 +31,8 @@ def check(crash: Crash, record: Record) -> Finding | None:
         return None
     takes, gets = pairs[0]
     fix, data_is_wrong = _remedy(takes.shape, gets.shape, op.args["has_run"])
+    if _is_decoded(gets) and len(takes.shape) == len(gets.shape):
+        fix, data_is_wrong = f"make this layer give {shape_text(takes.shape)}", True
     if len(pairs) == 2 and _fits(takes, pairs[1][1]) and _fits(pairs[1][0], gets):
         fix, data_is_wrong = "pass the arrays in the order of the model's inputs", True
     data = (made_at(gets) if gets.op else None) or failure.symptom
@@ -42,6 +46,12 @@ def check(crash: Crash, record: Record) -> Finding | None:
         declared=takes.shape,
         given=gets.shape,
     )
+
+
+def _is_decoded(data: Value) -> bool:
+    """A generator has to match the real data, which its critic was declared for."""
+    near = ancestors(data, through=lambda one: bool(one.op and one.op.kind is Kind.ELEMENTWISE))
+    return any(one.op and one.op.kind is Kind.CONV for one in near)
 
 
 def _fits(declared: Value, given: Value) -> bool:
@@ -62,8 +72,10 @@ def _remedy(takes: Shape, gets: Shape, has_run: bool) -> tuple[str, bool]:
     sample, given = takes[1:], gets[1:]
     # `predict` has cut a lone sample into batches along its first axis.
     lacks_batch = len(gets) == len(sample) and _alike(sample[1:], given)
-    if lacks_batch and has_run:
-        return "give a single sample a batch axis, as with x[None]", True
+    # Without its first axis, a vector or a square image would be no sample at all.
+    is_sample = gets == sample and (len(gets) == 1 or (len(gets) == 3 and gets[0] == gets[1]))
+    if lacks_batch and (has_run or is_sample):
+        return "add a batch axis: x[None] for one sample, .batch(size) for a data set", True
     if lacks_batch:
         return f"leave the batch axis out of the shape: Input({shape_text(given)})", False
     if len(takes) == len(gets) - 1 and _alike(takes, given):

@@ -6,7 +6,7 @@ import re
 from nnvet.model.axes import Axis, Relation, axes_of, upstream
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding
-from nnvet.model.graph import Role, Value
+from nnvet.model.graph import Component, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.lineage import ancestors, enclosing_calls
 from nnvet.model.location import Site, Span
@@ -112,17 +112,25 @@ def check_output(crash: Crash, record: Record) -> Finding | None:
     suspects = [(one, other) for one, other in failure.sides if one.layer and not one.changes]
     if not suspects:
         return _too_few_classes(failure) or _indivisible(failure)
-    # Of two layers, the one whose size the rest of the model does not use.
+    # Of two layers, the one whose size is not used by the layers to come, or else by those before.
     weights = [value for value in ancestors(*failure.operands) if value.role is Role.PARAMETER]
+    coming = _weights_of(crash.call.component).difference(weights) if crash.call else set()
     odd, other = min(
         reversed(suspects),
         key=lambda pair: (
             bool(pair[0].held and _is_deep(pair[0].held.value)),
-            len({w.owner for w in weights if pair[0].size in w.shape}),
+            *(
+                len({w.owner for w in some if pair[0].size in w.shape})
+                for some in (coming, weights)
+            ),
         ),
     )
     assert odd.held
     return _finding(failure, odd.held.value, odd.size, other, "gives", "has to give")
+
+
+def _weights_of(block: Component) -> set[Value]:
+    return {*block.weights, *(weight for part in block.parts for weight in _weights_of(part))}
 
 
 def _indivisible(failure: Failure) -> Finding | None:

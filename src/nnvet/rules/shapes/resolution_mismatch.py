@@ -9,6 +9,7 @@ from nnvet.model.axes import Relation, axes_of
 from nnvet.model.axes.indexing import index_pairs
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding
+from nnvet.model.graph import Op
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Span
 from nnvet.model.record import Record
@@ -39,7 +40,11 @@ def check(crash: Crash, record: Record) -> Finding | None:
     inexact = [link for link in scaled if link.source.size * _factor(link) != link.axis.size]
     rounded = next(filter(_had_to_round, inexact), None)
     culprit = rounded or next(iter(inexact), scaled[-1])
-    if not inexact and (other := _missing_stride(failure, scaled) or _unscaled_input(failure)):
+    if not inexact and (
+        other := _missing_stride(failure, scaled)
+        or _unscaled_input(failure)
+        or _wrong_start(failure, scaled)
+    ):
         return other
     works = _working_sizes(first, second)
     cause = _cause(culprit, first, bool(rounded))
@@ -60,7 +65,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
 def _missing_stride(failure: Failure, scaled: list[Link]) -> Finding | None:
     """One path is strided, and the other has a convolution of its own that is not."""
     for lineage, other in failure.sides:
-        theirs = {link.op for link in other.links}
+        theirs = _ops_of(other)
         own = [link for link in lineage.links if link.op not in theirs]
         plain = [link for link in own if link.op.kind is Kind.CONV]
         factor = Fraction(lineage.size, other.size or 1)
@@ -98,6 +103,33 @@ def _unscaled_input(failure: Failure) -> Finding | None:
                 start.value.op,
             )
     return None
+
+
+def _wrong_start(failure: Failure, scaled: list[Link]) -> Finding | None:
+    """A decoder enlarges a grid that a reshape laid out, and no whole stage is missing."""
+    for made, wanted in failure.sides:
+        start = next((link for link in reversed(made.changes) if link not in scaled), None)
+        if start is None or start.op.kind is not Kind.RESHAPE or start.op in _ops_of(wanted):
+            continue
+        size, ratio = start.axis.size, Fraction(wanted.size, made.size or 1)
+        needed = size * ratio
+        is_stage = 1 in (ratio.numerator, ratio.denominator)
+        if made.size > size and needed.denominator == 1 and not is_stage:
+            cause = place_of(start.op)
+            return failure.finding(
+                "resolution-mismatch",
+                f"the upsampling starts from {size}, so {made.size} meets {wanted.size} at "
+                f"{failure.refuser}",
+                cause,
+                f"start from {needed}, here and in the size of the layer before",
+                [(cause, f"gives {size}"), (place_of(scaled[-1].op), str(scaled[-1]))],
+                start.op,
+            )
+    return None
+
+
+def _ops_of(lineage: Lineage) -> set[Op]:
+    return {link.op for link in lineage.links}
 
 
 def _setting(link: Link, key: str) -> Any:

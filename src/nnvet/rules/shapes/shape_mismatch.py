@@ -14,7 +14,7 @@ from nnvet.rules.registry import on
 from nnvet.rules.shapes.analysis.failure import Failure
 from nnvet.rules.shapes.analysis.lineage import Lineage, is_held, stop_past_end
 from nnvet.rules.shapes.analysis.messages import ranks_named_in, sizes_named_in
-from nnvet.rules.shapes.analysis.places import made_at, place_of, same_line
+from nnvet.rules.shapes.analysis.places import layer_around, made_at, place_of, same_line
 
 MOST_LINEAGES = 8
 _AGREEMENT = re.compile(r"\b(same|equal)\b|match|compatible|divisible|broadcast|too many indices")
@@ -39,6 +39,8 @@ def check(crash: Crash, record: Record) -> Finding | None:
             or _unpooled(failure)
             or _outvoted(failure, message)
             or _not_restored(failure, message)
+            or _stretched(failure, message)
+            or _bias(failure, message)
         ):
             return blamed
         fix = "the two sizes never agreed: change one of them at the line where it starts"
@@ -132,6 +134,40 @@ def _not_restored(failure: Failure, message: str) -> Finding | None:
             fix = f"tell {op.name} to give {source.size}, or pad or crop to that"
             labels = [(op.site.span, f"gives {result.size}")]
             return failure.finding("shape-mismatch", message, op.site.span, fix, labels, op)
+    return None
+
+
+def _stretched(failure: Failure, message: str) -> Finding | None:
+    """A result was brought to a length of the script's choosing, and meets data of another."""
+    target = failure.op and failure.op.kind is Kind.LOSS and failure.op.args.get("target")
+    for result, data in failure.sides:
+        op = _setter(result).op
+        is_told = op and (op.kind in (Kind.REPEAT, Kind.EXPAND) or _is_unknown_layer(op))
+        if op is None or not is_told or data.changes or data.held:
+            continue
+        if data.axis.value is target or data.axis.value in ancestors(*op.inputs):
+            cause = place_of(op)
+            fix = f"make it give {data.size}, or take that number from the data"
+            labels = [(cause, f"gives {result.size}")]
+            return failure.finding("shape-mismatch", message, cause, fix, labels, op)
+    return None
+
+
+def _is_unknown_layer(op: Op) -> bool:
+    """Its rule for sizes is not known, so the size may be among its settings."""
+    return op.kind is Kind.OTHER and layer_around(op.call) is not None
+
+
+def _bias(failure: Failure, message: str) -> Finding | None:
+    """A vector of constants is made to go with a matrix, and not the matrix for it."""
+    for vector, product in failure.sides:
+        made = vector.origin.value
+        is_constant = made.op and made.op.name in ("zeros", "ones", "full") and len(made.shape) == 1
+        is_product = any(link.op.kind is Kind.MATMUL for link in product.links[:1])
+        if is_constant and is_product and not vector.changes:
+            fix = f"make it with {product.size}, the size that the matrix product gives"
+            labels = [(made_at(made), f"made with {vector.size}")]
+            return failure.finding("shape-mismatch", message, made_at(made), fix, labels, made.op)
     return None
 
 

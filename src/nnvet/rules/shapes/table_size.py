@@ -165,7 +165,8 @@ def _is_first_state(failure: Failure, state: Lineage, weight: Lineage) -> bool:
     if not (call and weight.held and weight.held.value.owner is call.component and maker):
         return False
     is_beside = state.axis.value in list(call.inputs.values())[1:]
-    return is_beside and not call.component.is_users and _fixedness(state) > 0 and not state.held
+    is_constant = _fixedness(state) > 0 or (maker.name == "zeros" and not state.changes)
+    return is_beside and is_constant and not (call.component.is_users or state.held)
 
 
 def _is_table(op: Op | None, table: Lineage, data: Lineage) -> bool:
