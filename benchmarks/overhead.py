@@ -4,6 +4,7 @@ Runs taken in turns differ by 8% on a shared machine. So the plain script and it
 once, on one core where the system allows it, and their CPU times are compared.
 """
 
+import compileall
 import json
 import os
 import subprocess
@@ -14,6 +15,8 @@ from dataclasses import dataclass
 from operator import sub, truediv
 from pathlib import Path
 from statistics import median
+
+import nnvet
 
 WORKLOADS = Path(__file__).resolve().with_name("workloads")
 ROUNDS = 3  # two plain runs can differ by several percent, by where their memory happens to lie
@@ -89,6 +92,8 @@ def row(workload: Workload) -> str:
 def main(names: list[str]) -> None:
     if unknown := set(names) - set(ALL):
         sys.exit(f"no workload {', '.join(sorted(unknown))}; there are {', '.join(ALL)}")
+    # As pip does for a release. An editable install may be compiled anew at every start.
+    compileall.compile_dir(Path(nnvet.__file__).parent, quiet=1)
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     print("| workload | plain step | nnvet | detect_anomaly | start-up | warm-up | peak memory |")

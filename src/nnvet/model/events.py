@@ -52,9 +52,9 @@ class Backward(Event):
     gradients: Mapping[Value, float | None] = field(default_factory=dict)
 
 
-@dataclass(eq=False)
-class Step(Event):
-    """A training step ended. Sent for every step, traced or not, so its rules must be cheap."""
+@dataclass(slots=True, eq=False)
+class Step:
+    """A training step, traced or not. No event: rules read these from `Record.known_steps`."""
 
     number: int  # from 0
     loss: float | None = None

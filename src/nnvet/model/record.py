@@ -42,6 +42,7 @@ class Record:
     def __init__(self, options: Options | None = None) -> None:
         self.options = options or Options()
         self.call_watchers: list[CallWatcher] = []
+        self.after_step: list[Callable[[Step], None]] = []
         # The Value of any watched framework's array.
         self.value_of: Callable[[object], Value | None] = lambda thing: None
         self.checks: dict[str, Check] = {}
@@ -92,7 +93,8 @@ class Record:
             if len(self.curve) > CURVE_POINTS:
                 self._curve_stride *= 2
                 del self.curve[1::2]
-        self.emit(step)
+        for listener in self.after_step:
+            listener(step)
         self.step = step.number + 1
         if len(self.recent_ops) > RECENT_OPS:
             self.age()

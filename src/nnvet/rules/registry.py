@@ -58,11 +58,6 @@ def _load() -> dict[str, Exception]:
     return broken
 
 
-def has_rules(event: Event) -> bool:
-    """A rule that could not be imported may be one of them."""
-    return bool(_load() or type(event) in _rules)
-
-
 def findings_for(event: Event, record: Record) -> Iterator[Finding]:
     for name, error in _load().items():
         record.failed_inside(name, error)

@@ -17,7 +17,7 @@ from nnvet.model.float_warnings import FloatWarnings
 from nnvet.model.graph import Value
 from nnvet.model.record import Options, Record
 from nnvet.report.alerts import alert
-from nnvet.rules.registry import findings_for, has_rules
+from nnvet.rules.registry import findings_for
 from nnvet.runner.collector import Collector
 from nnvet.runner.crashes import calls_in_traceback
 from nnvet.runner.layers import layer_shapes
@@ -79,7 +79,7 @@ class Session:
         self._collector.add(finding)
 
     def _ask_rules(self, event: Event) -> None:
-        for finding in findings_for(event, self.record) if has_rules(event) else ():
+        for finding in findings_for(event, self.record):
             is_new = self._collector.add(finding, fatal=isinstance(event, Crash))
             if is_new and isinstance(event, NonFinite):
                 self._alert(finding, event)

@@ -25,7 +25,7 @@ _FINITENESS_TESTS = frozenset(["isnan", "isinf", "isfinite"])
 _DETOUR = handle_torch_function.__code__
 _UNSEEN: Any = object()
 
-Begun = tuple[Hashable, TorchOp, list[Tensor], Entry | None]
+Begun = tuple[Hashable, Hashable, TorchOp, list[Tensor], Entry | None]
 
 
 class FunctionCalls(TorchFunctionMode):
@@ -65,7 +65,7 @@ class FunctionCalls(TorchFunctionMode):
             spec = self._specs.get(func, _UNSEEN)
             if spec is _UNSEEN:
                 spec = self._specs[func] = spec_of(func)
-            if spec is None or tracer.resting or _compat.jit_tracing():
+            if spec is None or tracer.resting:
                 return None
             if spec is GRADIENT_READ or spec is GRADIENT_SET:
                 tracer.sensors.tell("gradient_touched", spec.in_place)
@@ -73,19 +73,31 @@ class FunctionCalls(TorchFunctionMode):
             frame: Any = sys._getframe(2)
             if frame.f_code is _DETOUR:
                 frame = frame.f_back.f_back
+            line = (
+                func,
+                is_grad_enabled(),
+                _compat.any_autocast(),
+                id(frame.f_code),
+                frame.f_lasti,
+            )
+            if tracer.routine.on and (habit := tracer.routine.habit_at(line)):
+                return habit
+            if _compat.jit_tracing():
+                return None
             site = site_of(frame) if tracer.splice is None else tracer.site(frame)
-            key = (func, id(site), is_grad_enabled(), _compat.any_autocast())
+            key = (*line[:3], id(site))
             if tracer.routine.on and (habit := tracer.routine.habit_for(key)):
                 return habit
             op, tensors = tracer.recorder.begin(spec, args, kwargs, site)
             tracer.spend(1)
-            return key, op, tensors, None if tracer.depth else self._tape_op(func, op, tensors)
+            entry = None if tracer.depth else self._tape_op(func, op, tensors)
+            return key, line, op, tensors, entry
         except Exception as error:
             tracer.record.failed_inside(TRACING, error)
             return None
 
     def _run(self, begun: Begun, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        tracer, (key, op, tensors, entry) = self._tracer, begun
+        tracer, (key, line, op, tensors, entry) = self._tracer, begun
         try:
             result = func(*args, **kwargs)
         except Exception as error:
@@ -95,7 +107,7 @@ class FunctionCalls(TorchFunctionMode):
         try:
             self._end(op, tensors, entry, result)
             if not (tracer.detailed or tracer.depth) and (habit := self._as_habit(op)):
-                tracer.routine.learn(key, habit, op.inputs, op.outputs)
+                tracer.routine.learn(key, habit, op, line if op.site.direct else None)
         except Exception as failure:
             tracer.record.failed_inside(TRACING, failure)
         return result

@@ -40,9 +40,8 @@ def tensor_norms(tensors: Sequence[Tensor], order: float = 2) -> list[float]:
         for t in tensors
     ]
     norms = _compat.norms(plain, order)
-    numbers = [norm.item() for norm in norms if norm.is_cpu]
-    if len(numbers) == len(norms):
-        return numbers
+    if norms[0].is_cpu and norms[-1].is_cpu:
+        return list(map(Tensor.item, norms))
     device = norms[0].device
     if device.type == "meta":
         return [0.0] * len(norms)

@@ -22,7 +22,6 @@ from nnvet.adapters.torch.samples import Samples
 from nnvet.adapters.torch.sensor import Sensor
 from nnvet.adapters.torch.tracer import Tracer
 from nnvet.adapters.torch.writes import Writes
-from nnvet.model.events import Step
 from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.lineage import ancestors
@@ -57,7 +56,7 @@ class Guard(Sensor):
         self._suspects: list[Tensor] = []  # the parameters that have them
         self._finite_before: list[Tensor] = []
         if tracer.record.options.armed_step is not None:
-            tracer.record.listen(Step, lambda ended: self._arm(ended.number + 1))
+            tracer.record.after_step.append(lambda ended: self._arm(ended.number + 1))
             self._arm(0)
 
     def _arm(self, step: int) -> None:

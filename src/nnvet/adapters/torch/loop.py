@@ -34,7 +34,7 @@ class Update:
 
 
 class Loop:
-    """Tells the sensors, unless the step is routine, and sends `Backward` and `Step`.
+    """Tells the sensors, unless the step is routine. Sends `Backward`, and records each `Step`.
 
     A step ends with an optimizer's update or, where there is no optimizer, with a backward pass.
     """
@@ -67,7 +67,8 @@ class Loop:
     def parameters(self) -> list[Tensor]:
         """Those of every live optimizer."""
         held: list[Tensor] = []
-        references = self.optimizers.keyrefs()
+        latest = self._tracer.routine.on and self.latest_update  # a routine has only one
+        references = [latest.optimizer] if latest else self.optimizers.keyrefs()
         for reference in references:
             for group in getattr(reference(), "param_groups", ()):
                 held += group["params"]
@@ -100,8 +101,10 @@ class Loop:
             return original(*args, **kwargs)
         was_muted, self._in_backward = tracer.mute(), True
         try:
-            roots = tensors_in(args[0] if args else kwargs.get("tensors"))
-            if not roots or not (loss := roots[0]).requires_grad:
+            loss = args[0] if args else kwargs.get("tensors")
+            if type(loss) is not Tensor:
+                loss = next(iter(tensors_in(loss)), None)
+            if loss is None or not loss.requires_grad:
                 return original(*args, **kwargs)
             scale = self._read_loss(loss)
             if self.scaled or not math.isfinite(self.loss or 0.0):
@@ -124,9 +127,10 @@ class Loop:
         unscaled, self._unscaled = self._unscaled, None
         self.scaled, self.loss = unscaled is not None, None
         try:
-            if loss.numel() != 1 or not loss.is_floating_point() or loss.is_meta:
+            if loss.numel() != 1 or loss.is_meta:
                 return 1.0
-            self.loss = (loss if unscaled is None else unscaled).item()
+            number = (loss if unscaled is None else unscaled).item()
+            self.loss = number if type(number) is float else None
             return loss.item() / self.loss if self.scaled and self.loss else 1.0
         except Exception as error:
             self._tracer.record.failed_inside(LOOP, error)
@@ -238,8 +242,11 @@ class Loop:
             if not was_routine:
                 self._sensors.tell("after_update", optimizer, update.site)
             self._end_step(update.site, learning_rate(optimizer), update.built)
-            tracer.begin_stretch(tracer.detailed and not tracer.tape.entries)
-            tracer.step_ended(was_routine or (len(self.optimizers) == 1 and not self.scaled))
+            if was_routine:
+                tracer.routine.step_ended(is_plain=True)
+            else:
+                tracer.begin_stretch(tracer.detailed and not tracer.tape.entries)
+                tracer.step_ended(is_plain=len(self.optimizers) == 1 and not self.scaled)
         except Exception as error:
             tracer.record.failed_inside(LOOP, error)
         finally:
@@ -256,8 +263,11 @@ def parameters_of(optimizer: Optimizer) -> list[Tensor]:
 
 def learning_rate(optimizer: Optimizer) -> float | None:
     """The highest rate of any group."""
-    rates = [float(group["lr"]) for group in optimizer.param_groups if group.get("lr") is not None]
-    return max(rates) if rates else None
+    highest = None
+    for group in optimizer.param_groups:
+        if (rate := group.get("lr")) is not None and (highest is None or rate > highest):
+            highest = float(rate)
+    return highest
 
 
 def _is_running(frame_id: int, frame: Any) -> bool:

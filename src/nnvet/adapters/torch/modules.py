@@ -16,7 +16,7 @@ from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.nesting import as_foreign, encode, tensors_in
 from nnvet.adapters.torch.routine import Habit, Note
 from nnvet.adapters.torch.sensor import Sensors
-from nnvet.adapters.torch.tape import Conditions, Entry
+from nnvet.adapters.torch.tape import Conditions, Entry, has_drawn_since
 from nnvet.adapters.torch.tracer import TRACING, Tracer
 from nnvet.model.graph import Call, Op, Value
 from nnvet.model.kinds import Kind
@@ -115,11 +115,13 @@ class ModuleCalls:
     ) -> Habit | None:
         tracer = self._tracer
         try:
-            if _is_slight(callee):
-                return None
-            site = tracer.skimming or site_of(sys._getframe(3))
-            if habit := tracer.routine.habit_for(_habit_key(callee, args, kwargs, site)):
-                self._sensors.tell("model_called", callee, args, kwargs, site)
+            routine, frame = tracer.routine, sys._getframe(3)
+            manner = _manner(callee, args, kwargs)
+            habit = routine.habit_at((manner, id(frame.f_code), frame.f_lasti))
+            if habit is None and not _is_slight(callee):
+                habit = routine.habit_for((manner, id(tracer.skimming or site_of(frame))))
+            if habit:
+                self._sensors.tell("model_called", callee, args, kwargs, habit.site)
             return habit
         except Exception as error:
             tracer.record.failed_inside(TRACING, error)
@@ -140,9 +142,11 @@ class ModuleCalls:
             return
         is_score = any(not (value.shape or value.tracks_gradient) for value in entry.outputs)
         if not is_score and (callee.training or not entry.conditions.gradients):
-            habit = Habit(self._write, entry.site, entry.conditions, is_random=True, is_once=True)
-            key = _habit_key(callee, args, kwargs, entry.site)
-            self._tracer.routine.learn(key, habit, entry.inputs, entry.outputs)
+            is_random = has_drawn_since(entry.conditions.random)
+            habit = Habit(self._write, entry.site, entry.conditions, is_random, is_once=True)
+            manner, site = _manner(callee, args, kwargs), entry.site
+            line = (manner, *_line_of(site)) if site.direct else None
+            self._tracer.routine.learn((manner, id(site)), habit, entry, line)
 
     def _run_open(
         self, run: Function, args: tuple[Any, ...], kwargs: dict[str, Any], deeper: bool
@@ -268,9 +272,15 @@ def _is_simple(thing: Any) -> bool:
     return type(thing) in _FLAGS or (type(thing) is Tensor and not thing.is_nested)
 
 
-def _habit_key(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any], site: Site) -> Hashable:
+def _line_of(site: Site) -> tuple[int, ...]:
+    frame = site.frames[0]
+    return (id(frame[0]), frame[1]) if isinstance(frame, tuple) else ()
+
+
+def _manner(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Hashable:
+    """All that a habit of calling a module holds to, but for its place."""
     training = getattr(callee, "training", None)
-    key = [id(callee), id(site), training, torch.is_grad_enabled(), _compat.any_autocast()]
+    key = [id(callee), training, torch.is_grad_enabled(), _compat.any_autocast()]
     for thing in (*args, *kwargs.values()):
         if type(thing) is Tensor and not thing.is_nested:
             key.append(thing.shape)

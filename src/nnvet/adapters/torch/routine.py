@@ -6,15 +6,15 @@ or gives a number that is not finite.
 """
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from itertools import accumulate, chain, repeat
 from typing import Any, NamedTuple
 
 from nnvet.adapters.patches import Function
 from nnvet.adapters.torch.sensor import Sensors
-from nnvet.adapters.torch.tape import Conditions, RandomState, random_state
-from nnvet.model.graph import Value
+from nnvet.adapters.torch.tape import Conditions, Entry, RandomState, random_state
+from nnvet.model.graph import Op
 from nnvet.model.location import Site
 from nnvet.model.record import Record
 
@@ -37,7 +37,7 @@ class Habit:
     write: Callable[["Note"], None]  # into the record and onto the tape
     site: Site
     conditions: Conditions
-    is_random: bool
+    is_random: bool  # whether it has ever drawn from a generator
     is_score: bool = False  # whether it gives a number that no backward pass will test
     is_once: bool = False  # whether a second call in one pass is news
     visits: int = 0
@@ -65,6 +65,8 @@ class Routine:
         self._sensors = sensors
         self._quietly = quietly
         self._habits: dict[Hashable, Habit] = {}
+        # By the script's line alone, to save a walk up the stack. None where that is ambiguous.
+        self._by_line: dict[Hashable, Habit | None] = {}
         self._notes: list[tuple[Any, ...]] = []  # as Notes, which are slower to make
         self._passes = self._wanted = 0
         self._steps_to_go = FIRST_STEPS
@@ -72,17 +74,27 @@ class Routine:
         self._next_spot_check = next(self._spot_checks)
 
     def learn(
-        self, key: Hashable, habit: Habit, inputs: Sequence[Value], outputs: Sequence[Value]
+        self, key: Hashable, seen: Habit, call: Op | Entry, line: Hashable | None = None
     ) -> None:
         """Count a call that was recorded in the usual way."""
         if key not in self._habits and len(self._habits) >= MOST_HABITS:
             return
-        habit = self._habits.setdefault(key, habit)
+        habit, inputs, outputs = self._habits.setdefault(key, seen), call.inputs, call.outputs
+        habit.is_random |= seen.is_random
+        if line is not None and self._by_line.setdefault(line, habit) is not habit:
+            self._by_line[line] = None
         # The lineage of a state that is carried from step to step must have no gaps.
         before = self._record.step - 1
         is_carried = any(v.shape and v.op and v.op.step == before and v.op.number for v in inputs)
         is_large = any(math.prod(value.shape) > MOST_ELEMENTS for value in outputs)
         habit.visits = 0 if is_carried or is_large else habit.visits + 1
+
+    def habit_at(self, line: Hashable) -> Habit | None:
+        """That of a call that the script's own line is about to make, if the line tells it."""
+        habit = self._by_line.get(line)
+        if habit is None or habit.visits < VISITS or habit.noted_in == self._passes:
+            return None
+        return habit
 
     def habit_for(self, key: Hashable) -> Habit | None:
         """That of a call that is about to run; or none, and the routine is broken."""
@@ -90,8 +102,6 @@ class Routine:
         if habit is None or habit.visits < VISITS or habit.noted_in == self._passes:
             self.leave()
             return None
-        if habit.is_once:
-            habit.noted_in = self._passes
         return habit
 
     def run(
@@ -99,6 +109,8 @@ class Routine:
     ) -> Any:
         """Make a call of `callee`, by way of `run`, and note it."""
         random = random_state() if habit.is_random else None
+        if habit.is_once:
+            habit.noted_in = self._passes
         # The script may go on appending to a list.
         given = (args[0].copy(), *args[1:]) if args and type(args[0]) is list else args
         try:
@@ -137,6 +149,7 @@ class Routine:
     def step_ended(self, is_plain: bool) -> None:
         """`is_plain`: whether the next step may be routine at all."""
         self._steps_to_go -= 1
+        self._notes.clear()
         step, was_on = self._record.step, self.on
         if step >= self._next_spot_check:
             self._next_spot_check = next(self._spot_checks)

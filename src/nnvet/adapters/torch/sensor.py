@@ -72,23 +72,23 @@ _OF_EVERY_STEP = (
 class Sensors:
     def __init__(self, record: Record) -> None:
         self._record = record
-        self._all: dict[str, list[Sensor]] = {}
-        self._in_routine: dict[str, list[Sensor]] = {}
+        self._all: dict[str, list[Any]] = {}  # bound methods
+        self._in_routine: dict[str, list[Any]] = {}
         self._by_moment = self._all
 
     def add(self, sensor: Sensor) -> None:
         for moment, default in vars(Sensor).items():
             if callable(default) and getattr(type(sensor), moment) is not default:
-                self._all.setdefault(moment, []).append(sensor)
+                self._all.setdefault(moment, []).append(getattr(sensor, moment))
                 if not (sensor.needs_whole_steps and moment in _OF_EVERY_STEP):
-                    self._in_routine.setdefault(moment, []).append(sensor)
+                    self._in_routine.setdefault(moment, []).append(getattr(sensor, moment))
 
     def pause(self, is_routine: bool) -> None:
         self._by_moment = self._in_routine if is_routine else self._all
 
     def tell(self, moment: str, *details: Any) -> None:
-        for sensor in self._by_moment.get(moment, ()):
+        for method in self._by_moment.get(moment, ()):
             try:
-                getattr(sensor, moment)(*details)
+                method(*details)
             except Exception as error:
-                self._record.failed_inside(sensor.name, error)
+                self._record.failed_inside(method.__self__.name, error)

@@ -29,6 +29,11 @@ def random_state() -> RandomState:
     return torch.default_generator.get_state(), on_gpu
 
 
+def has_drawn_since(state: RandomState | None) -> bool:
+    pairs = zip(state, random_state(), strict=True) if state else ()
+    return any(new is not None and (old is None or not new.equal(old)) for old, new in pairs)
+
+
 @dataclass(slots=True)
 class Conditions:
     """The global state that a call ran under."""

@@ -27,9 +27,10 @@ class Member:
         self._has_left = False
         session.record.rank = rank
         session.record.listen(Event, self._keep_up)
+        session.record.after_step.append(self._keep_up)
         self.post(State.RUNNING, Report())
 
-    def _keep_up(self, event: Event) -> None:
+    def _keep_up(self, event: Event | Step) -> None:
         if self._has_left:
             return
         found, when = self._posted

@@ -25,7 +25,7 @@ from nnvet.source.frames import is_users
 
 MANY = 6
 WINDOW = 24  # passes that are marked in a row
-PERIOD = 512  # steps from the start of one window to the next, at the least
+PERIOD = 1024  # steps from the start of one window to the next, at the least
 MOST_NODES = 400
 MOST_OPS = 1500
 _KEY = "nnvet"
