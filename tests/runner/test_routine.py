@@ -46,6 +46,34 @@ def test_late_fault_is_located(spoil, tmp_path):
     assert words in source.splitlines()[finding["cause"]["line"] - 1], result.stderr
 
 
+HELPER = """
+import torch
+from torch import nn
+torch.manual_seed(0)
+model = nn.Linear(3, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+def logarithm(x):
+    return x.log()
+batches = torch.rand(60, 2, 4, 3) + 1
+batches[50, 1] *= -1
+for batch in batches:
+    first = logarithm(batch[0])
+    second = logarithm(batch[1])
+    optimizer.zero_grad()
+    (model(first) - model(second)).square().mean().backward()
+    optimizer.step()
+"""
+
+
+def test_helper_keeps_its_callers_apart(tmp_path):
+    result, report = watched(HELPER, tmp_path)
+
+    [finding] = report["findings"]
+    assert finding["code"] == "non-finite-value", result.stderr
+    assert "x.log()" in HELPER.splitlines()[finding["cause"]["line"] - 1]
+    assert "batch[1]" in result.stderr
+
+
 def test_steady_loop_adds_nothing_to_the_record(tmp_path):
     spy = "import gc, nnvet.model.record as r\n"
     spy += "[record] = [one for one in gc.get_objects() if type(one) is r.Record]\n"

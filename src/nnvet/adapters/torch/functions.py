@@ -7,8 +7,10 @@ from typing import Any
 from torch import Tensor, is_grad_enabled
 from torch.autograd.profiler import record_function
 from torch.compiler import is_dynamo_compiling
-from torch.overrides import TorchFunctionMode, handle_torch_function
+from torch.nn import Parameter, functional
+from torch.overrides import TorchFunctionMode
 
+from nnvet.adapters.patches import Function
 from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.recorder import TorchOp
 from nnvet.adapters.torch.routine import Habit, Note
@@ -22,7 +24,8 @@ _UNTAPED = frozenset([Kind.CREATE, Kind.LIKE, Kind.IMPORT, Kind.EXPORT])
 _MAYBE_RANDOM = frozenset([Kind.OTHER, Kind.DROPOUT, Kind.ATTENTION, Kind.RECURRENT])
 _SCORING = frozenset([Kind.LOSS, Kind.REDUCE])
 _FINITENESS_TESTS = frozenset(["isnan", "isinf", "isfinite"])
-_DETOUR = handle_torch_function.__code__
+_DETOUR = "handle_torch_function"  # PyTorch's, and the shorter one here
+_PLAIN = frozenset([Tensor, Parameter, type(None)])
 _UNSEEN: Any = object()
 
 Begun = tuple[Hashable, Hashable, TorchOp, list[Tensor], Entry | None]
@@ -36,6 +39,23 @@ class FunctionCalls(TorchFunctionMode):
         # These are no ops, come in every step, and reach a mode by a slow way.
         tracer.overlook(Tensor, "__len__", "backward")
         tracer.overlook(record_function, "__enter__", "__exit__")
+        tracer.patches.wrap(functional, _DETOUR, self._shorten)
+
+    def _shorten(self, detour: Function) -> Function:
+        """`torch.nn.functional` reaches a mode by a long way in Python, which subclasses need."""
+
+        def handle_torch_function(func: Any, tensors: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if is_dynamo_compiling() or _compat.dynamo_callback():
+                return detour(func, tensors, *args, **kwargs)
+            if not (_PLAIN.issuperset(map(type, tensors)) and _compat.pop_mode(self)):
+                return detour(func, tensors, *args, **kwargs)
+            try:
+                return self.__torch_function__(func, (), args, kwargs)
+            finally:
+                _compat.push_mode(self)
+
+        _compat.hide_from_dynamo(handle_torch_function)
+        return handle_torch_function
 
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
@@ -71,8 +91,10 @@ class FunctionCalls(TorchFunctionMode):
                 tracer.sensors.tell("gradient_touched", spec.in_place)
                 return None
             frame: Any = sys._getframe(2)
-            if frame.f_code is _DETOUR:
-                frame = frame.f_back.f_back
+            if frame.f_code.co_name == _DETOUR:
+                while frame.f_code.co_name == _DETOUR:
+                    frame = frame.f_back
+                frame = frame.f_back  # past the function itself, which is written in Python
             line = (
                 func,
                 is_grad_enabled(),
