@@ -1,4 +1,4 @@
-"""`model.fit` with steps of a little over 10 ms, on the back end that the argument names."""
+"""`model.fit` with steps of 10 to 20 ms, on the back end that the argument names."""
 
 import os
 import sys

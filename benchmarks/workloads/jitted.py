@@ -1,4 +1,4 @@
-"""A jitted Optax step of a little over 10 ms."""
+"""A jitted Optax step of about 10 ms."""
 
 import jax
 import optax
