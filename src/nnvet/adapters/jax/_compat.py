@@ -232,8 +232,9 @@ def is_jaxs(code: CodeType) -> bool:
 
 
 def is_built_in(debug_info: Any) -> bool:
-    """Whether the function that is traced is one of JAX's own."""
-    return _JAX in (debug_info.func_src_info or "")
+    """Whether the function that is traced is one of JAX's own. `pmap`'s only wraps another."""
+    source = debug_info.func_src_info or ""
+    return _JAX in source and "pmap.py:" not in source
 
 
 def stack_of(source: SourceInfo) -> list[Instruction]:

@@ -160,6 +160,7 @@ class Diagnosis:
             return {}
         offset = program.names.count("")
         state = {value.shape for value in program.results if value and value.from_gradient}
+        state |= {one.shape for one in program.scope.inputs.values() if one.role is Role.PARAMETER}
         batch = {}
         for position, (name, array) in enumerate(zip(program.names, run.inputs, strict=False)):
             held, traced = (

@@ -13,6 +13,7 @@ from jax.extend.core import Primitive
 
 from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.recorder import Recorder
+from nnvet.adapters.jax.shards import across_devices
 from nnvet.adapters.jax.vocabulary import of_function, of_primitive
 from nnvet.adapters.patches import Function, Patches
 from nnvet.model.graph import Op
@@ -132,9 +133,10 @@ def _converting(recorder: Recorder, function: Function) -> Function:
 
 def _binding(recorder: Recorder, original: Function) -> Function:
     def bind(primitive: Primitive, /, *args: Any, **params: Any) -> Any:
-        # The body of a `shard_map`, and so of a `pmap`, is the script's own code.
-        if not recorder.is_listening or primitive.name == "shard_map":
+        if not recorder.is_listening:
             return original(primitive, *args, **params)
+        if primitive.name == "shard_map":
+            return across_devices(recorder, partial(original, primitive, *args, **params))
 
         def describe() -> Op:
             if "subfuns" in params:  # a function with a derivative of its own, such as relu

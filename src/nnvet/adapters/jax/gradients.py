@@ -81,7 +81,7 @@ class Gradients:
             weights, leaves = jax.tree.leaves(primals), jax.tree.leaves(gradients)
             traced = self._record(result, weights, leaves) if recorder.is_listening else None
             if is_outermost and traced and len(self.losses) < MOST_LOSSES:
-                traced.loss.from_loss = True
+                _mark_loss(traced.loss)
                 self.losses.add(traced.loss.site.span)
             if is_outermost and scopes:
                 scopes[0].differentiates = True
@@ -113,6 +113,15 @@ class Gradients:
         value.from_gradient, value.from_loss = not self._values.gradient_depth, False
         self._values.assign(array, value)
         return value
+
+
+def _mark_loss(loss: Traced) -> None:
+    """A step that scales its loss, for float16 or to accumulate, returns the unscaled one."""
+    loss.from_loss = True
+    factors = loss.op.inputs if loss.op and loss.op.name in ("mul", "div") else ()
+    live = [one for one in factors if one.tracks_gradient]
+    if len(live) == 1 and isinstance(live[0], Traced):
+        _mark_loss(live[0])
 
 
 def _name(path: Any, as_argument: str) -> str:

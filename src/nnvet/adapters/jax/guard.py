@@ -11,8 +11,10 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain, filterfalse
 from typing import Any
 
+import jax
 import numpy as np
 from jax.errors import JaxRuntimeError
 
@@ -234,6 +236,17 @@ class Guard:
             return incident.event.value
         return None
 
+    def interrupted(self, site: Site) -> Value | None:
+        """The NaN or infinity at which `jax_debug_nans` or `jax_debug_infs` ended the script."""
+        with self._recorder.pause(), jax.debug_nans(False), jax.debug_infs(False):
+            outputs = [one for one in self._tape.complete() if is_readable(one) and is_inexact(one)]
+            bad = next(chain(filter(has_nan, outputs), filterfalse(is_finite, outputs)), None)
+            if bad is None or self._done:
+                return None
+            incident = self._incident(bad, site, self._recorder.step)
+            self._report(_as_result(incident))
+        return incident.event.value
+
     def _is_left_over(self) -> bool:
         """Whether the script ends with a NaN that it has done nothing about."""
         runs = self._tape.runs()
@@ -253,7 +266,9 @@ class Guard:
     def _incident(self, array: Any, site: Site, step: int) -> Incident:
         self._done = True
         incident = self._diagnosis().explain(array, site, step)
-        return self._unread if incident.origin is None and self._unread else incident
+        # A bad gradient may come back as data, from an optimizer that works in NumPy.
+        came_back = self._loose and incident.origin and incident.origin.op is None
+        return self._unread if (incident.origin is None or came_back) and self._unread else incident
 
     def _report(self, incident: Incident) -> None:
         record, event = self._recorder.record, incident.event

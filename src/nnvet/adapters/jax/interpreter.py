@@ -11,6 +11,7 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, jaxprs_i
 
 from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.arrays import with_contents
+from nnvet.adapters.jax.shards import as_vmap
 from nnvet.adapters.jax.units import Atom, Unit, has_code_inside, units_of
 from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
@@ -58,7 +59,7 @@ class Context:
 
 
 class Interpreter:
-    """Goes into jit, scan, while, cond, checkpoint and custom derivatives."""
+    """Goes into jit, scan, while, cond, pmap, checkpoint and custom derivatives."""
 
     def __init__(self, record: Record, replace: Replace | None = None) -> None:
         self._record = record
@@ -149,6 +150,8 @@ class Interpreter:
                 return self._scan(eqn.params, inputs, context)
             case "while":
                 return self._while(eqn.params, inputs, context)
+            case "shard_map":
+                return self.run(as_vmap(eqn), inputs, context)
             case "cond":
                 return self.run(eqn.params["branches"][int(inputs[0].array)], inputs[1:], context)
         closed = (value for value in eqn.params.values() if isinstance(value, ClosedJaxpr))

@@ -146,7 +146,11 @@ class Jits:
         if is_direct:
             results = tape.unseen(_compat.run_jit, jitted.params, arrays)
         else:
-            reply = tape.unseen(as_ever)
+            try:
+                reply = tape.unseen(as_ever)
+            except FloatingPointError:
+                tape.interrupted = run
+                raise
             results = list(reply[1])
         try:
             if run:

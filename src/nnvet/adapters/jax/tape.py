@@ -52,6 +52,7 @@ class Tape:
     def __init__(self, recorder: Recorder) -> None:
         self.is_running = False  # whether the running code is inside something that is taped
         self.after_loop: list[Callable[[Run], None]] = []
+        self.interrupted: Run | None = None  # the latest that `jax_debug_nans` did not let end
         self._recorder = recorder
         self._numbers = count()
         self._runs: deque[Run] = deque()
@@ -65,7 +66,12 @@ class Tape:
         def run(trace: Any, primitive: Primitive, args: Any, params: dict[str, Any], /) -> Any:
             if self.is_running or not self._recorder.is_on:
                 return original(trace, primitive, args, params)
-            results = self.unseen(original, trace, primitive, args, params)
+            try:
+                results = self.unseen(original, trace, primitive, args, params)
+            except FloatingPointError:
+                with self._recorder.record.shield(CHECK):
+                    self.interrupted = self.begin(primitive, params, args)
+                raise
             try:
                 outputs = results if primitive.multiple_results else [results]
                 taped = self.begin(primitive, params, args)
@@ -142,6 +148,16 @@ class Tape:
         while self._size > most or len(self._runs) > MOST_RUNS:
             self._size -= self._runs.popleft().size
 
+    def complete(self) -> Sequence[Any]:
+        """The outputs of the interrupted run. Call this with JAX's own checks switched off."""
+        run, self.interrupted = self.interrupted, None
+        if run is None or run.inputs is None:
+            return ()
+        with self._recorder.pause():
+            results = run.primitive.bind(*run.inputs, **run.params)
+        self.end(run, results if run.primitive.multiple_results else [results])
+        return run.outputs
+
     def forget_before(self, run: Run, program: Program) -> None:
         """`run` gave a finite loss, which clears the calls that made its weights."""
         calls = self._calls.get(program)
@@ -170,7 +186,7 @@ class Tape:
     def clear(self) -> None:
         self._runs.clear()
         self._calls.clear()
-        self._size = 0
+        self._size, self.interrupted = 0, None
 
 
 class Recovery:

@@ -9,6 +9,7 @@ from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var, jaxprs_in_params
 
 from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax._compat import Instruction
+from nnvet.adapters.jax.shards import is_mappable
 from nnvet.adapters.jax.vocabulary import of_function, of_primitive
 from nnvet.model.kinds import Kind
 
@@ -57,7 +58,7 @@ def has_code_inside(eqn: JaxprEqn) -> bool:
     """Whether `eqn` runs a function that is not one of JAX's own."""
     name = eqn.primitive.name
     if name not in _CALLS:
-        return name in _CONTROL_FLOW
+        return name in _CONTROL_FLOW or is_mappable(eqn)
     return not all(_compat.is_built_in(code.debug_info) for code in jaxprs_in_params(eqn.params))
 
 

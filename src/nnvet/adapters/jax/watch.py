@@ -121,6 +121,8 @@ class JaxAdapter:
         self._guard.settle()
         if crash.site.direct and was_raised_on_purpose(crash.error):
             crash.verdict = crash.verdict or self._guard.refused()
+        elif isinstance(crash.error, FloatingPointError):
+            crash.verdict = self._guard.interrupted(crash.site)
         refusers = map(self._recorder.refuser, error_chain(crash.error))
         if op := next(filter(None, refusers), None):
             crash.op, crash.call = op, op.call

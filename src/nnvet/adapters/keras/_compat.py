@@ -49,6 +49,10 @@ def global_generator(make: bool) -> Any:
     return global_state.get_global_attribute(seed_generator.GLOBAL_SEED_GENERATOR)
 
 
+def has_schedule(optimizer: Any) -> bool:
+    return callable(optimizer._learning_rate)
+
+
 def loss_settings(loss: Any) -> dict[str, Any]:
     return dict(getattr(loss, "_fn_kwargs", {}))
 

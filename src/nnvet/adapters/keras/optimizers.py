@@ -75,7 +75,8 @@ class Optimizers:
         done = int(optimizer.iterations.numpy()) * (optimizer.gradient_accumulation_steps or 1)
         first = self._first_steps.setdefault(optimizer, self._record.step - done)
         rate, self._latest = _rate_of(optimizer), weakref.ref(optimizer)
-        if rate or self._rate:  # a warm-up starts an epoch at 0, and does not stay there
+        # A schedule's warm-up starts an epoch at 0, and does not stay there.
+        if rate or self._rate or not _compat.has_schedule(optimizer):
             self._coming.append((first + done, rate))
 
     def _describe(self) -> tuple[float | None, Site]:

@@ -14,9 +14,9 @@ from nnvet.adapters.keras.symbolic import Symbolic
 from nnvet.adapters.keras.unbuilt import Unbuilt
 from nnvet.model.errors import ShapeError
 from nnvet.model.events import Crash, End
-from nnvet.model.graph import Value
+from nnvet.model.graph import Op, Value
 from nnvet.model.location import NOWHERE
-from nnvet.model.origin import is_bad
+from nnvet.model.origin import has_nan, is_bad
 from nnvet.model.record import Record
 from nnvet.source.frames import error_chain
 
@@ -46,7 +46,7 @@ class KerasAdapter:
         op, call = self._outline.failure_of(crash.error) or (None, None)
         if op is None and call and crash.op is None:
             op = self._layers.fail_eagerly()
-        if op and (crash.op is None or op.name != "input_check"):
+        if op and (crash.op is None or not (op.name == "input_check" or _met_nan(crash.op))):
             crash.op, crash.call = op, call
         crash.call = crash.call or call
         # Keras raises a copy of the error, without what `expect` attached to it.
@@ -61,6 +61,10 @@ class KerasAdapter:
         # Last of all, since a back end's adapter may run a model again as it detaches.
         self._hooks.record.listen(End, lambda _: self._hooks.patches.undo())
         self._choice.conclude(is_used=bool(self._outline.notes))
+
+
+def _met_nan(op: Op) -> bool:
+    return any(map(has_nan, op.inputs))
 
 
 def _backend(hooks: Hooks) -> Backend:

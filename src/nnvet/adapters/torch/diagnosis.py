@@ -17,6 +17,7 @@ from nnvet.adapters.torch.replay import Replay, UnfaithfulError
 from nnvet.adapters.torch.samples import Samples
 from nnvet.adapters.torch.tape import Tape
 from nnvet.adapters.torch.tracer import Tracer, exact_copier
+from nnvet.adapters.torch.update_replay import writes_that_spoil
 from nnvet.model.events import NonFinite, Phase
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
@@ -156,6 +157,7 @@ def bad_update(tracer: Tracer, optimizer: Optimizer, update: Update, parameter: 
         "eps": group.get("eps"),
         "gradient_is_finite": parameter.grad is None or is_finite(parameter.grad),
         "gradient": None if parameter.grad is None else tracer.values.known(parameter.grad),
+        "writes": writes_that_spoil(tracer, optimizer, update, parameter),
     }
     op = Op("update", Kind.OTHER, (before,), update.site, args=args)
     return _updated(parameter, op, update.step)

@@ -22,16 +22,19 @@ from nnvet.adapters.torch.samples import Samples
 from nnvet.adapters.torch.sensor import Sensor
 from nnvet.adapters.torch.tracer import Tracer
 from nnvet.adapters.torch.writes import Writes
-from nnvet.model.graph import Op, Value
+from nnvet.model.events import Crash, NonFinite
+from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.lineage import ancestors
 from nnvet.model.location import Site
+from nnvet.model.origin import origin_of
 
 # A scaler halves its factor at each skipped step. After this many in a row, scale is not the cause.
 MOST_SKIPPED_STEPS = 25
 MOST_SCALED_BAD_LOSSES = 2
 MOST_UNREPORTED_REPLAYS = 3
 UPDATES_CHECKED = 3  # later, a bad weight shows in the next loss
+_ANOMALY = "returned nan values"
 _LINEAR = frozenset(["add", "sub", "neg", "detach", "clone", "cast"])
 
 
@@ -52,6 +55,7 @@ class Guard(Sensor):
         self._scaled_bad_losses = 0
         self._unread: Incident | None = None  # a bad score that the script has not looked at
         self._refused: Incident | None = None  # a bad value that the script tested for itself
+        self._passed_over: NonFinite | None = None  # the first of those after which it went on
         self._unapplied: Callable[[], Incident] | None = None  # bad gradients, likewise
         self._suspects: list[Tensor] = []  # the parameters that have them
         self._finite_before: list[Tensor] = []
@@ -130,7 +134,8 @@ class Guard(Sensor):
             self._finite_before = _finite_among(parameters_of(optimizer))
 
     def after_update(self, optimizer: Optimizer, site: Site) -> None:
-        self._refused = None
+        if self._refused is not None:
+            self._passed_over, self._refused = self._passed_over or self._refused.event, None
         if self._finite_before:
             finite, self._finite_before = self._finite_before, []
             incident = None if self._done else self._bad_weights(finite, nan_only=False)
@@ -197,6 +202,17 @@ class Guard(Sensor):
         if is_bad and is_readable(tensor) and self._may_replay():
             self._refused = self._bad_loss(tensor, op.site)
 
+    def interrupted(self, crash: Crash) -> Value | None:
+        """The gradient at which `detect_anomaly` ended the script, if it would have done harm."""
+        loss = self._loop.unfinished() if self._loop.unfinished else None
+        if self._done or loss is None or _ANOMALY not in str(crash.error):
+            return None
+        incident = self._pass(loss, crash.site).bad_gradients(leaves_of(loss))
+        if incident.event.unverified:
+            return None
+        self._report(incident)
+        return incident.event.value
+
     def finished(self) -> None:
         if self._done:
             return
@@ -214,14 +230,22 @@ class Guard(Sensor):
     def _report(self, incident: Incident) -> None:
         from nnvet.adapters.torch.snapshot import save_step
 
-        record, event = self._tracer.record, incident.event
+        record, event = self._tracer.record, self._spoiler(incident.event) or incident.event
         self._done, self._unapplied, self._unread, self._suspects = True, None, None, []
         rates = filter(None, map(learning_rate, self._loop.optimizers))
         event.learning_rate = max(rates, default=None)
-        if event.step > 0 and record.options.armed_step is None:
+        if event is incident.event and event.step > 0 and record.options.armed_step is None:
             with record.shield("snapshot"):
                 save_step(incident)
         record.emit(event)
+
+    def _spoiler(self, event: NonFinite) -> NonFinite | None:
+        """A step that the script skipped has still had its part in the running statistics."""
+        earlier, start = self._passed_over, origin_of(event.value).value
+        if earlier is None or start.role is not Role.BUFFER:
+            return None
+        earlier.details = {**earlier.details, "spoilt_buffer": start.full_name}
+        return earlier
 
 
 def _holds(owner: Any, parameter: Tensor) -> bool:

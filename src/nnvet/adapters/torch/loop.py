@@ -48,6 +48,7 @@ class Loop:
         self.gradient_norm: float | None = None
         self.scaled = False  # whether a GradScaler multiplied that loss
         self.latest_update: Update | None = None  # set as soon as the weights have changed
+        self.unfinished: weakref.ref[Tensor] | None = None  # the loss of a pass that raised
         self._unscaled: Tensor | None = None
         self._leaves: list[weakref.ref[Tensor]] = []
         self._pass_site = NOWHERE
@@ -112,7 +113,9 @@ class Loop:
             if not tracer.routine.on:
                 self._pass_site = current_site()
                 self._sensors.tell("before_backward", loss, self._pass_site)
+            self.unfinished = weakref.ref(loss)
             result = original(*args, **kwargs)
+            self.unfinished = None
             try:
                 self._after_backward(loss, scale)
             except Exception as error:

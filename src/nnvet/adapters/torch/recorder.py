@@ -124,7 +124,7 @@ class Recorder:
             if value.role is Role.PARAMETER or _is_weight(tensor):
                 # These change under one Value, so a copy is true only for the moment.
                 value.contents = copier.copy(tensor) if copier.exact else value.contents
-            elif value.contents is None or (copier.exact and not value.contents.whole):
+            elif value.contents is None or (copier.exact and not _is_known_exactly(value)):
                 value.contents = copier.copy(tensor)
 
     def enter(
@@ -159,6 +159,11 @@ class Recorder:
 
 
 _REDUCE, _EXPORT = Kind.REDUCE, Kind.EXPORT  # looking up an enum's member is slow
+
+
+def _is_known_exactly(value: Value) -> bool:
+    """Running statistics change under one Value."""
+    return bool(value.contents and value.contents.whole) and value.role is not Role.BUFFER
 
 
 def _is_weight(tensor: Tensor) -> bool:

@@ -61,6 +61,7 @@ class Replay:
             stack.enter_context(redirect_stdout(io.StringIO()))
             stack.enter_context(redirect_stderr(io.StringIO()))
             stack.enter_context(warnings.catch_warnings(action="ignore"))
+            stack.enter_context(torch.autograd.set_detect_anomaly(False))
             stack.enter_context(_without_collectives())
             stack.enter_context(_without_reentry())
             yield
@@ -99,7 +100,7 @@ class Replay:
         def refuse_writes(op: Op, tensors: Sequence[Tensor]) -> None:
             writes = isinstance(op, TorchOp) and op.spec.in_place and tensors
             if writes and address_of(tensors[0]) in self._weights:
-                raise _Refusal("the model writes to its own weights as it runs")
+                raise Refusal("the model writes to its own weights as it runs")
             if earlier is not None:
                 earlier(op, tensors)
 
@@ -107,7 +108,7 @@ class Replay:
         self._outer.unmute()
         try:
             return callee(*args, **kwargs)
-        except _Refusal as refusal:
+        except Refusal as refusal:
             raise UnfaithfulError(str(refusal)) from None
         finally:
             self._outer.mute()
@@ -191,7 +192,7 @@ class Replay:
         return original if tensor is None else self.recorder.values.of(tensor)
 
 
-class _Refusal(BaseException):
+class Refusal(BaseException):
     """Passes through the tracer's shields and the model's own handlers."""
 
 

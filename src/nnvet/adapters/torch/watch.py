@@ -40,11 +40,12 @@ class TorchAdapter:
             Births(tracer)
             ModuleCalls(tracer, self.sensors)
             self.loop = Loop(tracer, self.sensors)
-            for kind in (Batches, Phases, Scores, Feeding, Graphs, Modes, Schedules, Workers):
+            for kind in (Batches, Phases, Scores, Feeding, Modes, Schedules, Workers):
                 self.sensors.add(kind(tracer))
-            for in_loop in (ByHand, Cycle, Ownership):
+            for in_loop in (ByHand, Cycle, Graphs, Ownership):
                 self.sensors.add(in_loop(tracer, self.loop))
-            self.sensors.add(Guard(tracer, self.loop))
+            self._guard = Guard(tracer, self.loop)
+            self.sensors.add(self._guard)
             tracer.start(FunctionCalls(tracer))
             when_joined(tracer.patches, self._join)
         except Exception:
@@ -72,6 +73,7 @@ class TorchAdapter:
         self.tracer.mute()
         self.tracer.routine.leave()
         self._crashes.explain(crash)
+        crash.verdict = crash.verdict or self._guard.interrupted(crash)
 
     def detach(self) -> None:
         self.tracer.mute()

@@ -3,6 +3,7 @@
 import ast
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding, Label, Severity
@@ -13,7 +14,7 @@ from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
 from nnvet.model.traps import NoGradients
 from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.places import place_of
+from nnvet.rules.shapes.analysis.places import place_of, same_line
 from nnvet.rules.training.analysis import cuts
 from nnvet.rules.wording import listed
 from nnvet.source.text import nodes_around, span_of
@@ -128,18 +129,22 @@ def _assigned(event: NoGradients, record: Record) -> _Reason | None:
 
 def _left_unseen(event: NoGradients, record: Record) -> _Reason | None:
     """NumPy reads a tensor's memory unseen: the taped work ends, and NumPy's data comes in."""
-    entries = [op.number for op in ops_behind(event.loss) if op.kind is Kind.IMPORT]
     live, last = set(event.sources), None
     for op in cuts.ops_of_step(record):
         if not live.isdisjoint(op.inputs) and any(one.tracks_gradient for one in op.outputs):
             live.update(op.outputs)
             last = op
     made = last and _line_in(last, event.site)
-    if not (last and made and entries and max(entries) > last.number):
+    if not (last and made):
         return None
+    later = (op for op in ops_behind(event.loss) if op.number > last.number)
+    entry = next((op for op in later if op.kind is Kind.IMPORT), None)
+    if entry is None:
+        return None
+    cause = _use_in_helper(_next_use(made), entry.site)
     words = "the result leaves TensorFlow for NumPy, which the tape cannot follow"
     fix = "do this work with TensorFlow's own ops"
-    return _Reason("cut", words, _next_use(made), "the gradient ends here", fix)
+    return _Reason("cut", words, cause, "the gradient ends here", fix)
 
 
 def _next_use(made: Span) -> Span:
@@ -154,6 +159,19 @@ def _next_use(made: Span) -> Span:
         if later.lineno > statement.lineno and not names.isdisjoint(read):
             return span_of(later, made)
     return made
+
+
+def _use_in_helper(use: Span, entry: Site) -> Span:
+    """If NumPy's data comes in within a helper that `use` calls: its first call on an argument."""
+    inner = next((one for one, outer in pairwise(entry.spans) if same_line(outer, use)), None)
+    helpers = [n for n in nodes_around(inner) if isinstance(n, ast.FunctionDef)] if inner else []
+    if not (inner and helpers):
+        return use
+    names = {argument.arg for argument in helpers[0].args.args}
+    calls = (node for node in ast.walk(helpers[0]) if isinstance(node, ast.Call))
+    fed = (call for call in calls if any(getattr(one, "id", "") in names for one in call.args))
+    spans = (span_of(call, inner) for call in fed if call.lineno <= inner.line)
+    return min(spans, key=lambda span: span.line, default=inner)
 
 
 def _unconnected(event: NoGradients) -> _Reason | None:

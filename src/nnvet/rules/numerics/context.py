@@ -34,6 +34,7 @@ def with_context(finding: Finding, event: NonFinite, first_bad: Value | None = N
     rows = bad_rows(first_bad) if first_bad else []
     batch = dict(list(event.batch.items())[:MOST_INPUTS])
     finding.symptom = event.site.span
+    finding.explains += ("non-finite-value",)  # the script may go on until something refuses one
     finding.evidence |= {
         "step": event.step,
         "phase": event.phase,
@@ -50,6 +51,8 @@ def with_context(finding: Finding, event: NonFinite, first_bad: Value | None = N
         notes.append(f"the sample at fault is number {event.details['sample']} of its data set")
     if "scan_iteration" in event.details:
         notes.append(f"in iteration {event.details['scan_iteration']} of a scan, counting from 0")
+    if buffer := event.details.get("spoilt_buffer"):
+        notes.append(f"the script skipped this step, but its forward pass had spoilt {buffer}")
     if event.learning_rate is not None:
         notes.append(f"learning rate: {event.learning_rate:g}")
     notes += [f"{name}: {_describe(value)}" for name, value in batch.items()]

@@ -35,10 +35,10 @@ def check(event: NonFinite, record: Record) -> Finding | None:
         return None
     weight, args = update.inputs[0], update.args
     optimizer = args.get("optimizer", "the optimizer")
-    if args.get("writes"):
-        blame = _by_hand(args["writes"], event.value)
-    elif not args.get("gradient_is_finite", True):
+    if not args.get("gradient_is_finite", True):
         blame = _edited_gradient(args.get("gradient"))
+    elif args.get("writes"):
+        blame = _by_hand(args["writes"], event.value)
     else:
         blame = _by_optimizer(update, optimizer, event.learning_rate)
     labels = label_at(update, "the update")
@@ -88,7 +88,7 @@ def _by_hand(writes: Sequence[Op], weight: Value) -> Blame:
         for operand in write.inputs[1:]:
             if blame := _traced(operand):
                 return blame
-            if write.name == "div" and zeros_in(operand):
+            if write.name in ("div", "addcdiv") and zeros_in(operand):
                 return Blame.of(reason_for(write, weight))
     span = writes[0].site.span
     is_one_line = all(write.site.span == span for write in writes)

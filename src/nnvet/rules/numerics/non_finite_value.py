@@ -59,7 +59,10 @@ def _refused(
     bad = next(suspects, None)
     if bad is None or _is_out_of_sight(origin := origin_of(bad)):
         return None
-    finding = explained(origin, f"{refuser} refused a value that is {state_of(bad)}", bad, record)
+    headline = f"{refuser} refused a value that is {state_of(bad)}"
+    finding = explained(origin, headline, bad, record)
+    if origin.op and origin.op.forward:  # the reasons are those of forward ops
+        finding.message = f"{headline}, from the gradient of {origin.op.forward.name}"
     finding.symptom = crash.site.span
     finding.notes += (f"fails at {where(finding.symptom)}",) if finding.symptom else ()
     return finding
@@ -67,7 +70,8 @@ def _refused(
 
 def explained(origin: Origin, headline: str, symptom: Value, record: Record) -> Finding:
     if origin.op is None:
-        return _made_by_numpy(origin.value, headline, record) or _came_in(origin.value, headline)
+        value = origin.value
+        return _made_by_numpy(value, headline, record) or _came_in(value, headline, record)
     reason = reason_for(origin.op, origin.value)
     made = f"{state_of(origin.value)} from here on"
     labels = {label.span: label for label in (*reason.labels(), *label_at(origin.op, made))}
@@ -109,14 +113,14 @@ def _made_by_numpy(value: Value, headline: str, record: Record) -> Finding | Non
     if len(warned) != 1 or value.role in (Role.PARAMETER, Role.BUFFER):
         return None
     [(span, words)] = warned.items()
-    finding = _came_in(value, headline)
+    finding = _came_in(value, headline, record)
     finding.message += f', and NumPy had warned here of "{words}"'
     finding.cause, finding.labels = span, (Label(span, words), *finding.labels)
     finding.fix = "keep this line's operands in its domain, as with an epsilon in a denominator"
     return finding
 
 
-def _came_in(value: Value, headline: str) -> Finding:
+def _came_in(value: Value, headline: str, record: Record) -> Finding:
     state, span = state_of(value), value.site.span
     if value.role in (Role.PARAMETER, Role.BUFFER):
         owner = f"{value.owner.path or value.owner.type}." if value.owner else ""
@@ -124,7 +128,8 @@ def _came_in(value: Value, headline: str) -> Finding:
         fix = "check how it is initialised, loaded and updated"
         # Its constructor is to blame only if that left it uninitialised.
         made = value.op.inputs[0].op if value.op and value.op.inputs else None
-        span = span if made and ("empty" in made.name or is_bad(made.outputs[0])) else None
+        is_unset = made and "empty" in made.name and made.site.direct and not record.step
+        span = span if is_unset or (made and is_bad(made.outputs[0])) else None
         key = "bad-weight"
     else:
         words = f"the data is already {state} where it comes in"

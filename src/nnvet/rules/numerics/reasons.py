@@ -76,10 +76,11 @@ def lost_epsilon(op: Op, *guarded: Value) -> Reason | None:
         dtype = guard.outputs[0].dtype if guard.outputs else ""
         numbers = (*guard.operands, *guard.args.values())
         epsilon = next((number for number in numbers if rounds_to_zero(number, dtype)), None)
-        if epsilon is not None:
-            words = (
-                f"the epsilon {epsilon:g} rounds to 0 in {dtype}, so it does not guard {op.name}"
-            )
+        # JAX has rounded the number by the time that its code can be read.
+        is_rounded = dtype == "float16" and guard.name == "add" and 0.0 in guard.operands
+        if epsilon is not None or is_rounded:
+            subject = "the epsilon" if epsilon is None else f"the epsilon {epsilon:g}"
+            words = f"{subject} rounds to 0 in {dtype}, so it does not guard {op.name}"
             fix = f"do this in float32, or use an epsilon that {dtype} can hold, such as 1e-4"
             return Reason("epsilon-rounds-to-zero", words, fix, guard)
     return None
@@ -151,6 +152,8 @@ def _zero_denominator(op: Op, output: Value) -> Reason | None:
     exponent = op.operands[1] if op.name == "pow" and len(op.operands) > 1 else 0
     if op.name in ("reciprocal", "rsqrt") or (isinstance(exponent, int | float) and exponent < 0):
         denominator = operand(op, 0)
+    elif op.name == "addcdiv":
+        denominator = operand(op, 2)
     elif op.name in ("div", "remainder", "floor_divide") and len(op.operands) > 1:
         denominator = operand(op, 1)
         if denominator is None and op.operands[1] == 0:

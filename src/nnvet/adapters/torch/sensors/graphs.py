@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from nnvet.adapters.patches import Function
 from nnvet.adapters.torch.gradients import leaves_of
+from nnvet.adapters.torch.loop import Loop
 from nnvet.adapters.torch.sensor import Sensor
 from nnvet.adapters.torch.sensors.generators import last_line
 from nnvet.adapters.torch.tracer import Tracer
@@ -43,6 +44,7 @@ class _Series:
     passes: int = 0  # in the latest window
     began: int = 0  # the step in which that window did
     tokens: weakref.WeakSet[_Token] = field(default_factory=weakref.WeakSet)
+    upcoming: _Token | None = None  # the next pass's, while the window is open
     counts: list[int] = field(default_factory=list)
     found: GraphsKept | None = None
 
@@ -51,8 +53,9 @@ class Graphs(Sensor):
     name = "graph-lifetime"
     needs_whole_steps = True
 
-    def __init__(self, tracer: Tracer) -> None:
+    def __init__(self, tracer: Tracer, loop: Loop) -> None:
         self._tracer = tracer
+        self._loop = loop
         self._training, self._evaluating = _Series(False), _Series(True)
         self._step = -1
         self._called: Site | None = None
@@ -73,10 +76,15 @@ class Graphs(Sensor):
         self._called = None if model.training else site
 
     def model_returned(self, values: Sequence[Value], tensors: Sequence[Tensor]) -> None:
-        if self._called is not None:
-            result = next((tensor for tensor in tensors if tensor.grad_fn), None)
-            if result is not None:
-                self._count(self._evaluating, result, self._called)
+        # With several optimizers, a graph may be waiting for the turn of its own.
+        token = self._training.upcoming if len(self._loop.optimizers) == 1 else None
+        if self._called is None and token is None:
+            return
+        result = next((tensor for tensor in tensors if tensor.grad_fn), None)
+        if result is not None and self._called is not None:
+            self._count(self._evaluating, result, self._called)
+        elif result is not None and token is not None:
+            _mark(result.grad_fn, token)  # no loss need come of this call
 
     def before_backward(self, loss: Tensor, site: Site) -> None:
         if self._evaluating.counts and self._holds_evaluation(loss):
@@ -104,14 +112,15 @@ class Graphs(Sensor):
         is_new = self._tracer.detailed and self._tracer.novelty.is_new((self.name, site))
         if is_new or step >= series.began + PERIOD:
             series.passes, series.began = 0, step
+        token, series.upcoming = series.upcoming or _Token(), None
         # A window in which no graph stays alive can end early.
         if series.passes >= WINDOW or (series.passes > MANY and len(series.tokens) <= 1):
             return
         series.passes += 1
         self._tracer.routine.put_off()
         series.counts = [*series.counts[-2:], len(series.tokens)]
-        token = _Token()
         series.tokens.add(token)
+        series.upcoming = _Token()
         if series.passes == 1:
             self._tracer.record.passed(self.name)
         if series.found is None and series.counts[-1] > MANY // 2:

@@ -1,0 +1,79 @@
+"""Looks inside an optimizer of the script's own, by repeating a bad update on a copy of it."""
+
+import copy
+import inspect
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+
+from torch import Tensor
+from torch.optim import Optimizer
+
+from nnvet.adapters.torch.contents import address_of
+from nnvet.adapters.torch.loop import Update, parameters_of
+from nnvet.adapters.torch.nesting import tensors_in
+from nnvet.adapters.torch.recorder import TorchOp
+from nnvet.adapters.torch.replay import Refusal, Replay
+from nnvet.adapters.torch.tape import Tape
+from nnvet.adapters.torch.tracer import Tracer
+from nnvet.model.graph import Op
+from nnvet.source.frames import is_users
+
+
+def writes_that_spoil(
+    tracer: Tracer, optimizer: Optimizer, update: Update, weight: Tensor
+) -> list[Op]:
+    """The traced writes to `weight`; none unless the copy spoils the very same elements."""
+    code = getattr(inspect.unwrap(type(optimizer).step), "__code__", None)
+    if code is None or not is_users(code.co_filename):
+        return []
+    originals = set(filter(None, map(address_of, parameters_of(optimizer))))
+    # The state from before the update is gone. As a rule, a first update begins with none.
+    for keeps_state in (False, True) if update.step == 0 else (True,):
+        with suppress(Exception, Refusal):
+            twin, its_weight = _mended_copy(optimizer, weight, keeps_state)
+            writes = _traced_update(tracer, twin, update, its_weight, originals)
+            if its_weight.isfinite().equal(weight.isfinite()):
+                return writes
+    return []
+
+
+def _mended_copy(
+    optimizer: Optimizer, weight: Tensor, keeps_state: bool
+) -> tuple[Optimizer, Tensor]:
+    twin = object.__new__(type(optimizer))  # its own way of copying drops a subclass's attributes
+    attributes, its_weight = copy.deepcopy((vars(optimizer), weight))
+    vars(twin).update(attributes)
+    for original, copied in zip(parameters_of(optimizer), parameters_of(twin), strict=True):
+        copied.grad = None if original.grad is None else original.grad.clone()
+    if not keeps_state:
+        twin.state.clear()
+    for tensor in (its_weight, *tensors_in(twin.state.get(its_weight))):
+        tensor.detach().nan_to_num_(0.0, 0.0, 0.0)
+    return twin, its_weight
+
+
+def _traced_update(
+    tracer: Tracer, twin: Optimizer, update: Update, weight: Tensor, originals: set[int]
+) -> list[Op]:
+    replay, own = Replay(tracer, Tape()), address_of(weight)
+    writes: list[Op] = []
+
+    def note(op: Op, tensors: Sequence[Tensor]) -> None:
+        if not (isinstance(op, TorchOp) and op.spec.in_place and tensors):
+            return
+        if address_of(tensors[0]) in originals:
+            raise Refusal("the optimizer finds the weights by some way of its own")
+        if address_of(tensors[0]) == own:
+            writes.append(op)
+
+    replay.recorder.before_op = note
+    step = type(twin).step.__wrapped__  # type: ignore[attr-defined]  # past the script's hooks
+    with replay.isolated():
+        tracer.splice = (sys._getframe(), update.site)
+        tracer.unmute()
+        try:
+            step(twin)
+        finally:
+            tracer.mute()
+    return writes
