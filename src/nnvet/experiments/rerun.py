@@ -58,4 +58,5 @@ class Rerun:
 
 
 def _is_same_fault(again: Finding, seen: Finding) -> bool:
-    return all(again.evidence.get(key) == seen.evidence[key] for key in ("step", "phase"))
+    """The phase may differ: a step that was not traced shows only what it left behind."""
+    return "phase" in again.evidence and again.evidence["step"] == seen.evidence["step"]

@@ -2,6 +2,7 @@
 
 expect: non-finite-value
 mentions: rounds to 0 in float16
+backends: jax
 """
 
 import keras

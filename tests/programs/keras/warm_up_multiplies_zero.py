@@ -1,6 +1,7 @@
 """A warm-up multiplies the last rate, which it has set to 0 in the first epoch.
 
 expect: stuck-learning-rate
+backends: jax
 """
 
 import keras
@@ -8,7 +9,7 @@ import numpy as np
 
 keras.utils.set_random_seed(0)
 model = keras.Sequential([keras.Input((8,)), keras.layers.Dense(16, "relu"), keras.layers.Dense(1)])
-model.compile(keras.optimizers.Adam(1e-2), "mse")
+model.compile(keras.optimizers.Adam(1e-2, gradient_accumulation_steps=2), "mse")
 
 
 def warm(epoch, lr):

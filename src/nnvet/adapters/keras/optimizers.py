@@ -72,7 +72,7 @@ class Optimizers:
 
     def _read_ahead(self, optimizer: Any) -> None:
         """The record hears of JAX's steps only once their results are ready."""
-        done = int(optimizer.iterations.numpy()) * (optimizer.gradient_accumulation_steps or 1)
+        done = int(optimizer.iterations) * (optimizer.gradient_accumulation_steps or 1)
         first = self._first_steps.setdefault(optimizer, self._record.step - done)
         rate, self._latest = _rate_of(optimizer), weakref.ref(optimizer)
         # A schedule's warm-up starts an epoch at 0, and does not stay there.

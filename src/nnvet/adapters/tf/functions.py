@@ -111,7 +111,7 @@ class Functions:
             outputs = map(self._recorder.values.known, flatten(result))
             self._recent.append((invocation, list(outputs)))
             if is_named and not self._guard.has_reported and not math.isfinite(result["loss"]):
-                self._explain_evaluation(invocation)
+                self._explain_evaluation(invocation, result["loss"])
             return
         number = None if score is None else float(_compat.elements_of(score))
         if not self._guard.has_reported:
@@ -133,15 +133,20 @@ class Functions:
             if sum(math.prod(value.shape) for value in numbers) <= MOST_SCORED_ELEMENTS:
                 self._scores[event.value.site] = (event, numbers)
 
-    def _explain_evaluation(self, invocation: Invocation) -> None:
+    def _explain_evaluation(self, invocation: Invocation, loss: Any) -> None:
         """Keras returns a running mean, so the bad score is the first inside the call."""
         self._rewind.close()
         if self._guard.has_reported or invocation.site in self._unexplained:
             return
         self._unexplained.add(invocation.site)
         scores: list[Event] = []
-        with suppress(Refused, Exception), sandbox(self._recorder, scores.append):
-            invocation.rerun(self._recorder, batch=True)
+        try:
+            with suppress(Exception), sandbox(self._recorder, scores.append):
+                invocation.rerun(self._recorder, batch=True)
+        except Refused as refusal:
+            if value := self._recorder.value_of(loss):
+                self._guard.report(value, "forward", invocation.site, str(refusal))
+            return
         values = (event.value for event in scores if isinstance(event, Measured))
         if bad := next((one for one in values if is_bad(one) and guard.is_models(one)), None):
             self._guard.report(bad, "forward", invocation.site)

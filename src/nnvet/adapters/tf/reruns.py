@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from nnvet.adapters.patches import Patches
 from nnvet.adapters.tf import _compat
 from nnvet.adapters.tf.recorder import Recorder
 from nnvet.model.events import Event
@@ -23,6 +24,7 @@ from nnvet.source.standins import call_from
 
 MOST_OPS = 100_000
 
+_STRATEGIES = ("MirroredStrategy", "MultiWorkerMirroredStrategy", "TPUStrategy")
 _WRITES = re.compile(r"Assign\w*Variable|Resource(?!Gather)|Rng")
 _HARMLESS = re.compile(
     r"ReadVariable|ResourceGather|Var|DestroyResource|DisableCopy|Assert|CheckNumerics|Random"
@@ -106,9 +108,26 @@ def sandbox(
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())
         stack.enter_context(_compat.other_op_seeds())
+        stack.enter_context(_without_replicas())
         stack.enter_context(eagerly(recorder, emit))
         recorder.guard = guard.execute
         yield
+
+
+@contextmanager
+def _without_replicas() -> Iterator[None]:
+    """Replicas run on threads of their own, where no op could be seen or undone."""
+    patches = Patches()
+
+    def refuse(*args: Any, **kwargs: Any) -> None:
+        raise Refused("it runs under a distribution strategy")
+
+    for name in _STRATEGIES:
+        patches.wrap(getattr(tf.distribute, name), "run", lambda _: refuse)
+    try:
+        yield
+    finally:
+        patches.undo()
 
 
 class _Guard:

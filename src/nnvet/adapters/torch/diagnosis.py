@@ -13,9 +13,10 @@ from torch.optim import Optimizer
 from nnvet.adapters.torch.contents import is_finite
 from nnvet.adapters.torch.gradient_trace import GradientTrace
 from nnvet.adapters.torch.loop import Update
+from nnvet.adapters.torch.nesting import tensors_in
 from nnvet.adapters.torch.replay import Replay, UnfaithfulError
 from nnvet.adapters.torch.samples import Samples
-from nnvet.adapters.torch.tape import Tape
+from nnvet.adapters.torch.tape import Entry, Tape
 from nnvet.adapters.torch.tracer import Tracer, exact_copier
 from nnvet.adapters.torch.update_replay import writes_that_spoil
 from nnvet.model.events import NonFinite, Phase
@@ -23,7 +24,7 @@ from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.lineage import ancestors, enclosing_calls
 from nnvet.model.location import Site
-from nnvet.model.origin import origin_of
+from nnvet.model.origin import is_bad, origin_of
 
 # A replay on a GPU, or of compiled code, may round differently.
 _LOSS_TOLERANCE = 1e-3
@@ -145,6 +146,19 @@ def _model_inputs(value: Value) -> dict[str, Value]:
     ops = (v.op for v in ancestors(*roots) if v.op and v.op.call and v.role is Role.COMPUTED)
     first = min(ops, key=lambda op: (-op.step, op.number), default=None)
     return dict([*enclosing_calls(first.call)][-1].inputs) if first else {}
+
+
+def bad_derivative(tracer: Tracer, entry: Entry) -> Incident | None:
+    """`detect_anomaly` stopped `entry` at a derivative that it takes itself, such as a force."""
+    replay = Replay(tracer, tracer.tape)
+    GradientTrace(replay.recorder)  # which ties the derivative to its forward ops
+    with suppress(Exception), replay.isolated():
+        replay.run_up_to(entry.inputs)
+        results = map(tracer.values.of, tensors_in(replay.run(entry)))
+        if bad := next(filter(is_bad, results), None):
+            event = NonFinite(bad, "forward", entry.site, tracer.record.step, subject="a result")
+            return Incident(event)
+    return None
 
 
 def bad_update(tracer: Tracer, optimizer: Optimizer, update: Update, parameter: Tensor) -> Incident:

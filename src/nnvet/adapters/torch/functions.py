@@ -17,6 +17,7 @@ from nnvet.adapters.torch.routine import Habit, Note
 from nnvet.adapters.torch.tape import Conditions, Entry
 from nnvet.adapters.torch.tracer import TRACING, Tracer
 from nnvet.adapters.torch.vocabulary import GRADIENT_READ, GRADIENT_SET, Spec, spec_of
+from nnvet.model.graph import Role
 from nnvet.model.kinds import Kind
 from nnvet.source.frames import site_of
 
@@ -138,6 +139,7 @@ class FunctionCalls(TorchFunctionMode):
         """None if a sensor has to see the op as it runs."""
         is_item = op.kind is Kind.EXPORT and op.name == "item"
         is_watched = op.kind is Kind.EXPORT or op.name in _FINITENESS_TESTS
+        is_watched |= _derives_for_weights(op)
         if (is_watched and not is_item) or (op.spec.in_place and any(v.shape for v in op.inputs)):
             return None
         made = op.outputs[0] if op.kind in _SCORING and len(op.outputs) == 1 else None
@@ -189,3 +191,12 @@ class FunctionCalls(TorchFunctionMode):
             tracer.sensors.tell("scalar_made", op, tensors, outputs[0])
         elif op.name in _FINITENESS_TESTS and not tracer.depth:
             tracer.sensors.tell("tested", op, tensors[0])
+        elif _derives_for_weights(op) and not tracer.depth:
+            tracer.sensors.tell("derived", op, tensors, outputs)
+
+
+def _derives_for_weights(op: TorchOp) -> bool:
+    """With `create_graph`, the gradients go on into a loss, and are tested there."""
+    if op.name != "grad" or any(value.tracks_gradient for value in op.outputs):
+        return False
+    return any(value.role is Role.PARAMETER for value in op.inputs)

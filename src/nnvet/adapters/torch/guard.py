@@ -14,7 +14,13 @@ from torch.optim import Optimizer
 
 from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.contents import is_finite, is_readable
-from nnvet.adapters.torch.diagnosis import Incident, Pass, bad_update, bad_update_by_hand
+from nnvet.adapters.torch.diagnosis import (
+    Incident,
+    Pass,
+    bad_derivative,
+    bad_update,
+    bad_update_by_hand,
+)
 from nnvet.adapters.torch.gradient_trace import GradientTrace
 from nnvet.adapters.torch.gradients import leaves_of, tensor_norms
 from nnvet.adapters.torch.loop import Loop, learning_rate, parameters_of
@@ -116,6 +122,21 @@ class Guard(Sensor):
             incident = self._unapplied()  # now, since an update by hand gives no warning
             self._unapplied = lambda: incident
 
+    def derived(self, op: Op, inputs: Sequence[Tensor], gradients: Sequence[Tensor]) -> None:
+        if self._done or (self._unapplied and not all(map(is_finite, self._suspects))):
+            return
+        self._unapplied, self._suspects = None, []
+        if len(_finite_among(gradients)) == len(gradients) or not self._may_replay():
+            return
+        loss, *sources = inputs
+        self._suspects = [one for one in sources if one.requires_grad and one.is_leaf]
+        bad_pass = self._pass(loss, op.site)
+        # Now, since nothing tells when the script applies them.
+        incident = (
+            bad_pass.bad_gradients(self._suspects) if is_finite(loss) else bad_pass.bad_loss()
+        )
+        self._unapplied = lambda: incident
+
     def before_zeroing(self, owner: Any, site: Site) -> None:
         if self._loop.optimizers and self._suspects and _holds(owner, self._suspects[0]):
             self._unapplied = None
@@ -204,11 +225,14 @@ class Guard(Sensor):
 
     def interrupted(self, crash: Crash) -> Value | None:
         """The gradient at which `detect_anomaly` ended the script, if it would have done harm."""
-        loss = self._loop.unfinished() if self._loop.unfinished else None
-        if self._done or loss is None or _ANOMALY not in str(crash.error):
+        if self._done or _ANOMALY not in str(crash.error):
             return None
-        incident = self._pass(loss, crash.site).bad_gradients(leaves_of(loss))
-        if incident.event.unverified:
+        incident, failure = None, self._tracer.failure
+        if self._loop.unfinished and (loss := self._loop.unfinished()) is not None:
+            incident = self._pass(loss, crash.site).bad_gradients(leaves_of(loss))
+        elif failure and failure.entry:
+            incident = bad_derivative(self._tracer, failure.entry)
+        if incident is None or incident.event.unverified:
             return None
         self._report(incident)
         return incident.event.value

@@ -43,6 +43,9 @@ class Sensor:
     def tested(self, op: Op, tensor: Tensor) -> None:
         """Outside every module, the script asked whether `tensor` is finite."""
 
+    def derived(self, op: Op, inputs: Sequence[Tensor], gradients: Sequence[Tensor]) -> None:
+        """Outside every module, `autograd.grad` gave gradients for weights."""
+
     def written(self, op: Op, tensor: Tensor) -> None:
         """An op outside every module wrote to `tensor` in place."""
 

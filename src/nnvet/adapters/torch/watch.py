@@ -72,8 +72,9 @@ class TorchAdapter:
     def explain(self, crash: Crash) -> None:
         self.tracer.mute()
         self.tracer.routine.leave()
-        self._crashes.explain(crash)
         crash.verdict = crash.verdict or self._guard.interrupted(crash)
+        if crash.verdict is None:
+            self._crashes.explain(crash)
 
     def detach(self) -> None:
         self.tracer.mute()

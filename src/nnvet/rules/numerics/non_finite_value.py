@@ -27,8 +27,12 @@ def check(event: NonFinite, record: Record) -> Finding:
         return with_context(_from_other_rank(headline), event)
     origin = _origin_in_sight(event.value) if is_bad(event.value) else None
     if origin is None or _is_out_of_sight(origin) or (event.unverified and origin.op is None):
+        earliest = origin.value if origin and not event.unverified else None
         event.unverified = event.unverified or "it arose in code that could not be traced"
-        return with_context(_untraced(headline, event), event)
+        finding = _untraced(headline, event)
+        if earliest and (span := earliest.site.span):
+            finding.labels = (Label(span, f"{state_of(earliest)} here at the latest"),)
+        return with_context(finding, event)
     finding = explained(origin, headline, event.value, record)
     return with_context(finding, event, origin.value)
 
