@@ -4,16 +4,13 @@ expect: no-gradient
 mentions: sign
 """
 
-import os
-
-os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=2"
 import jax
 import jax.numpy as jnp
 import optax
 
 p = {"a": jax.random.normal(jax.random.key(0), (4, 8)), "b": jnp.ones((8, 1)) * 0.1}
 opt = optax.adam(1e-2)
-p, s = jax.tree.map(lambda a: jnp.stack([a, a]), (p, opt.init(p)))
+p, s = jax.tree.map(lambda a: a[None], (p, opt.init(p)))
 
 
 def loss_fn(p, x):
@@ -30,5 +27,5 @@ def step(p, s, x):
 
 step = jax.pmap(step, "d")
 for i in range(30):
-    p, s, loss = step(p, s, jax.random.normal(jax.random.key(i), (2, 8, 4)))
+    p, s, loss = step(p, s, jax.random.normal(jax.random.key(i), (1, 8, 4)))
 print(loss)

@@ -117,7 +117,7 @@ class Gradients:
 
 def _mark_loss(loss: Traced) -> None:
     """A step that scales its loss, for float16 or to accumulate, returns the unscaled one."""
-    loss.from_loss = True
+    loss.from_loss, loss.from_gradient = True, False  # earlier gradients made its weights
     factors = loss.op.inputs if loss.op and loss.op.name in ("mul", "div") else ()
     live = [one for one in factors if one.tracks_gradient]
     if len(live) == 1 and isinstance(live[0], Traced):

@@ -11,7 +11,7 @@ from nnvet.model.kinds import Kind
 
 
 def across_devices(recorder: Recorder, run: Function) -> Any:
-    """Bind a `shard_map`, whose body is the script's own code, and keep track of its loss."""
+    """Bind a `shard_map`, whose body is the script's own code, and mark its loss and weights."""
     values, results = recorder.values, run()
     with recorder.record.shield(CHECK):
         # The body is traced afresh, and so counts as a function of the outermost `jit`.
@@ -19,7 +19,7 @@ def across_devices(recorder: Recorder, run: Function) -> Any:
         arrays = list(results)
         inner = traced[-1] if traced and len(traced[-1]) == len(arrays) else []
         for array, share in zip(arrays, inner, strict=False):
-            if share is not None and share.from_loss:
+            if share is not None and (share.from_loss or share.from_gradient):
                 values.assign(array, values.derive("shard_map", Kind.OTHER, share, array))
     return results
 

@@ -126,7 +126,8 @@ class Guard(Sensor):
         if self._done or (self._unapplied and not all(map(is_finite, self._suspects))):
             return
         self._unapplied, self._suspects = None, []
-        if len(_finite_among(gradients)) == len(gradients) or not self._may_replay():
+        is_small = math.isfinite(sum(tensor_norms(gradients)))
+        if is_small or all(map(is_finite, gradients)) or not self._may_replay():
             return
         loss, *sources = inputs
         self._suspects = [one for one in sources if one.requires_grad and one.is_leaf]
@@ -240,9 +241,11 @@ class Guard(Sensor):
     def finished(self) -> None:
         if self._done:
             return
+        # What `backward` leaves in `grad` is a result; what `autograd.grad` gave may be mended.
+        counts = self._loop.gradient_norm is not None or not all(map(is_finite, self._suspects))
         if self._refused is not None:
             self._report(self._refused)
-        elif self._unapplied is not None and not self._loop.scaled and not self._loop.latest_update:
+        elif self._unapplied and counts and not (self._loop.scaled or self._loop.latest_update):
             self._report(self._unapplied())
         elif incident := self._bad_weights(self._loop.parameters()):
             self._report(incident)
