@@ -23,6 +23,7 @@ from nnvet.adapters.torch.diagnosis import (
 )
 from nnvet.adapters.torch.gradient_trace import GradientTrace
 from nnvet.adapters.torch.gradients import leaves_of, tensor_norms
+from nnvet.adapters.torch.harm import is_harmful
 from nnvet.adapters.torch.loop import Loop, learning_rate, parameters_of
 from nnvet.adapters.torch.samples import Samples
 from nnvet.adapters.torch.sensor import Sensor
@@ -31,7 +32,6 @@ from nnvet.adapters.torch.writes import Writes
 from nnvet.model.events import Crash, NonFinite
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
-from nnvet.model.lineage import ancestors
 from nnvet.model.location import Site
 from nnvet.model.origin import origin_of
 
@@ -41,7 +41,6 @@ MOST_SCALED_BAD_LOSSES = 2
 MOST_UNREPORTED_REPLAYS = 3
 UPDATES_CHECKED = 3  # later, a bad weight shows in the next loss
 _ANOMALY = "returned nan values"
-_LINEAR = frozenset(["add", "sub", "neg", "detach", "clone", "cast"])
 
 
 class Guard(Sensor):
@@ -194,7 +193,7 @@ class Guard(Sensor):
         """Without a backward pass, the tape will have moved on when the score is read."""
         if self._done or self._unread or scalar.requires_grad or not is_readable(scalar):
             return
-        if _is_harmful(scalar.item(), value) and self._may_replay():
+        if is_harmful(scalar.item(), value) and self._may_replay():
             self._unread = self._bad_score(scalar, value, value.site)
 
     def _bad_score(self, scalar: Tensor, value: Value, site: Site) -> Incident:
@@ -208,7 +207,7 @@ class Guard(Sensor):
         value = op.inputs[0]
         if self._done or not value.is_float or math.prod(value.shape) != 1:
             return
-        if not is_readable(tensor) or not _is_harmful(tensor.item(), value):
+        if not is_readable(tensor) or not is_harmful(tensor.item(), value):
             return
         if self._unread is not None:
             self._report(self._unread)
@@ -284,27 +283,3 @@ def _finite_among(parameters: Sequence[Tensor]) -> list[Tensor]:
     readable = [p for p in parameters if is_readable(p) and p.is_floating_point() and p.numel()]
     largest = tensor_norms([p.detach() for p in readable], order=math.inf)
     return [p for p, size in zip(readable, largest, strict=True) if math.isfinite(size)]
-
-
-def _is_harmful(number: float, score: Value) -> bool:
-    """A perplexity, or the least of masked scores, may well be infinite; an average may not."""
-    if math.isfinite(number) or not _is_models(score):
-        return False
-    terms = ancestors(score, through=lambda v: not v.shape and bool(v.op and v.op.name in _LINEAR))
-    return math.isnan(number) or any(
-        op.kind in (Kind.LOSS, Kind.OPAQUE) or op.name in ("mean", "sum")
-        for term in terms
-        if (op := term.op)
-    )
-
-
-def _is_models(score: Value) -> bool:
-    """Whether it is a smooth function of a model's output: not a count, nor a gradient's norm."""
-    return any(
-        value.is_float and (value.tracks_gradient or _is_from_model(value.op))
-        for value in ancestors(score, through=lambda value: value.is_float)
-    )
-
-
-def _is_from_model(op: Op | None) -> bool:
-    return op is not None and (op.kind is Kind.OPAQUE or op.call is not None)
