@@ -23,7 +23,7 @@ from nnvet.adapters.torch.diagnosis import (
 )
 from nnvet.adapters.torch.gradient_trace import GradientTrace
 from nnvet.adapters.torch.gradients import leaves_of, tensor_norms
-from nnvet.adapters.torch.harm import is_harmful
+from nnvet.adapters.torch.harm import is_accident, is_harmful
 from nnvet.adapters.torch.loop import Loop, learning_rate, parameters_of
 from nnvet.adapters.torch.samples import Samples
 from nnvet.adapters.torch.sensor import Sensor
@@ -205,14 +205,26 @@ class Guard(Sensor):
 
     def exported(self, op: Op, tensor: Tensor) -> None:
         value = op.inputs[0]
-        if self._done or not value.is_float or math.prod(value.shape) != 1:
+        if self._done or not value.is_float or not is_readable(tensor):
             return
-        if not is_readable(tensor) or not is_harmful(tensor.item(), value):
+        if math.prod(value.shape) != 1:
+            if op.name == "print":  # an array that goes to NumPy may be mended there
+                self._shown(tensor, value, op.site)
+        elif not is_harmful(tensor.item(), value):
             return
-        if self._unread is not None:
+        elif self._unread is not None:
             self._report(self._unread)
         elif not (self._loop.scaled and self._loop.optimizers):
             self._report(self._bad_score(tensor, value, op.site))
+
+    def _shown(self, tensor: Tensor, value: Value, site: Site) -> None:
+        if self._loop.scaled or is_finite(tensor) or not tensor.isnan().any():
+            return
+        if is_harmful(math.nan, value) and self._may_replay():
+            incident = self._bad_loss(tensor, site)
+            if is_accident(incident.event):
+                incident.event.subject = "a result"
+                self._report(incident)
 
     def tested(self, op: Op, tensor: Tensor) -> None:
         """The script may skip a bad step and go on. It is reported only if training ends there."""

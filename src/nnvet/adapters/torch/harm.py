@@ -2,9 +2,11 @@
 
 import math
 
+from nnvet.model.events import NonFinite
 from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.lineage import ancestors
+from nnvet.model.origin import origin_of, writes_non_finite
 
 _LINEAR = frozenset(["add", "sub", "neg", "detach", "clone", "cast"])
 
@@ -19,6 +21,12 @@ def is_harmful(number: float, score: Value) -> bool:
         for term in terms
         if (op := term.op)
     )
+
+
+def is_accident(event: NonFinite) -> bool:
+    """Whether arithmetic made the NaN, as opposed to one that stands for a missing value."""
+    op = None if event.unverified else origin_of(event.value).op
+    return op is not None and not writes_non_finite(op) and all(0 not in v.shape for v in op.inputs)
 
 
 def _is_models(score: Value) -> bool:

@@ -128,6 +128,9 @@ def _mixed(op: Op, count: int, loss: Op) -> Finding:
     elif op.kind is Kind.REPEAT:
         message = f"{op.name} copies the rows of {shape} in another order than the rest, so {leak}"
         fix = "repeat_interleave gives a a b b, and repeat gives a b a b: use the other one"
+    elif op.kind is Kind.EINSUM:
+        message = f'"{op.args["equation"]}" sums over the batch axis of one operand, so {leak}'
+        fix = "give the batch axis the same letter in every term"
     elif op.kind in (Kind.RECURRENT, Kind.ATTENTION):
         message = f"{op.name} takes the batch axis of {shape} for the sequence, so {leak}"
         cause, fix = built_at(op), "make batch_first agree with the order of the input's axes"

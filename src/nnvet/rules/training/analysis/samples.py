@@ -113,6 +113,8 @@ class Samples:
             yield from self._reshaped(op, source, track, output) if source is op.inputs[0] else ()
         elif op.kind in (Kind.REDUCE, Kind.INDEX) and _is_dropped(op, source, track, output):
             yield from self._pooled(op, source, track, output)
+        elif _sums_alone(op, source, track) and self._is_model(op) and not track.fault:
+            yield replace(track, stride=0, fault=op, mistaken=source.shape[1])
         else:
             if _works_along(op, source) in track.axes_in(source) and not track.fault:
                 if op.kind is Kind.ALONG and (op.name not in _SPREADING or not self._is_model(op)):
@@ -199,6 +201,16 @@ def _pairs_samples(tracks: list[Track], output: Value) -> bool:
 def _is_dropped(op: Op, source: Value, track: Track, output: Value) -> bool:
     axis = track.axis_in(source)
     return source is op.inputs[0] and axis is not None and not onward(Axis(source, axis), op)
+
+
+def _sums_alone(op: Op, source: Value, track: Track) -> bool:
+    """Whether an einsum gives the samples a letter that no other term has, and so adds them up."""
+    if op.kind is not Kind.EINSUM or len(source.shape) < 2 or track.axis_in(source) != 0:
+        return False
+    equation = op.args.get("equation", "").replace(" ", "")
+    terms = equation.partition("->")[0].split(",")
+    letters = (term[:1] for term, one in zip(terms, op.inputs, strict=False) if one is source)
+    return "->" in equation and len(terms) > 1 and equation.count(next(letters, "")) == 1
 
 
 def _works_along(op: Op, source: Value) -> int | None:
