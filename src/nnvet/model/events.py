@@ -95,6 +95,14 @@ class Joined(Event):
 
 
 @dataclass(eq=False)
+class Review(Event):
+    """The run goes on, and what is settled by now is wanted, in case it never reaches its `End`.
+
+    Answering uses up no state, and an answer is one that later steps will not take back.
+    """
+
+
+@dataclass(eq=False)
 class End(Event):
     """The watch is over."""
 

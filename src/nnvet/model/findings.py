@@ -28,6 +28,15 @@ class Status(StrEnum):
     NOT_CHECKED = "not checked"
 
 
+class Outcome(StrEnum):
+    """What became of the script. Only a completed run can be clean."""
+
+    RUNNING = "running"  # or killed outright, which leaves no chance to say so
+    COMPLETED = "completed"
+    FAILED = "failed"  # it raised, or exited with a status other than 0
+    STOPPED = "stopped"  # by a signal, or by nnvet at a finding
+
+
 @dataclass(frozen=True, slots=True)
 class Label:
     """Words shown under a stretch of source."""
@@ -71,6 +80,7 @@ class Report:
     extras: dict[str, Any] = field(default_factory=dict)  # further top-level keys of the JSON
     title: str = ""
     verdict: str = ""  # a closing line, such as "no-go"
+    outcome: Outcome | None = None  # None if the command ran no script
 
     def reaches(self, severity: Severity) -> bool:
         """Whether any finding is at least this severe."""
