@@ -83,10 +83,31 @@ def test_same_run_has_no_change(folder):
     assert result.stdout.splitlines()[-1] == "0 fixed, 0 new, 0 remaining"
 
 
-def test_finding_that_a_crash_hides_is_not_called_fixed_without_a_word(folder):
-    result, _ = compare(folder, "broadcasts", "crashes")
+def test_finding_that_a_crash_hides_is_not_called_fixed(folder):
+    result, report = compare(folder, "broadcasts", "crashes")
 
-    assert "the later run crashed" in result.stdout.splitlines()[-1]
+    assert (result.status, report["fixed"]) == (1, [])
+    assert "the run failed" in result.stdout.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"outcome": "running"},
+        {"outcome": "failed"},
+        {"outcome": "stopped"},
+        {"checks": [{"name": "torch", "status": "not checked", "detail": "", "blind": True}]},
+        {"checks": [{"name": "torch", "status": "not checked", "detail": "nnvet failed here: X"}]},
+        {"outcome": "completed", "checks": [{"name": "a", "status": "not checked", "detail": ""}]},
+    ],
+)
+def test_unfinished_or_unwatched_run_fixes_nothing(folder, change):
+    (folder / "short").write_text(json.dumps(json.loads((folder / "healthy").read_text()) | change))
+
+    result, report = compare(folder, "broadcasts", "short")
+
+    assert (result.status, report["fixed"]) == (1, [])
+    assert [finding["code"] for finding in report["unknown"]] == ["silent-broadcast"]
 
 
 @pytest.mark.parametrize(

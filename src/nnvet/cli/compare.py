@@ -15,4 +15,5 @@ from nnvet.report.outputs import Outputs
 @report_options
 def command(before: Path, after: Path, outputs: Outputs) -> int:
     """Show from two JSON reports whether a fix worked, and what else changed."""
-    return conclude(compare(before, after), outputs)
+    report = compare(before, after)
+    return conclude(report, outputs) or int(bool(report.shortfall and outputs.fail_on))

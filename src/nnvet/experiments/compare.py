@@ -9,10 +9,9 @@ from typing import Any
 
 from nnvet.model.errors import InputError
 from nnvet.model.figures import Curve, Table
-from nnvet.model.findings import Check, Finding, Report, Status
+from nnvet.model.findings import UNEXPLAINED_CRASH, Check, Finding, Report, Status
 from nnvet.model.likeness import changes
 from nnvet.report import json_format
-from nnvet.runner.session import UNEXPLAINED_CRASH
 from nnvet.source.text import where
 
 Losses = dict[int, float]  # by step
@@ -24,6 +23,8 @@ def compare(before_file: Path, after_file: Path) -> Report:
     report = Report(after.findings, title=f"nnvet compare {before_file} {after_file}")
     _add_findings(report, before, after)
     report.checks += _changed_checks(before, after)
+    if after.unwatched and not any(check.is_blind for check in after.checks):
+        report.checks.append(Check("later-run", Status.NOT_CHECKED, after.unwatched, is_blind=True))
     # `trace` and `data` give their shapes in full, and `run` those of its first step.
     key = "shapes" if "shapes" in before.extras and "shapes" in after.extras else "layers"
     _add_shapes(report, _shapes(before, key, before_file), _shapes(after, key, after_file))
@@ -33,6 +34,10 @@ def compare(before_file: Path, after_file: Path) -> Report:
 
 def _add_findings(report: Report, before: Report, after: Report) -> None:
     groups: dict[str, list[Finding]] = vars(changes(before.findings, after.findings))
+    # A finding that a run did not come to, or that nnvet could not see, is not thereby fixed.
+    groups["unknown"] = []
+    if after.shortfall:
+        groups["unknown"], groups["fixed"] = groups["fixed"], []
     rows = []
     for change, findings in groups.items():
         for finding in findings:
@@ -42,9 +47,11 @@ def _add_findings(report: Report, before: Report, after: Report) -> None:
         report.extras[change] = json_format.to_dict(Report(findings))["findings"]
     if rows:
         report.figures.append(Table("Findings", ("change", "code", "cause", "message"), rows))
-    report.verdict = ", ".join(f"{len(findings)} {change}" for change, findings in groups.items())
-    if groups["fixed"] and any(check.name == UNEXPLAINED_CRASH for check in after.checks):
-        report.verdict += "; but the later run crashed, perhaps before it came to the fault"
+    counts = {change: len(findings) for change, findings in groups.items()}
+    report.verdict = "{fixed} fixed, {new} new, {remaining} remaining".format_map(counts)
+    if after.shortfall:
+        report.verdict += f", {counts['unknown']} unknown; in the later report, {after.shortfall}"
+        report.outcome = after.outcome
 
 
 def _changed_checks(before: Report, after: Report) -> Iterator[Check]:
@@ -52,7 +59,8 @@ def _changed_checks(before: Report, after: Report) -> Iterator[Check]:
     earlier = {check.name: check.status for check in before.checks}
     for check in after.checks:
         status = earlier.get(check.name)
-        if status is None and check.status is not Status.PASSED:
+        is_shortfall = check.is_blind or check.name == UNEXPLAINED_CRASH
+        if is_shortfall or (status is None and check.status is not Status.PASSED):
             yield check
         elif status not in (None, check.status):
             yield replace(check, detail=f"{check.detail} (before: {status})".lstrip())

@@ -11,6 +11,8 @@ from nnvet.model.figures import Figure
 from nnvet.model.graph import Op
 from nnvet.model.location import Span
 
+UNEXPLAINED_CRASH = "crash"  # the name of the check that stands for a crash with no finding
+
 
 class Severity(StrEnum):
     ERROR = "error"
@@ -35,6 +37,13 @@ class Outcome(StrEnum):
     COMPLETED = "completed"
     FAILED = "failed"  # it raised, or exited with a status other than 0
     STOPPED = "stopped"  # by a signal, or by nnvet at a finding
+
+
+_UNFINISHED: dict[Outcome | None, str] = {
+    Outcome.RUNNING: "the run has not ended, or was killed",
+    Outcome.FAILED: "the run failed",
+    Outcome.STOPPED: "the run was stopped before its end",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +77,7 @@ class Check:
     status: Status
     detail: str = ""
     is_context: bool = False  # worth showing beside a finding, even when passed
+    is_blind: bool = False  # not checked because nnvet could not watch, not for want of a subject
 
 
 @dataclass(slots=True)
@@ -85,6 +95,37 @@ class Report:
     def reaches(self, severity: Severity) -> bool:
         """Whether any finding is at least this severe."""
         return any(finding.severity.reaches(severity) for finding in self.findings)
+
+    @property
+    def unfinished(self) -> str:
+        """Why the script may not have come to every fault, or nothing if it ran to its end."""
+        crashed = self.outcome is None and self._has_unexplained_crash()
+        return _UNFINISHED.get(Outcome.FAILED if crashed else self.outcome, "")
+
+    @property
+    def unwatched(self) -> str:
+        """What nnvet did not see of the script, or nothing."""
+        if blind := [check.name for check in self.checks if check.is_blind]:
+            return f"the run was not fully watched ({', '.join(blind)})"
+        statuses = {check.status for check in self.checks}
+        if self.outcome and not self.findings and statuses == {Status.NOT_CHECKED}:
+            return "nothing in the run was checked"
+        return ""
+
+    @property
+    def shortfall(self) -> str:
+        """Why the report is not clean, whatever it finds."""
+        return self.unfinished or self.unwatched
+
+    @property
+    def explains_ending(self) -> bool:
+        """Whether the script ran to its end, or an error among the findings accounts for it."""
+        if self.outcome is Outcome.RUNNING or self._has_unexplained_crash():
+            return False
+        return not self.unfinished or self.reaches(Severity.ERROR)
+
+    def _has_unexplained_crash(self) -> bool:
+        return any(check.name == UNEXPLAINED_CRASH for check in self.checks)
 
     # How a notebook shows a report, by MIME type. The `report` package fills this in.
     _views: ClassVar[dict[str, Callable[[Report], str]]] = {}

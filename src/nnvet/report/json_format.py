@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from nnvet.model.errors import InputError
-from nnvet.model.findings import Check, Finding, Label, Report, Severity, Status
+from nnvet.model.findings import Check, Finding, Label, Outcome, Report, Severity, Status
 from nnvet.model.location import Span
 from nnvet.source.frames import display_path
 
 SCHEMA = 1
-_OWN_KEYS = ("schema", "findings", "checks", "verdict")
+_OWN_KEYS = ("schema", "findings", "checks", "verdict", "outcome")
+# What tells a blind check in a report from before the key "blind".
+_BLIND_DETAILS = ("nnvet failed here", "no array operation was seen")
 
 
 def to_dict(report: Report, path: Callable[[str], str] = display_path) -> dict[str, Any]:
@@ -20,10 +22,8 @@ def to_dict(report: Report, path: Callable[[str], str] = display_path) -> dict[s
         {
             "schema": SCHEMA,
             "findings": [_finding_to_dict(finding) for finding in report.findings],
-            "checks": [
-                {"name": check.name, "status": check.status, "detail": check.detail}
-                for check in report.checks
-            ],
+            "checks": [_check_to_dict(check) for check in report.checks],
+            **({"outcome": report.outcome} if report.outcome else {}),
             **({"verdict": report.verdict} if report.verdict else {}),
             **report.extras,
         },
@@ -54,13 +54,22 @@ def read(file: Path) -> Report:
 def from_dict(document: Mapping[str, Any]) -> Report:
     return Report(
         findings=[_finding_from_dict(finding) for finding in document["findings"]],
-        checks=[
-            Check(check["name"], Status(check["status"]), check.get("detail", ""))
-            for check in document.get("checks", [])
-        ],
+        checks=[_check_from_dict(check) for check in document.get("checks", [])],
         extras={key: part for key, part in document.items() if key not in _OWN_KEYS},
         verdict=document.get("verdict", ""),
+        outcome=Outcome(document["outcome"]) if "outcome" in document else None,
     )
+
+
+def _check_to_dict(check: Check) -> dict[str, Any]:
+    entry = {"name": check.name, "status": check.status, "detail": check.detail}
+    return {**entry, "blind": True} if check.is_blind else entry
+
+
+def _check_from_dict(entry: Mapping[str, Any]) -> Check:
+    detail = entry.get("detail", "")
+    is_blind = entry.get("blind", detail.startswith(_BLIND_DETAILS))
+    return Check(entry["name"], Status(entry["status"]), detail, is_blind=is_blind)
 
 
 def _finding_to_dict(finding: Finding) -> dict[str, Any]:

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from nnvet.model.errors import InputError
-from nnvet.model.findings import Report, Severity
+from nnvet.model.findings import Outcome, Report, Severity
+from nnvet.report import destination
 
 # Each module has `render(report) -> str`, and is imported only when it is asked for.
+# None may import rich, which draws from the random stream of the script that is running.
 FORMATS = {
     "json": "nnvet.report.json_format",
     "html": "nnvet.report.html",
@@ -27,30 +29,31 @@ class Outputs:
         """Refuses a path that cannot be written now, before any long work."""
         # Absolute, because the script may change its directory.
         paths = {format: Path(file).absolute() for format, file in files.items() if file}
-        for path in paths.values():
-            _require_writable(path)
+        taken: dict[str, str] = {}
+        for format, path in paths.items():
+            try:
+                destination.check(path)
+            except OSError as error:
+                raise _unwritable(path, error.strerror) from error
+            place = str(path) if destination.is_stream(path) else os.path.realpath(path)
+            if (other := taken.setdefault(place, format)) != format:
+                raise _unwritable(path, f"it is named for both {other} and {format}")
         return cls(paths, None if fail_on == "never" else Severity(fail_on))
 
     def write(self, report: Report) -> None:
+        """Each file is replaced whole, as often as need be. A stream gets the last report only."""
+        failures = []
         for format, path in self.files.items():
-            text = importlib.import_module(FORMATS[format]).render(report)
             try:
-                path.write_text(text, encoding="utf-8", errors="backslashreplace")
+                if report.outcome is not Outcome.RUNNING or not destination.is_stream(path):
+                    destination.write(path, importlib.import_module(FORMATS[format]).render(report))
             except OSError as error:
-                raise _unwritable(path, error.strerror) from error
+                failures.append(_unwritable(path, error.strerror))
+        if failures:  # only now, so that one bad path does not cost the other reports
+            raise failures[0]
 
     def status(self, report: Report) -> int:
         return int(self.fail_on is not None and report.reaches(self.fail_on))
-
-
-def _require_writable(path: Path) -> None:
-    existed = path.exists()
-    try:
-        path.open("a").close()
-        if not existed:
-            path.unlink(missing_ok=True)
-    except OSError as error:
-        raise _unwritable(path, error.strerror) from error
 
 
 def _unwritable(path: Path, reason: str | None) -> InputError:

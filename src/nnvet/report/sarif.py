@@ -23,16 +23,11 @@ Json = dict[str, Any]
 
 def render(report: Report) -> str:
     codes = list(dict.fromkeys(finding.code for finding in report.findings))
-    unpassed = [check for check in report.checks if check.status is not Status.PASSED]
     driver = {"name": "nnvet", "version": version("nnvet"), "rules": [*map(_rule, codes)]}
-    invocation = {
-        "executionSuccessful": True,
-        "toolExecutionNotifications": [*map(_notification, unpassed)],
-    }
     run = {
         "tool": {"driver": driver},
         "columnKind": "unicodeCodePoints",
-        "invocations": [invocation],
+        "invocations": [_invocation(report)],
         "results": [_result(finding, codes.index(finding.code)) for finding in report.findings],
     }
     return json.dumps({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
@@ -50,9 +45,22 @@ def _rule(code: str) -> Json:
     }
 
 
+def _invocation(report: Report) -> Json:
+    """To SARIF, a notification of the level "error" means that the results may be incomplete."""
+    failure = report.unwatched if report.explains_ending else report.shortfall
+    notifications = [_notification(one) for one in report.checks if one.status is not Status.PASSED]
+    if words := failure or report.unfinished:
+        notifications.append({"level": "error" if failure else "note", "message": _message(words)})
+    return {
+        "executionSuccessful": not failure,
+        "toolExecutionNotifications": notifications,
+        **({"properties": {"outcome": report.outcome}} if report.outcome else {}),
+    }
+
+
 def _notification(check: Check) -> Json:
     words = ": ".join(filter(None, (f"{check.name} {check.status}", check.detail)))
-    level = "error" if check.status is Status.FAILED else "warning"
+    level = "note" if check.status is Status.FAILED else "warning"  # its finding is a result
     return {"level": level, "message": _message(words)}
 
 

@@ -51,6 +51,8 @@ def _blocks(report: Report) -> Iterator[Iterator[Text]]:
     yield from map(_figure, report.figures)
     yield from map(_finding, report.findings)
     yield _checks(report.checks)
+    if report.outcome and report.unfinished and not report.explains_ending:
+        yield iter([Text(f"nnvet: {report.unfinished}", "bold yellow")])
     if report.verdict:
         yield iter([Text(report.verdict, "bold")])
 
