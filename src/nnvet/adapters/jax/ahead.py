@@ -1,11 +1,11 @@
 """Sees the calls of a function that was compiled ahead of time, by `.lower().compile()`."""
 
-import weakref
 from functools import partial
 from typing import Any
 
 import jax
 
+from nnvet.adapters.identity import IdentityMap
 from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.jits import Jits
 from nnvet.adapters.jax.recorder import CHECK, Recorder
@@ -16,7 +16,7 @@ class AheadOfTime:
     def __init__(self, recorder: Recorder, jits: Jits) -> None:
         self._recorder = recorder
         self._jits = jits
-        self._traces: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+        self._traces: IdentityMap[Any, Any] = IdentityMap()
 
     def watch(self, patches: Patches) -> None:
         patches.wrap(jax.stages.Traced, "lower", self._staging)

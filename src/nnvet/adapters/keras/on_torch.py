@@ -6,6 +6,7 @@ from typing import Any
 import keras
 from torch import nn
 
+from nnvet.adapters.identity import IdentityMap
 from nnvet.adapters.keras import _compat
 from nnvet.adapters.keras.backends import Backend, is_compiling
 from nnvet.adapters.keras.hooks import CHECK, Hooks
@@ -31,7 +32,7 @@ class _Loss(nn.Module):
 class OnTorch(Backend):
     def __init__(self, hooks: Hooks, tracer: Tracer) -> None:
         self._tracer = tracer
-        self._losses: weakref.WeakKeyDictionary[Any, _Loss] = weakref.WeakKeyDictionary()
+        self._losses: IdentityMap[Any, _Loss] = IdentityMap()
         self._seeds: list[tuple[int, Any]] = []  # drawn in this step, by their generator's `id`
         self._seeds_step = 0
         self._replayed: tuple[object, list[tuple[int, Any]]] = (None, [])

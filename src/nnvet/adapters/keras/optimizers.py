@@ -7,6 +7,7 @@ from typing import Any
 import keras
 
 from nnvet.adapters.base import ForeignOptimizer
+from nnvet.adapters.identity import IdentityMap
 from nnvet.adapters.keras import _compat
 from nnvet.adapters.keras.backends import BACKEND, Backend
 from nnvet.adapters.keras.hooks import CHECK, Hooks
@@ -24,10 +25,10 @@ class Optimizers:
         self._quietly = backend.quietly
         self._record = hooks.record
         # The line that sets the rate of each optimizer, and that made each schedule.
-        self._sites: weakref.WeakKeyDictionary[Any, Site] = weakref.WeakKeyDictionary()
+        self._sites: IdentityMap[Any, Site] = IdentityMap()
         self._latest: weakref.ref[Any] | None = None
         self._rate: float | None = None
-        self._first_steps: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+        self._first_steps: IdentityMap[Any, int] = IdentityMap()
         self._coming: deque[tuple[int, float]] = deque(maxlen=MOST_COMING)  # a step, and its rate
         hooks.after(_compat.BaseOptimizer, "__init__", self._made)
         hooks.around(_compat.BaseOptimizer, "apply", self._apply)

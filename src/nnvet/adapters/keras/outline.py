@@ -12,6 +12,7 @@ from typing import Any
 
 import keras
 
+from nnvet.adapters.identity import IdentityMap
 from nnvet.adapters.keras import _compat
 from nnvet.adapters.keras.backends import Backend
 from nnvet.adapters.keras.vocabulary import activation_of, meaning_of, settings_of, weight_shape
@@ -53,7 +54,7 @@ class Outline:
         self.call: Call | None = None  # the innermost layer call in progress
         self.is_fed = False  # whether `fit` or `evaluate` is running, and so hands out the batches
         self.inside_stock = False  # whether one of Keras's own layers is running, as one op
-        self.notes: weakref.WeakKeyDictionary[Any, Note] = weakref.WeakKeyDictionary()
+        self.notes: IdentityMap[Any, Note] = IdentityMap()
         self._values: dict[int, tuple[weakref.ref[Any], Value]] = {}
         self._twins: deque[tuple[Value, Value]] = deque(maxlen=MOST_TWINS)  # the back end's, ours
         self._failed_error = 0

@@ -2,7 +2,6 @@
 
 import importlib
 import sys
-import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -12,6 +11,7 @@ import keras
 import numpy as np
 
 from nnvet.adapters.base import ADAPTERS
+from nnvet.adapters.identity import IdentityMap
 from nnvet.adapters.keras import _compat
 from nnvet.adapters.patches import Function, Patches
 from nnvet.model.errors import InputError
@@ -22,7 +22,7 @@ from nnvet.source.standins import call_from
 from nnvet.symmetry.subject import Setting, Subject, Trace, is_blank, shake
 from nnvet.symmetry.trees import Arrays, leaves, with_leaves
 
-_births: weakref.WeakKeyDictionary[Any, Site] = weakref.WeakKeyDictionary()
+_births: IdentityMap[Any, Site] = IdentityMap()
 
 
 def note_births(patches: Patches) -> None:

@@ -1,13 +1,13 @@
 """Watches `tf.GradientTape`: the backward pass, the gradients, and the end of an eager step."""
 
 import math
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from nnvet.adapters.base import ForeignOptimizer
+from nnvet.adapters.identity import IdentityMap
 from nnvet.adapters.patches import Function, Patches
 from nnvet.adapters.tf import _compat
 from nnvet.adapters.tf.guard import Guard
@@ -28,7 +28,7 @@ class Tapes:
     def __init__(self, recorder: Recorder) -> None:
         self.recorder = recorder
         self._record = recorder.record
-        self._starts: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+        self._starts: IdentityMap[Any, int] = IdentityMap()
         self.compiled_gradients = 0  # how many were traced into graphs
         self.guard = Guard(recorder)
         self.last_cut: NoGradients | None = None  # set if the latest request got none at all

@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from nnvet.adapters.identity import IdentityMap
 from nnvet.adapters.patches import Function, Patches
 from nnvet.adapters.stopwatch import Stopwatch
 from nnvet.adapters.tf import _compat
@@ -94,7 +95,7 @@ class _Functions:
         self._stopwatch = stopwatch
         self._calls: list[Any] = []  # in progress, outermost first
         self._training: weakref.WeakSet[Any] = weakref.WeakSet()
-        self._split: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+        self._split: IdentityMap[Any, int] = IdentityMap()
 
     def differentiating(self, original: Function) -> Function:
         stopwatch = self._stopwatch

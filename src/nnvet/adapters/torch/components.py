@@ -1,12 +1,12 @@
 """The Component of each module, and the owner of each parameter."""
 
 import sys
-import weakref
 from types import FrameType
 from typing import Any
 
 from torch import nn
 
+from nnvet.adapters.identity import IdentityMap
 from nnvet.adapters.torch.values import Values
 from nnvet.model.graph import Component, Role
 from nnvet.model.location import NOWHERE, Site
@@ -20,12 +20,10 @@ _IRREPS = ("irreps_in", "irreps_in1", "irreps_in2", "irreps_out")  # as e3nn's l
 class Components:
     def __init__(self, values: Values) -> None:
         self._values = values
-        # By id, since a user's module may define equality.
-        self._by_id: dict[int, tuple[weakref.ref[nn.Module], Component]] = {}
+        self._known: IdentityMap[nn.Module, Component] = IdentityMap()
 
     def of(self, module: nn.Module) -> Component:
-        entry = self._by_id.get(id(module))
-        return entry[1] if entry and entry[0]() is module else self.built(module, NOWHERE)
+        return self._known.get(module) or self.built(module, NOWHERE)
 
     def built(self, module: nn.Module, site: Site) -> Component:
         code = getattr(type(module).forward, "__code__", None) if _is_plain(module) else None
@@ -33,8 +31,7 @@ class Components:
         component = Component(type(module).__name__, site, is_users=is_own)
         if (original := _being_copied_to(module)) is not None:
             component.copy_of = self.of(original).copy_of or self.of(original)
-        key, table = id(module), self._by_id
-        table[key] = (weakref.ref(module, lambda _: table.pop(key, None)), component)
+        self._known[module] = component
         return component
 
     def describe(self, model: nn.Module) -> None:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from nnvet.adapters.base import ForeignOptimizer
+from nnvet.adapters.identity import IdentityMap
 from nnvet.adapters.patches import Function
 from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.gradients import leaves_of, norms_of, total_norm
@@ -42,7 +43,7 @@ class Loop:
     def __init__(self, tracer: Tracer, sensors: Sensors) -> None:
         self._tracer = tracer
         self._sensors = sensors
-        self.optimizers: weakref.WeakKeyDictionary[Optimizer, Site] = weakref.WeakKeyDictionary()
+        self.optimizers: IdentityMap[Optimizer, Site] = IdentityMap()
         # Of the latest backward pass. Under a GradScaler they are as they would be without it.
         self.loss: float | None = None
         self.gradient_norm: float | None = None

@@ -11,6 +11,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
+from nnvet.adapters.identity import IdentityMap
 from nnvet.adapters.patches import Function
 from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.contents import address_of, is_readable
@@ -35,8 +36,8 @@ class Replicas(Sensor):
         self._tracer = tracer
         self._loop = loop
         self._replica = tracer.record.state(Replica)
-        self._wrappers: weakref.WeakSet[DistributedDataParallel] = weakref.WeakSet()
-        self._wrapped_parts: weakref.WeakSet[nn.Module] = weakref.WeakSet()
+        self._wrappers: IdentityMap[DistributedDataParallel, None] = IdentityMap()
+        self._wrapped_parts: IdentityMap[nn.Module, None] = IdentityMap()
         self._weights: list[weakref.ref[Tensor]] = []
         self._noted: set[tuple[Deed, Site]] = set()
         self._passes = 0
@@ -59,8 +60,8 @@ class Replicas(Sensor):
     def _wrap(self, original: Function, wrapper: Any, /, *args: Any, **kwargs: Any) -> None:
         self._tracer.quietly(original, wrapper, *args, **kwargs)
         with self._tracer.record.shield(self.name):
-            self._wrappers.add(wrapper)
-            self._wrapped_parts.update(wrapper.module.modules())
+            self._wrappers[wrapper] = None
+            self._wrapped_parts.update((part, None) for part in wrapper.module.modules())
             # Wrapping has just copied rank 0's weights over whatever came before.
             self._replica.acts.clear()
 

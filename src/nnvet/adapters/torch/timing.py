@@ -1,6 +1,5 @@
 """Times the parts of a PyTorch step for `nnvet profile`."""
 
-import weakref
 from functools import partial
 from typing import Any
 
@@ -10,6 +9,7 @@ from torch.optim import Optimizer
 from torch.overrides import TorchFunctionMode
 from torch.utils.data import DataLoader, Subset, TensorDataset, default_collate
 
+from nnvet.adapters.identity import IdentityMap
 from nnvet.adapters.patches import Function, Patches
 from nnvet.adapters.stopwatch import Stopwatch
 from nnvet.adapters.torch import _compat
@@ -131,7 +131,7 @@ class _Gradients:
 
 
 def _time_loaders(stopwatch: Stopwatch, patches: Patches) -> None:
-    built: weakref.WeakKeyDictionary[Any, Span | None] = weakref.WeakKeyDictionary()
+    built: IdentityMap[Any, Span | None] = IdentityMap()
 
     def building(original: Function) -> Function:
         def build(loader: DataLoader[Any], /, *args: Any, **kwargs: Any) -> None:

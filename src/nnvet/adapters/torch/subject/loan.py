@@ -3,12 +3,12 @@
 A deep copy could not reach the modules that a function closes over.
 """
 
-import weakref
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from nnvet.adapters.identity import IdentityMap
 from nnvet.adapters.patches import Function, Patches
 from nnvet.model.location import Site
 from nnvet.source.frames import constructor_site
@@ -16,7 +16,7 @@ from nnvet.symmetry.subject import Setting, is_blank, shake
 
 Weights = dict[tuple[int, bool, bool, bool], Tensor]  # the copy of each parameter, by setting
 
-births: weakref.WeakKeyDictionary[nn.Module, Site] = weakref.WeakKeyDictionary()
+births: IdentityMap[nn.Module, Site] = IdentityMap()
 
 
 def note_births(patches: Patches) -> None:
