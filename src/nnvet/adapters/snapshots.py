@@ -9,6 +9,7 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from nnvet.model.events import NonFinite
+from nnvet.own_folder import own_folder
 
 FORMAT_VERSION = "1"
 MOST_BYTES = 4 << 30
@@ -26,8 +27,7 @@ def save_snapshot(
     """Write `arrays`, unless they are too large, and tell `event` where they are."""
     if not arrays or sum(array.nbytes for array in arrays.values()) > MOST_BYTES:
         return
-    file = Path(".nnvet", f"step-{event.step}-{os.getpid()}.safetensors")
+    file = own_folder() / f"step-{event.step}-{os.getpid()}.safetensors"
     metadata = {"nnvet_snapshot": FORMAT_VERSION, "step": str(event.step), "phase": event.phase}
-    file.parent.mkdir(exist_ok=True)
     write(arrays, file, metadata)
     event.details = {**event.details, "saved": str(file)}

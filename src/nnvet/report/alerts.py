@@ -6,6 +6,8 @@ It needs no rich, whose import draws from Python's random stream, which is the s
 import re
 import sys
 
+from nnvet.report.masking import masked
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -15,4 +17,4 @@ def inert(text: str) -> str:
 
 
 def alert(message: str) -> None:
-    print(f"nnvet: {inert(message)}", file=sys.stderr, flush=True)
+    print(f"nnvet: {inert(masked(message))}", file=sys.stderr, flush=True)

@@ -9,6 +9,7 @@ from typing import Any
 from nnvet.model.errors import InputError
 from nnvet.model.findings import Check, Finding, Label, Outcome, Report, Severity, Status
 from nnvet.model.location import Span
+from nnvet.report.masking import masked_report
 from nnvet.source.frames import display_path
 
 SCHEMA = 1
@@ -18,6 +19,7 @@ _BLIND_DETAILS = ("nnvet failed here", "no array operation was seen")
 
 
 def to_dict(report: Report, path: Callable[[str], str] = display_path) -> dict[str, Any]:
+    report = masked_report(report)
     document: dict[str, Any] = _plain(
         {
             "schema": SCHEMA,

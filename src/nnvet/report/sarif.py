@@ -12,6 +12,7 @@ from nnvet.model.findings import Check, Finding, Report, Status
 from nnvet.model.location import Span
 from nnvet.report.columns import character_at
 from nnvet.report.manual import page_of
+from nnvet.report.masking import masked_report
 from nnvet.source.frames import display_path
 
 SCHEMA = (
@@ -22,6 +23,7 @@ Json = dict[str, Any]
 
 
 def render(report: Report) -> str:
+    report = masked_report(report)
     codes = list(dict.fromkeys(finding.code for finding in report.findings))
     driver = {"name": "nnvet", "version": version("nnvet"), "rules": [*map(_rule, codes)]}
     run = {

@@ -14,7 +14,8 @@ from rich.text import Text
 from nnvet.model import figures
 from nnvet.model.findings import Check, Finding, Label, Report, Severity, Status
 from nnvet.report.alerts import inert
-from nnvet.source.text import line_at, where
+from nnvet.report.masking import masked_line, masked_report
+from nnvet.source.text import where
 
 _SEVERITY_STYLES = {
     Severity.ERROR: "bold red",
@@ -33,7 +34,7 @@ def show(report: Report, stream: TextIO) -> None:
         file=stream, color_system="auto" if coloured else None, soft_wrap=True, force_jupyter=False
     )
     encoding = console.encoding
-    for position, block in enumerate(filter(None, map(list, _blocks(report)))):
+    for position, block in enumerate(filter(None, map(list, _blocks(masked_report(report))))):
         if position:
             console.print()
         for line in block:
@@ -85,7 +86,7 @@ def _excerpts(finding: Finding, style: str) -> Iterator[Text]:
         arrow, span = ("-->", first) if file == first.file else (":::", in_file[0].span)
         yield Text.assemble((f"{'':{width}}{arrow} ", _GUTTER), where(span))
         for number, on_line in groupby(in_file, lambda label: label.span.line):
-            source = line_at(file, number)
+            source = masked_line(file, number)
             if source:
                 yield Text.assemble((f"{number:>{width}} | ", _GUTTER), source.expandtabs(4))
                 for label in on_line:

@@ -16,7 +16,8 @@ from nnvet.report.html.folding import folded
 from nnvet.report.html.lanes import drawn
 from nnvet.report.html.scales import number_text
 from nnvet.report.manual import page_of
-from nnvet.source.text import line_at, where
+from nnvet.report.masking import masked_line, masked_report
+from nnvet.source.text import where
 
 
 def render(report: Report) -> str:
@@ -29,6 +30,7 @@ def fragment(report: Report) -> str:
 
 
 def _fill(template: str, report: Report) -> str:
+    report = masked_report(report)
     severities = Counter(finding.severity for finding in report.findings)
     statuses = Counter(check.status for check in report.checks)
     context = {
@@ -72,7 +74,7 @@ def _environment() -> Environment:
         drawn=drawn,
         excerpts_of=excerpts_of,
         folded=folded,
-        line_at=line_at,
+        masked_line=masked_line,
         page_of=page_of,
         version=version("nnvet"),
     )

@@ -12,6 +12,7 @@ from itertools import groupby
 from nnvet.model.findings import Finding
 from nnvet.model.location import Span
 from nnvet.report.columns import character_at
+from nnvet.report.masking import masked_line
 from nnvet.source.text import line_at
 
 CONTEXT = 2  # lines on each side
@@ -84,7 +85,7 @@ def _lines(file: str, marks: list[Mark]) -> Iterator[Line]:
     numbers = {number for mark in marks for number in _around(mark)}
     colours = _colours(file, numbers)
     for number in sorted(numbers):
-        source = line_at(file, number)
+        source = masked_line(file, number)
         here = [mark for mark in marks if number in mark.lines]
         captions = [
             (source[: min(mark.columns(number).start, MOST_CHARACTERS)], mark)
