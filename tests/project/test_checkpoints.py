@@ -192,7 +192,7 @@ def test_without_storage_a_local_folder_is_used_with_a_warning(project):
     with pytest.warns(UserWarning, match="no persistent storage"):
         file = nnvet.save_checkpoint({}, "local")
 
-    assert file.parent == project / "outputs/checkpoints"
+    assert file.parent.parent == project / "outputs/checkpoints"
     assert nnvet.load_checkpoint().stage == "local"
 
 
@@ -202,7 +202,7 @@ def test_mounted_storage_is_used_in_silence(tmp_path):
 
     file = nnvet.save_checkpoint({}, "lasting")
 
-    assert file.parent == tmp_path / "mount/thesis/outputs/checkpoints"
+    assert file.parent.parent == tmp_path / "mount/thesis/outputs/checkpoints"
     assert nnvet.load_checkpoint().stage == "lasting"
 
 

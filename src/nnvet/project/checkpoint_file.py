@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -20,6 +20,8 @@ from nnvet.project.refill import refill
 from nnvet.project.state_tree import Arrays, Packer, Unpacker
 
 VERSION = 1
+# For the floats that NumPy lacks: the bits of the magnitude, and those of infinity.
+_NARROW_FLOATS = {"bfloat16": (0x7FFF, 0x7F80), "float8_e5m2": (0x7F, 0x7C)}
 
 
 class DamagedError(InputError):
@@ -53,6 +55,15 @@ class Checkpoint:
         return restored
 
 
+@dataclass(frozen=True)
+class Summary:
+    """What decides whether a file is kept or resumed from. It is read without the state."""
+
+    stage: Any  # as the manifest has it
+    shapes: Mapping[str, tuple[int, ...]]  # of the state's floating-point arrays, by place
+    non_finite: Mapping[str, str]  # "NaN" or "infinity", by place
+
+
 def write(file: Path, state: Any, stage: Any, metrics: Mapping[str, Any]) -> None:
     packer = Packer()
     try:
@@ -69,8 +80,13 @@ def write(file: Path, state: Any, stage: Any, metrics: Mapping[str, Any]) -> Non
     # As an array, because safetensors limits the size of its header.
     arrays = {**packer.arrays, "manifest": np.frombuffer(manifest.encode(), np.uint8)}
     version = str(VERSION)
+    metadata = {
+        "nnvet": version,
+        "sha256": _checksum(version, arrays),
+        "non-finite": json.dumps(_non_finite(_float_nodes(manifest), arrays.__getitem__)),
+    }
     try:
-        save_file(arrays, file, {"nnvet": version, "sha256": _checksum(version, arrays)})
+        save_file(arrays, file, metadata)
     except SafetensorError as error:
         if number := re.search(r"os error (\d+)", str(error)):
             raise OSError(int(number[1]), os.strerror(int(number[1]))) from error
@@ -94,6 +110,46 @@ def read(file: Path) -> Checkpoint:
     unpacker, manifest = Unpacker(arrays), json.loads(arrays["manifest"].tobytes())
     parts = {name: unpacker.unpack(node) for name, node in manifest.items() if name != "random"}
     return Checkpoint(path=file, _manifest=manifest, _arrays=arrays, **parts)
+
+
+def summary_of(file: Path) -> Summary | None:
+    """None if the file is damaged. Raises OSError if it cannot be read at present."""
+    try:
+        with safe_open(file, "numpy") as opened:
+            manifest = opened.get_tensor("manifest").tobytes().decode()
+            nodes = _float_nodes(manifest)
+            noted = (opened.metadata() or {}).get("non-finite")
+            non_finite = json.loads(noted) if noted else _non_finite(nodes, opened.get_tensor)
+            stage = json.loads(manifest)["stage"]
+            return Summary(stage, {node["key"]: tuple(node["shape"]) for node in nodes}, non_finite)
+    except (SafetensorError, ValueError, KeyError, TypeError):
+        return None
+
+
+def _float_nodes(manifest: str) -> list[dict[str, Any]]:
+    nodes: list[dict[str, Any]] = []
+    json.loads(manifest, object_hook=nodes.append)
+    return [
+        node
+        for node in nodes
+        if node.get("kind") == "array"
+        and node["key"].startswith("state")
+        and (node["dtype"] in _NARROW_FLOATS or np.dtype(node["stored"]).kind in "fc")
+    ]
+
+
+def _non_finite(nodes: list[dict[str, Any]], array_at: Callable[[str], Any]) -> dict[str, str]:
+    found = {}
+    for node in nodes:
+        array = array_at(node["key"]).reshape(-1).view(node["stored"])
+        if node["dtype"] in _NARROW_FLOATS:
+            magnitude, infinity = _NARROW_FLOATS[node["dtype"]]
+            largest = (array & magnitude).max(initial=0)
+            if largest >= infinity:
+                found[node["key"]] = "NaN" if largest > infinity else "infinity"
+        elif not np.isfinite(array).all():
+            found[node["key"]] = "NaN" if np.isnan(array).any() else "infinity"
+    return found
 
 
 def _checksum(version: str, arrays: Arrays) -> str:

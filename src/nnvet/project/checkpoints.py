@@ -5,6 +5,7 @@ import platform
 import re
 import secrets
 import shutil
+import sys
 import time
 import warnings
 import zlib
@@ -16,9 +17,10 @@ from typing import Any
 import psutil
 
 from nnvet.model.errors import InputError
-from nnvet.project import checkpoint_file
+from nnvet.project import checkpoint_file, retention, runs
 from nnvet.project.checkpoint_file import Checkpoint, DamagedError
 from nnvet.project.paths import chosen_or_lasting_outputs, outputs_folder, project_config
+from nnvet.report.alerts import alert
 
 KEEP = 3
 _WHOLE = re.compile(r"checkpoint-(\d+)-[0-9a-f]+\.safetensors")
@@ -37,7 +39,8 @@ def save_checkpoint(
 ) -> Path:
     """Save a model, or a nest of models, optimizers, arrays and plain values; returns the file.
 
-    When this returns, the file is on disk. Only then are all but the last `keep` removed.
+    When this returns, the file is on disk. Only then are older ones removed: all but the last
+    `keep`, the last of each named stage, and the last finite one.
     """
     config = project_config()
     keep = config.get("keep-checkpoints", int) if keep is None else keep
@@ -45,54 +48,95 @@ def save_checkpoint(
         raise InputError(f"at least 1 checkpoint must be kept, not {keep}")
     if not isinstance(metrics, Mapping | None):
         raise InputError(f"metrics must be a dict of names, not a {type(metrics).__name__}")
-    home = _home(folder)
-    if folder is None and not chosen_or_lasting_outputs(config):
+    run = runs.this_run(_all_runs()) if folder is None else None
+    home = run.folder if run else Path(folder or "").expanduser()
+    if run and not chosen_or_lasting_outputs(config):
         warnings.warn(
             f"no persistent storage was found, so checkpoints go to the local folder {home}; "
             "name a folder on a mounted drive in tool.nnvet.storage or NNVET_STORAGE",
             stacklevel=2,
         )
     try:
+        if run:
+            run.record()
         file = _add(home, state, stage, metrics or {})
     except OSError as error:
         message = f"cannot save a checkpoint in {home}: {error.strerror or error}"
         raise OSError(*filter(None, [error.errno, f"{message}; earlier ones are kept"])) from error
-    for _, old in _numbered(home)[keep or KEEP :]:
+    for old in retention.surplus(_files(home), keep or KEEP):
         with suppress(OSError):  # the save has succeeded, and the next one tries again
             old.unlink()
     return file
 
 
-def load_checkpoint(folder: Folder = None) -> Checkpoint | None:
-    """The newest whole checkpoint, or None if none was ever saved. Warns of damaged ones.
+def load_checkpoint(folder: Folder = None, *, run: str | None = None) -> Checkpoint | None:
+    """The newest sound checkpoint, or None if none was ever saved. Warns of those passed over.
 
-    `folder` may also be one checkpoint's file.
+    `folder` may also be one checkpoint's file. Without it, the checkpoints are those of `run`, a
+    command such as "train.py --lr 0.1", or else those of the command that is running.
     """
-    home = _home(folder)
+    if folder is not None and run is not None:
+        raise InputError("give a checkpoint's folder or its run, not both")
+    if run is not None:
+        home = runs.named(run, _all_runs()).folder
+    else:
+        home = _own_home() if folder is None else Path(folder).expanduser()
+    checkpoint, remarks = _newest_in(home)
+    for remark in remarks:
+        warnings.warn(remark, stacklevel=2)
+    return checkpoint
+
+
+def _all_runs() -> Path:
+    return outputs_folder(project_config()) / "checkpoints"
+
+
+def _own_home() -> Path:
+    """What it has to say is no warning, since so many scripts turn warnings off."""
+    shared = _all_runs()
+    run = runs.this_run(shared)
+    if _files(run.folder):
+        return run.folder
+    if _files(shared):
+        alert(
+            f"`{run.command}` has saved nothing, so it resumes from {shared}, where an earlier "
+            "nnvet kept the checkpoints of all scripts; if they are another's, move them away"
+        )
+        return shared
+    if others := [one for one in runs.recorded(shared) if _files(one.folder)]:
+        alert(
+            f"`{run.command}` has no checkpoint yet; to load another run's, name it, as in "
+            f"load_checkpoint(run={runs.nearest(run, others).command!r})"
+        )
+    return run.folder
+
+
+def _newest_in(home: Path) -> tuple[Checkpoint | None, list[str]]:
+    """With what the user should know of it, and of the newer ones."""
     if home.is_file():
-        return checkpoint_file.read(home)
-    files = [file for _, file in _numbered(home)] if home.exists() else []
-    damages = []
-    for file in files:
+        return checkpoint_file.read(home), []
+    history = retention.History(_files(home))
+    faults = []
+    for file in history.files:
+        if place := history.spoilt(file).get("NaN"):
+            faults.append(f"the checkpoint {file} has NaN in {place}")
+            continue
         try:
             checkpoint = checkpoint_file.read(file)
         except DamagedError as damage:
             if not os.path.lexists(file):  # a running job has replaced it by a newer one
-                return load_checkpoint(home)
-            damages.append(str(damage))
+                return _newest_in(home)
+            faults.append(str(damage))
             continue
-        for message in damages:
-            warnings.warn(f"{message}; using {file.name} instead", stacklevel=2)
-        return checkpoint
-    if damages:
-        raise DamagedError(f"no whole checkpoint is left: {'; '.join(damages)}")
-    return None
+        remarks = [f"{fault}; using {file.name} instead" for fault in faults]
+        return checkpoint, [*remarks, *history.doubts(file)]
+    if faults:
+        raise DamagedError(f"no whole checkpoint is left: {'; '.join(faults)}")
+    return None, []
 
 
-def _home(folder: Folder) -> Path:
-    if folder is None:
-        return outputs_folder(project_config()) / "checkpoints"
-    return Path(folder).expanduser()
+def _files(home: Path) -> list[Path]:
+    return [file for _, file in _numbered(home)] if home.exists() else []
 
 
 def _numbered(home: Path) -> list[tuple[int, Path]]:
@@ -146,5 +190,10 @@ def _sync(path: Path, mode: int) -> None:
     descriptor = os.open(path, mode)
     try:
         os.fsync(descriptor)
+        if sys.platform == "darwin":  # whose fsync stops at the drive's cache
+            import fcntl
+
+            with suppress(OSError):  # not every file system has it
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
     finally:
         os.close(descriptor)
