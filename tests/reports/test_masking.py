@@ -120,6 +120,7 @@ def test_a_secret_is_known_by_the_name_beside_it(text):
         'url = f"https://{user}:{password}@host"',
         "Missing key block1conv2.weight; the key resnet50 was used twice",
         'columns = ["password", "username"]',
+        "class TokenHead(GenericForTokenClassification):",
         "the backward pass: float32x4",
     ],
 )

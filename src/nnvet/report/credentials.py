@@ -126,7 +126,7 @@ def _is_generated(value: str, least: int = 8) -> bool:
     """Whether letters and digits take turns in it more often than in a name like `resnet50v2`."""
     for run in re.findall(r"[a-zA-Z\d]+", "" if " " in value else value):
         turns = len(re.findall(r"\d+|[a-z]+|[A-Z]{2,}|[A-Z][a-z]*", run)) - 1
-        is_mixed = not run.isalpha() or len(run) >= 20
+        is_mixed = not run.isalpha() or turns > max(len(run) / 3, 5)  # unlike CamelCase
         if is_mixed and len(run) >= least and turns >= (2 if len(run) >= 12 else 4):
             return True
     return False

@@ -54,7 +54,7 @@ def masked_line(file: str, line: int) -> str:
 
 
 def _copy(thing: Any, known: frozenset[str]) -> Any:
-    if isinstance(thing, Enum | Span | type):
+    if isinstance(thing, Enum | Span):
         return thing
     if isinstance(thing, str | PurePath | BaseException):
         return _masked(str(thing), known)
@@ -63,7 +63,7 @@ def _copy(thing: Any, known: frozenset[str]) -> Any:
     if isinstance(thing, list | tuple):
         parts = [_copy(part, known) for part in thing]
         return parts if isinstance(thing, list) else tuple(parts)
-    if dataclasses.is_dataclass(thing):
+    if dataclasses.is_dataclass(thing) and not isinstance(thing, type):
         names = (one.name for one in dataclasses.fields(thing) if one.init)
         fields = {n: _copy(getattr(thing, n), known) for n in names if n not in _NOT_PROSE}
         return dataclasses.replace(thing, **fields)
