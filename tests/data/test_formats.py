@@ -1,21 +1,28 @@
 """Every format gives the same account of the same numbers, and bad files are refused."""
 
+import bz2
+import gzip
+import json
+import lzma
 import os
 import pickle
 import subprocess
 import sys
+import zipfile
 from contextlib import suppress
 from pathlib import Path
 
 import h5py
 import numpy as np
+import openpyxl
 import pyarrow
 import pytest
 from data.throws import CONTRACT, NAMES, as_csv, at, throws
 from harness.launch import fresh
 from pyarrow import parquet
 
-from nnvet.inspectors.tables import source
+import nnvet
+from nnvet.inspectors.tables import source, text
 
 TABLE = throws()
 FLAT = TABLE.reshape(-1, len(NAMES))
@@ -30,7 +37,52 @@ def _by_name(table):
     return dict(zip(NAMES, np.moveaxis(table, -1, 0).reshape(len(NAMES), -1), strict=True))
 
 
+def _as_json_lines(table):
+    rows = table.reshape(-1, len(NAMES)).tolist()
+    return "".join(json.dumps(dict(zip(NAMES, row, strict=True))) + "\n" for row in rows)
+
+
+def _packed(compress, spell):
+    return lambda file, table: Path(file).write_bytes(compress(spell(table).encode()))
+
+
+def _zstd(content):
+    """In two frames, as parallel compressors write it."""
+    return b"".join(pyarrow.compress(one, "zstd", True) for one in (content[:99], content[99:]))
+
+
+def _zip(file, table):
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("README.txt", "Throws of two balls")
+        archive.writestr("__MACOSX/runs/._throws.csv", "\0")
+        archive.writestr("runs/throws.csv", as_csv(table))
+
+
+def _workbook(file, table):
+    book = openpyxl.Workbook()
+    for row in [NAMES, *table.reshape(-1, len(NAMES)).tolist()]:
+        book.active.append([cell if cell != -np.inf else "-inf" for cell in row])  # as pandas does
+    book.save(file)
+
+
+def _parquet_folder(folder, table):
+    Path(folder).mkdir()
+    Path(folder, "_SUCCESS").touch()
+    for number, part in enumerate(np.split(table, 12)):
+        parquet.write_table(pyarrow.table(_by_name(part)), f"{folder}/part-{number}.parquet")
+
+
 WRITERS = {
+    "throws.csv.gz": _packed(gzip.compress, as_csv),
+    "throws.csv.bz2": _packed(bz2.compress, as_csv),
+    "throws.csv.xz": _packed(lzma.compress, as_csv),
+    "throws.csv.zst": _packed(_zstd, as_csv),
+    "throws.zip": _zip,
+    "throws.jsonl": _packed(bytes, _as_json_lines),
+    "throws.json.gz": _packed(gzip.compress, _as_json_lines),
+    "throws.jsonl.zst": _packed(_zstd, _as_json_lines),
+    "throws.xlsx": _workbook,
+    "throws": _parquet_folder,
     "throws.csv": lambda file, table: Path(file).write_text(as_csv(table)),
     "throws.tsv": lambda file, table: Path(file).write_text(as_csv(table).replace(",", "\t")),
     "throws.txt": lambda file, table: np.savetxt(
@@ -49,6 +101,7 @@ WRITERS = {
 @pytest.mark.parametrize("file", WRITERS)
 def test_each_format_gives_the_true_figures(file, data, write, monkeypatch):
     monkeypatch.setattr(source, "BATCH_CELLS", 91)  # batches end within trajectories
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", 999)
     WRITERS[file](file, TABLE)
 
     outcome = data(file, "--contract", write("c.toml", CONTRACT))
@@ -135,7 +188,10 @@ def test_a_pickle_is_refused_unopened(file, save, data):
     assert not Path("unpickled").exists()
 
 
-@pytest.mark.parametrize("file", ["throws.parquet", "flat.npy", "named.npz", "throws.h5"])
+@pytest.mark.parametrize(
+    "file",
+    [one for one in WRITERS if one not in ("throws", "throws.csv", "throws.tsv", "throws.txt")],
+)
 def test_a_file_that_is_cut_short_is_named(file, data, write):
     WRITERS[file](file, TABLE)
 
@@ -151,7 +207,8 @@ def test_a_file_that_is_cut_short_is_named(file, data, write):
         ("absent.csv", None, "No such file"),
         ("empty.csv", "", "it is empty"),
         ("header.csv", "x,y\n", "no rows of data"),
-        ("book.xlsx", "PK", "nnvet reads .csv"),
+        ("book.ods", "PK", "nnvet reads .csv"),
+        ("book.xlsx", "PK", "not a zip file"),
         ("wide.csv", "1," * 20_001, "the limit is 20,000"),
     ],
     ids=lambda value: str(value)[:12],
@@ -161,6 +218,28 @@ def test_a_file_without_a_table_is_refused(file, content, reason, data, write):
 
     assert outcome.status == 2
     assert reason in outcome.text
+
+
+@pytest.mark.parametrize("file", ["throws.csv.gz", "throws.jsonl.zst", "throws.zip", "throws.xlsx"])
+def test_a_compressed_file_is_held_to_the_limit_by_what_it_unpacks_to(file, data, write):
+    write("pyproject.toml", "[tool.nnvet]\nmax-data-gb = 0.00003\n")
+    WRITERS[file](file, np.ones_like(TABLE))
+
+    outcome = data(file)
+
+    assert Path(file).stat().st_size < 30_000
+    assert (outcome.status, "raise tool.nnvet.max-data-gb" in outcome.text) == (2, True)
+
+
+@pytest.mark.parametrize("file", ["throws.csv.gz", "throws.jsonl", "throws.xlsx", "throws"])
+def test_a_file_is_loaded_in_order_through_the_contract_beside_it(file, write):
+    WRITERS[file](file, TABLE)
+    write("throws.contract.toml", CONTRACT)
+
+    loaded = nnvet.load_data(file)
+
+    np.testing.assert_array_equal(loaded[NAMES], FLAT)
+    assert loaded.unit("vy1") == "m/s"
 
 
 def test_the_size_limit_counts_unpacked_bytes(data, write):

@@ -77,10 +77,11 @@ def test_an_ambiguous_table_asks_for_an_option(content, cause, options, maxima, 
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("a,b\n1,2\n3\n4,5\n", "row 3 has 1: '3'"),
-        ("a,b\n1,2\n3,4\n5,6,7\n", "row 4 has 3"),
+        ("a,b\n1,2\n3\n4,5\n", "line 3 has 1: '3'"),
+        ("a,b\n1,2\n3,4\n5,6,7\n", "line 4 has 3"),
         ("a,b,c\n1,2\n3,4\n", "line 2 has 2 cells, but line 1 has 3"),
-        ('a,b\n1,x\n2,"y\n3,z\n', "a quote is left open"),
+        ('a,b\n1,x\n"2,y,z\n3,z\n', "a quotation mark may be left open"),
+        ('a,b\n1,"x\ny"\n\n"2,3"\n4,z\n', "line 5 has 1"),
     ],
 )
 def test_a_broken_table_is_refused_at_its_row(content, cause, data, write):

@@ -21,6 +21,8 @@ _FILE = click.Path(path_type=Path)
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark of a text file.")
 @click.option("--header", type=int, metavar="LINE", help="The header's line; 0 if there is none.")
 @click.option("--encoding", metavar="NAME", help="The encoding of a text file, if not UTF-8.")
+@click.option("--quotes/--no-quotes", default=None, help="Whether quotation marks enclose cells.")
+@click.option("--sheet", metavar="NAME", help="The sheet of a workbook.")
 @report_options
 def command(
     file: Path,

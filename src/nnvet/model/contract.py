@@ -33,6 +33,7 @@ class ColumnTerms:
     unit: str = ""
     range: Range = Range()
     may_be_missing: bool = False
+    is_text: bool = False
 
 
 @dataclass(frozen=True, eq=False)

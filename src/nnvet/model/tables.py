@@ -36,6 +36,10 @@ class Column:
     def is_numeric(self) -> bool:
         return self.low is not None and self.type != "text"
 
+    def as_text(self) -> "Column":
+        """Cells that read as numbers, such as the hash 31e9407, are text like the others."""
+        return replace(self, type="text", infinite=0, low=None, high=None, mean=None)
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -59,6 +63,11 @@ class Summary:
             }
         columns = {new: replace(self.columns[old], name=new) for old, new in renamed.items()}
         sample = {renamed[old]: rows for old, rows in self.sample.items()}
+        return replace(self, columns=columns, sample=sample)
+
+    def with_text(self, names: Collection[str]) -> "Summary":
+        columns = {n: one.as_text() if n in names else one for n, one in self.columns.items()}
+        sample = {name: rows for name, rows in self.sample.items() if name not in names}
         return replace(self, columns=columns, sample=sample)
 
 

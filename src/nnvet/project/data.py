@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from nnvet.inspectors.tables import contract_beside
 from nnvet.inspectors.tables.layout import Dialect
 from nnvet.inspectors.tables.motion import find_motion
+from nnvet.model.contract import Contract
 from nnvet.model.errors import InputError
 from nnvet.model.findings import Report, Severity
 from nnvet.model.tables import Summary, find_name
@@ -68,15 +69,28 @@ class Data(Mapping[str, NDArray[Any]]):
         return found
 
 
-def load_data(file: str | os.PathLike[str], contract: str | os.PathLike[str] | None = None) -> Data:
-    """Read a data file into memory. Raises InputError if `nnvet data` would find an error in it."""
+def load_data(
+    file: str | os.PathLike[str],
+    contract: str | os.PathLike[str] | None = None,
+    *,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    header: int | None = None,
+    encoding: str | None = None,
+    quotes: bool | None = None,
+    sheet: str | None = None,
+) -> Data:
+    """Read a data file into memory. Raises InputError if `nnvet data` would find an error in it.
+
+    The keywords are that command's options: `header=1` for `--header 1`.
+    """
     terms = _terms(Path(file), Path(contract) if contract else None)
     from nnvet.inspectors.tables.reading import read_whole
 
+    dialect = _dialect(terms, asdict(Dialect(delimiter, decimal, header, encoding, quotes, sheet)))
+    stated, report = terms.contract if terms else None, Report()
     with np.errstate(all="ignore"):
-        summary, cells = read_whole(Path(file), _dialect(terms, {}))
-        stated = terms.contract if terms else None
-        summary, report = summary.named_as(stated.columns if stated else ()), Report()
+        summary, cells = read_whole(Path(file), dialect, lambda read: _as_stated(read, stated))
         judge(report, summary, stated)
     errors = [one for one in report.findings if one.severity is Severity.ERROR]
     if errors:
@@ -93,9 +107,7 @@ def check_data(
     from nnvet.inspectors.tables.reading import read_summary
 
     stated = terms.contract if terms else None
-    summary = read_summary(file, _dialect(terms, dialect)).named_as(
-        stated.columns if stated else ()
-    )
+    summary = _as_stated(read_summary(file, _dialect(terms, dialect)), stated)
     other = _other_summary(against, dialect) if against else None
     if other and not (summary.has_names or stated):
         summary = summary.named_as(other.columns)
@@ -114,6 +126,11 @@ def draft_for(file: Path, **dialect: Any) -> str:
     from nnvet.inspectors.tables.reading import read_summary
 
     return draft_contract(read_summary(file, Dialect(**dialect)), Dialect(**dialect))
+
+
+def _as_stated(summary: Summary, contract: Contract | None) -> Summary:
+    columns = contract.columns if contract else {}
+    return summary.named_as(columns).with_text({n for n, one in columns.items() if one.is_text})
 
 
 def _other_summary(file: Path, overrides: Mapping[str, Any]) -> Summary:

@@ -21,9 +21,10 @@ from nnvet.model.tables import WINDOW, Clock, Floats, Sample, find_name
 VERSION = 1
 _TOLERANCE = 0.05
 _RANGE_KEYS = {"unit": str, "min": float, "max": float, "value": float, "tolerance": float}
-_COLUMN_KEYS = {**_RANGE_KEYS, "derivative-of": str, "allow-missing": bool}
+_COLUMN_KEYS = {**_RANGE_KEYS, "derivative-of": str, "allow-missing": bool, "text": bool}
 _DERIVED_KEYS = {**_RANGE_KEYS, "formula": str, "outliers": float}
 _FILE_KEYS = {"delimiter": str, "decimal": str, "header": int, "encoding": str}
+_FILE_KEYS |= {"quotes": bool, "sheet": str}
 _TOP_KEYS = {"version": int, "time": str, "time-step": str, "units": list}
 _TOP_KEYS |= dict.fromkeys(["file", "columns", "derived"], dict)
 Entry = Mapping[str, Any]
@@ -69,7 +70,14 @@ class _Terms:
                 self.laws.append(self._derived(name, _checked(entry, _DERIVED_KEYS)))
 
     def _add_column(self, name: str, entry: Entry) -> None:
-        terms = ColumnTerms(entry.get("unit", ""), _range(entry), entry.get("allow-missing", False))
+        terms = ColumnTerms(
+            entry.get("unit", ""),
+            _range(entry),
+            entry.get("allow-missing", False),
+            entry.get("text", False),
+        )
+        if terms.is_text and (numeric := sorted(entry.keys() - {"text", "allow-missing"})):
+            raise InputError(f"a column of text has no {numeric[0]}")
         self._units.quantity(1.0, terms.unit)
         self.columns[name] = terms
         if terms.range != Range():

@@ -53,6 +53,8 @@ def _column_entry(column: Column) -> dict[str, object]:
             "unit": "",
             **_rounded(max(low, 0) if column.low >= 0 else low, column.high + margin),
         }
+    elif column.type == "text" and column.words + column.missing < column.rows:
+        entry = {"text": True}  # in another file, all of its cells may read as numbers
     return {**entry, "allow-missing": True} if column.missing else entry
 
 

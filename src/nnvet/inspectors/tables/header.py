@@ -7,13 +7,10 @@ from itertools import takewhile
 from statistics import median
 from typing import NamedTuple
 
+from nnvet.inspectors.tables.numeric_header import is_numeric_header, is_years
+from nnvet.inspectors.tables.rows import Row
 from nnvet.inspectors.tables.spelling import is_number, is_word
 from nnvet.model.errors import InputError
-
-
-class Row(NamedTuple):
-    line: int  # its last
-    cells: list[str]
 
 
 class Parts(NamedTuple):
@@ -34,7 +31,9 @@ def divide(rows: list[Row], width: int, header_line: int | None) -> Parts:
     regular = [row for row in rows if len(row.cells) == width]
     filled = median(sum(map(bool, row.cells)) for row in regular)
     reach = max(_reach(row.cells) for row in regular)
-    start = next(n for n, row in enumerate(rows) if not _is_title(row.cells, width, reach, filled))
+    margin = min(next(n for n, cell in enumerate(row.cells) if cell) for row in rows)
+    titles = (_is_title(row.cells, width, reach, margin, filled) for row in rows)
+    start = next(n for n, is_title in enumerate(titles) if not is_title)
     first, *rest = rows[start:]
     first = Row(first.line, (first.cells + [""] * width)[:width])
     has_header = _is_header(first, [row for row in rest if len(row.cells) == width])
@@ -57,6 +56,13 @@ def divide(rows: list[Row], width: int, header_line: int | None) -> Parts:
         raise InputError(
             f"line {first.line} may be a title over the header, or the header over a row of "
             f"units; pass --header {wordy[0].line} or --header {first.line} to say which"
+        )
+    lower = [row.cells for row in rest if len(row.cells) == width]
+    if lower and not any(map(is_number, first.cells)) and is_years(lower[0], lower[1:]):
+        line = next(row.line for row in rest if len(row.cells) == width)
+        raise InputError(
+            f"the years on line {line} may be the header under a title, or a row of data; "
+            f"pass --header {line} or --header {first.line} to say which"
         )
     return _below(first, rest)
 
@@ -84,9 +90,10 @@ def _reach(cells: list[str]) -> int:
     return max((position for position, cell in enumerate(cells, 1) if cell), default=0)
 
 
-def _is_title(cells: list[str], width: int, reach: int, usually_filled: float) -> bool:
+def _is_title(cells: list[str], width: int, reach: int, margin: int, usually_filled: float) -> bool:
+    """`margin` is the number of empty columns to the left of the table."""
     sparse = 2 * sum(map(bool, cells)) <= usually_filled
-    return (len(cells) != width and _reach(cells) != reach) or (sparse and is_word(cells[0]))
+    return (len(cells) != width and _reach(cells) != reach) or (sparse and is_word(cells[margin]))
 
 
 def _is_header(first: Row, rest: list[Row]) -> bool:
@@ -96,11 +103,13 @@ def _is_header(first: Row, rest: list[Row]) -> bool:
         below = [row.cells[position] for row in rest[:10]]
         if is_word(cell) and 2 * sum(map(is_word, below)) <= sum(map(is_number, below)):
             return True
-    # pandas numbers the columns that have no name.
-    numbered = list(filter(None, first.cells))
-    counts = len(numbered) > 1 and numbered == list(map(str, range(len(numbered))))
-    fractions = any("." in cell for row in rest[:1] for cell in row.cells)
-    return counts and (fractions or not first.cells[0])
+    verdict = is_numeric_header(first.cells, [row.cells for row in rest])
+    if verdict is None:
+        raise InputError(
+            f"line {first.line}, {', '.join(first.cells)[:60]!r}, is unlike the rows below it, and "
+            f"may be the header; pass --header {first.line} if it is, or --header 0 if it is data"
+        )
+    return verdict
 
 
 def _could_name(row: Row, data: list[Row]) -> bool:

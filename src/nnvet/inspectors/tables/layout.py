@@ -1,31 +1,30 @@
 """Finds the delimiter, the header and the decimal mark of a text table from its first lines."""
 
-import csv
 from collections import Counter
-from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
+from dataclasses import dataclass, replace
 from statistics import mode
 
-from nnvet.inspectors.tables.header import Row, divide, names_in
+from nnvet.inspectors.tables.header import divide, names_in
+from nnvet.inspectors.tables.rows import Lines, Row, Splitter
 from nnvet.inspectors.tables.source import require_width
 from nnvet.inspectors.tables.spelling import is_number, marks_that_read
 from nnvet.model.errors import InputError
 
-LONGEST_LINE = 1 << 20
-_HEAD_LINES = 1000
+_HEAD_ROWS = 1000
 _HEAD_CHARACTERS = 200_000
 DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """What the user says of a text file. The rest is found."""
+    """What the user says of a text file or a workbook. The rest is found."""
 
     delimiter: str | None = None
     decimal: str | None = None
     header: int | None = None  # its line, from 1; 0 if there is none
     encoding: str | None = None
+    quotes: bool | None = None  # whether a quotation mark can enclose a cell
+    sheet: str | None = None
 
     def __post_init__(self) -> None:
         if self.delimiter and (len(self.delimiter.encode()) > 1 or self.delimiter in '"\r\n'):
@@ -42,31 +41,38 @@ class Dialect:
 
 @dataclass(frozen=True)
 class Layout:
-    delimiter: str
-    decimal: str
     lines_above: int  # the lines before the first row of data
     width: int
     names: dict[int, str]  # of the columns in use, by position; empty strings without a header
     description: str
+    decimal: str = "."
 
 
-def find_layout(file: Path, dialect: Dialect) -> Layout:
-    lines = _head(file, dialect.encoding or "utf-8-sig")
-    delimiter = dialect.delimiter or _delimiter(lines)
-    rows = _split(lines, delimiter)
-    if not rows:
+def find_layout(lines: Lines, dialect: Dialect) -> tuple[Layout, Splitter]:
+    delimiter = dialect.delimiter or _delimiter(lines, dialect.quotes)
+    splitter = Splitter(delimiter, dialect.quotes)
+    splitter.width = _usual_width(_head(lines, splitter))
+    if not splitter.width:
         raise InputError("it has no rows")
-    width = _usual_width(rows)
+    rows = _head(lines, splitter)
+    layout = arrange(rows, _usual_width(rows), dialect.header)
+    body = [row for row in rows if row.line > layout.lines_above]
+    decimal = dialect.decimal or find_decimal(body, delimiter)
+    mark = "decimal comma" if decimal == "," else "decimal point"
+    description = f"{DELIMITERS.get(delimiter, delimiter)}, {mark}, {layout.description}"
+    layout = replace(layout, decimal=decimal, description=description)
+    return layout, replace(splitter, width=layout.width, doubtful=None)
+
+
+def arrange(rows: list[Row], width: int, header_line: int | None) -> Layout:
+    """The layout of a table that starts with `rows`, most of which have `width` cells."""
     require_width(width)
-    header, units, body = divide(rows, width, dialect.header)
+    header, units, body = divide(rows, width, header_line)
     given = names_in(header.cells) if header else [""] * width
     # Spreadsheets pad a table with empty columns.
     used = {position for row in body for position, cell in enumerate(row.cells) if cell}
     names = {n: name for n, name in enumerate(given) if name or n in used}
-    decimal = dialect.decimal or _decimal(body, delimiter)
     facts = [
-        DELIMITERS.get(delimiter, delimiter),
-        "decimal comma" if decimal == "," else "decimal point",
         f"header on line {header.line}" if header else "no header",
         *([f"units on line {units.line}"] if units else []),
     ]
@@ -75,41 +81,19 @@ def find_layout(file: Path, dialect: Dialect) -> Layout:
         del names[0]
         facts.append("row numbers left out")
     above = units or header
-    lines_above = above.line if above else body[0].line - 1
-    return Layout(delimiter, decimal, lines_above, len(given), names, ", ".join(facts))
+    lines_above = above.line if above else body[0].line - body[0].height
+    return Layout(lines_above, len(given), names, ", ".join(facts))
 
 
-def single_spaced(line: str) -> str:
-    """A line of aligned columns, or of NumPy's `savetxt`, with one space between its cells."""
-    return " ".join(line.split()).replace("# ", "#", 1) + "\n"
-
-
-def _head(file: Path, encoding: str) -> list[str]:
-    lines: list[str] = []
-    characters = 0
-    with file.open(encoding=encoding) as stream:
-        for line in islice(iter(lambda: stream.readline(LONGEST_LINE), ""), _HEAD_LINES):
-            if "\0" in line:
-                raise UnicodeError
-            if len(line) == LONGEST_LINE:
-                raise InputError(f"line {len(lines) + 1} is longer than the limit of 1 MB")
-            lines.append(line)
-            characters += len(line)
-            if characters > _HEAD_CHARACTERS and len(lines) > 10:
-                break
-    return lines
-
-
-def _split(lines: list[str], delimiter: str) -> list[Row]:
-    """The rows that are not blank."""
-    reader = csv.reader(
-        map(single_spaced, lines) if delimiter == " " else lines, delimiter=delimiter
-    )
-    try:
-        rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    except csv.Error as error:
-        raise InputError(f"line {reader.line_num}: {error}; is a quote left open?") from error
-    return [row for row in rows if any(row.cells)]
+def _head(lines: Lines, splitter: Splitter, most: int = _HEAD_ROWS) -> list[Row]:
+    lines.number = characters = 0
+    rows = []
+    for row in splitter.rows(lines):
+        rows.append(row)
+        characters += sum(map(len, row.cells)) + len(row.cells)
+        if len(rows) == most or (characters > _HEAD_CHARACTERS and len(rows) > 10):
+            break
+    return rows
 
 
 def _usual_width(rows: list[Row]) -> int:
@@ -117,12 +101,12 @@ def _usual_width(rows: list[Row]) -> int:
     return mode(len(row.cells) for row in reversed(rows)) if rows else 0
 
 
-def _delimiter(lines: list[str]) -> str:
+def _delimiter(lines: Lines, quotes: bool | None) -> str:
     """The one that cuts rows of one width, with the largest share of numbers in them."""
     scores = {}
-    lines = [line for line in lines[:100] if not line.startswith("#")] or lines
     for delimiter in DELIMITERS:
-        rows = _split(lines, delimiter)
+        rows = _head(lines, Splitter(delimiter, quotes), 100)
+        rows = [row for row in rows if not row.cells[0].startswith("#")] or rows
         width = _usual_width(rows)
         if width > 1:
             regular = [row.cells for row in rows if len(row.cells) == width]
@@ -133,7 +117,7 @@ def _delimiter(lines: list[str]) -> str:
     return max(scores, key=scores.__getitem__, default=",")
 
 
-def _decimal(body: list[Row], delimiter: str) -> str:
+def find_decimal(body: list[Row], delimiter: str) -> str:
     marked = [(row.line, cell) for row in body for cell in row.cells if "," in cell or "." in cell]
     votes = Counter(marks_that_read(cell) for _, cell in marked)
     if votes["."] or votes[","]:

@@ -1,24 +1,27 @@
 """Chooses the reader for a file, and names the file in whatever goes wrong."""
 
+import lzma
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 import pyarrow
 
 from nnvet.config import load_config
 from nnvet.inspectors import tables
-from nnvet.inspectors.tables import arrays, parquet, text
+from nnvet.inspectors.tables import arrays, json_lines, parquet, text
 from nnvet.inspectors.tables.layout import Dialect
 from nnvet.inspectors.tables.source import Source, require_size
+from nnvet.inspectors.tables.unpacking import TextFile
 from nnvet.model.errors import InputError
 
 MOST_GB = 50.0
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".pt", ".pth", ".ckpt")
 _PICKLE_STARTS = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
-_UNREADABLE = (ValueError, OSError, EOFError, zipfile.BadZipFile, zlib.error)
+_UNREADABLE = (ValueError, OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
 
 @contextmanager
@@ -39,6 +42,8 @@ def opened(file: Path, dialect: Dialect) -> Iterator[Source]:
 
 def _open(file: Path, dialect: Dialect, most_gb: float, resources: ExitStack) -> Source:
     size, suffix = file.stat().st_size, file.suffix.lower()
+    if file.is_dir():
+        return parquet.read_folder(file, most_gb)
     if not file.is_file():
         raise InputError("it is not a regular file")
     if not size:
@@ -47,14 +52,31 @@ def _open(file: Path, dialect: Dialect, most_gb: float, resources: ExitStack) ->
     with file.open("rb") as stream:
         if stream.read(2) in _PICKLE_STARTS or suffix in _PICKLE_SUFFIXES:
             raise InputError(f"it is a pickle, {arrays.NO_PICKLES}")
-    if suffix in (*tables.TEXT_SUFFIXES, ".txt", ".tab", ".dat"):
-        return text.read(file, dialect, resources)
+    if suffix not in tables.BINARY_SUFFIXES:
+        return _open_text(TextFile(file, dialect.encoding, most_gb), dialect, resources)
     if suffix in tables.PARQUET_SUFFIXES:
-        return parquet.read(file, resources)
+        return parquet.read(file)
     if suffix in tables.HDF5_SUFFIXES:
         return arrays.read_hdf5(file, most_gb, resources)
     if suffix == ".npz":
         return arrays.read_npz(file, most_gb, resources)
     if suffix == ".npy":
         return arrays.read_npy(file)
-    raise InputError(f"nnvet reads {', '.join(tables.SUFFIXES)}, and goes by the name's ending")
+    if not find_spec("openpyxl"):
+        raise InputError("reading a workbook needs openpyxl: pip install 'nnvet[data]'")
+    from nnvet.inspectors.tables import workbook  # slow to load
+
+    return workbook.read(file, dialect, most_gb, resources)
+
+
+def _open_text(file: TextFile, dialect: Dialect, resources: ExitStack) -> Source:
+    suffix = file.suffix()
+    if suffix in tables.TEXT_SUFFIXES + tables.OTHER_TEXT_SUFFIXES:
+        return text.read(file, dialect, resources)
+    if suffix in tables.JSON_LINES_SUFFIXES + tables.OTHER_JSON_SUFFIXES:
+        return json_lines.read(file, resources)
+    raise InputError(
+        f"nnvet reads {', '.join(tables.LINE_SUFFIXES)} (also in "
+        f"{', '.join(tables.PACKED_SUFFIXES)}), {', '.join(tables.BINARY_SUFFIXES)} and folders "
+        "of Parquet files, and goes by the name's ending"
+    )

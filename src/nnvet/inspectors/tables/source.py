@@ -1,13 +1,14 @@
 """A data file of any format, as tables that are read a batch of rows at a time."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from nnvet.model.errors import InputError
@@ -23,6 +24,16 @@ class Batch:
     done: float  # the share of the table that has been read
     # For each column that has words here: its cells as text, and None where one is missing.
     words: dict[int, NDArray[Any]] = field(default_factory=dict)
+    # Gives any other column likewise, where the file spells its numbers: 007, 12E45.
+    spelt: Callable[[int], NDArray[Any]] | None = None
+
+    def text(self, position: int) -> NDArray[Any]:
+        if position in self.words:
+            return self.words[position]
+        if self.spelt:
+            return self.spelt(position)
+        numbers = self.numbers[position]
+        return np.array([None if np.isnan(one) else f"{one:.15g}" for one in numbers], object)
 
 
 @dataclass
@@ -46,10 +57,10 @@ def require_width(columns: int) -> None:
         raise InputError(f"it has {columns:,} columns, and the limit is {MOST_COLUMNS:,}")
 
 
-def require_size(size: int, most_gb: float) -> None:
+def require_size(size: int, most_gb: float, qualifier: str = "") -> None:
     if size > most_gb * 1e9:
         raise InputError(
-            f"it holds {size / 1e9:.3g} GB, and the limit is {most_gb:g} GB; "
+            f"it holds {qualifier}{size / 1e9:.3g} GB, and the limit is {most_gb:g} GB; "
             "raise tool.nnvet.max-data-gb to read it"
         )
 

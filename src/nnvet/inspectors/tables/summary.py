@@ -1,8 +1,10 @@
 """Sums up a data file in one pass, in bounded memory."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nnvet.inspectors.tables.source import Batch, Source, Table
+from nnvet.inspectors.tables.spelling import is_code, is_number
 from nnvet.model.errors import InputError
 from nnvet.model.tables import WINDOW, Column, Floats, Summary
 
@@ -25,18 +28,21 @@ def summarise(file: Path, source: Source, progress: Callable[[float], object]) -
     sample: dict[str, Floats] = {}
     sizes = []
     for number, table in enumerate(source.tables):
-        tally = _Tally(len(table.names))
+        tally, codes = _Tally(len(table.names)), _Codes(table)
         reservoir = _Reservoir(table, min(SAMPLE_ROWS, math.ceil(SAMPLE_CELLS / width)))
         for batch in table.batches:
             if batch.numbers.size:
                 reservoir.add(batch.numbers, tally.rows)
                 tally.add(batch)
+                codes.add(batch)
             progress((number + batch.done) / len(source.tables))
         sizes.append((tally.rows * len(table.names), tally.rows))
         windows = reservoir.windows()
         for position, stored_type in enumerate(table.types):
             name = next(names)
-            columns[name] = tally.column(position, name, stored_type)
+            columns[name] = tally.column(
+                position, name, "text" if position in codes else stored_type
+            )
             if columns[name].is_numeric:
                 sample[name] = windows[position]
     _, rows = max(sizes, default=(0, 0))
@@ -61,6 +67,7 @@ class _Tally:
     def __init__(self, width: int) -> None:
         self.rows = 0
         self._first: list[float | str | None] = [None] * width
+        self._first_text: dict[int, str | None] = {}
         self._first_words: dict[int, tuple[int, str]] = {}
         self._varied_words: set[int] = set()
         self._finite, self._infinite, self._words = np.zeros((3, width), np.int64)
@@ -73,6 +80,7 @@ class _Tally:
         numbers = batch.numbers
         if not self.rows:
             self._first = [None if math.isnan(cell) else cell for cell in numbers[:, 0].tolist()]
+            self._first_text = {position: cells[0] for position, cells in batch.words.items()}
         finite = np.isfinite(numbers)
         self._finite += finite.sum(axis=1)
         self._infinite += np.isinf(numbers).sum(axis=1)
@@ -105,10 +113,10 @@ class _Tally:
             int(counts[position]) for counts in (self._finite, self._infinite, self._words)
         )
         kind = stored_type or ("text" if words > finite + infinite else "number")
-        numeric = finite > 0 and kind != "text"
+        numeric = finite > 0
         low, high = float(self._low[position]), float(self._high[position])
         one_word = words == self.rows and position not in self._varied_words
-        return Column(
+        column = Column(
             name=name,
             type=kind,
             rows=self.rows,
@@ -123,6 +131,44 @@ class _Tally:
             constant=finite + words > 1 and (one_word or (low == high and not words)),
             fingerprint=int(self._fingerprints[position]),
         )
+        if kind != "text":
+            return column
+        return replace(column, first=self._first_text.get(position, column.first)).as_text()
+
+
+class _Codes:
+    """Finds the columns of codes, many of which may read as numbers: 347082, PC 17599, 31e9407.
+
+    The numbers of such a column are all whole, and most of its other cells look like codes.
+    """
+
+    _MOST_CELLS = 1000  # that are looked at in a column
+    _HUGE = 2.0**53  # no count is larger
+
+    def __init__(self, table: Table) -> None:
+        self._whole = np.flatnonzero([not kind for kind in table.types])
+        self._odd = defaultdict[int, list[str]](list)  # words, and huge numbers
+
+    def add(self, batch: Batch) -> None:
+        numbers = batch.numbers[self._whole]
+        stays = ~((numbers < 0) | (numbers > np.floor(numbers))).any(axis=1)
+        self._whole, numbers = self._whole[stays], numbers[stays]
+        huge = numbers > self._HUGE
+        for position, is_huge, values in zip(self._whole.tolist(), huge, numbers, strict=True):
+            room = self._MOST_CELLS - len(self._odd[position])
+            if room and (position in batch.words or is_huge.any()):
+                cells = batch.text(position)[is_huge | np.isnan(values)]
+                odd = (cell for cell in cells if cell and not cell.isdecimal())
+                self._odd[position] += islice(odd, room)
+
+    def __contains__(self, position: int) -> bool:
+        odd = self._odd[position]
+        if not odd or position not in self._whole:
+            return False
+        codes = list(filter(is_code, odd))
+        # One word, even if it comes often, may be a slip or a repeated header.
+        are_varied = len(set(codes)) > 1 or all(map(is_number, odd))
+        return are_varied and 2 * len(codes) > len(odd)
 
 
 class _Reservoir:

@@ -48,7 +48,8 @@ def _text_in_numbers(columns: Sequence[Column], severity: Severity) -> Finding:
         f"{name} should hold plain numbers, but has {word[:40]!r} in data row {row:,}",
         notes=(listed(f"{one.name} has {counted(one.words, 'such cell')}" for one in columns),),
         evidence={"columns": [one.name for one in columns], "row": row, "text": word},
-        fix="mend those cells or leave them empty; remove totals and repeated headers",
+        fix="mend those cells or leave them empty; remove totals and repeated headers; if the "
+        "column holds codes, put text = true in the contract",
     )
 
 
