@@ -31,6 +31,12 @@ def test_json_keys_may_come_late_or_in_any_order(data, write, monkeypatch):
     assert data(file).checks["other-columns"] == "not checked"
 
 
+def test_json_strings_are_numbers_only_if_none_is_an_identifier(write):
+    loaded = nnvet.load_data(write("a.jsonl", '{"x": "1.5", "id": "12"}\n{"x": "2", "id": "007"}'))
+
+    assert (loaded["x"].tolist(), loaded["id"].tolist()) == ([1.5, 2], ["12", "007"])
+
+
 def test_a_word_among_json_numbers_is_found(data, write):
     outcome = data(write("a.jsonl", '{"x": 1}\n{"x": "oops"}\n{"x": 3}\n'))
 

@@ -132,3 +132,24 @@ def test_a_fault_far_down_a_long_file_is_found(data, write):
 
     assert outcome.report["rows"] == 120 * 202
     assert outcome.first["evidence"] == {"columns": ["time"], "row": 120 * 201 + 1, "text": "oops"}
+
+
+@pytest.mark.parametrize(
+    ("values", "codes"),
+    [
+        ([3.5, 1, 4, 1.5, 5, 15], ["totals-row"]),
+        ([3.5, 1, 4, 1.5, 5, 16], []),
+        ([1, 1, 2, 4, 8, 16], []),
+        ([1, -1, 2, -2, 0, 0], []),
+    ],
+)
+def test_a_last_row_of_totals_is_found(values, codes, data, write):
+    rows = "".join(f"{name},{value}\n" for name, value in zip("abcdef", values, strict=True))
+
+    assert data(write("table.csv", "name,size\n" + rows)).codes == codes
+
+
+def test_a_lone_currency_under_the_header_is_a_unit(data, write):
+    outcome = data(write("table.csv", "name,price,count\n,$,-\na,2.5,1\nb,4,2\n"))
+
+    assert (outcome.codes, outcome.report["rows"]) == ([], 2)

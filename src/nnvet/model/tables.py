@@ -22,6 +22,7 @@ class Column:
     type: str  # as the file stores it, or "number" or "text" for a text file
     rows: int
     first: float | str | None
+    last: float  # NaN if that cell is no number
     missing: int  # empty cells and NaN
     infinite: int
     words: int  # cells that are not numbers

@@ -54,7 +54,7 @@ class CellParser:
         if positions := sorted(self._irregular):
             values, is_word = _parse_spellings(joined(positions), self._decimal)
             numbers[positions] = values.reshape(-1, rows)
-            has_words = is_word.reshape(-1, rows).any(axis=1)
+            has_words = map(np.any, is_word.reshape(-1, rows))
             words = {n: spelt(n) for n, has in zip(positions, has_words, strict=True) if has}
         return Batch(numbers, done, words, spelt)
 

@@ -12,6 +12,8 @@ from nnvet.inspectors.tables.rows import Row
 from nnvet.inspectors.tables.spelling import is_number, is_word
 from nnvet.model.errors import InputError
 
+_SIGNS = ("$", "€", "£", "¥", "USD", "EUR", "GBP")  # units that pint lacks
+
 
 class Parts(NamedTuple):
     header: Row | None
@@ -132,4 +134,6 @@ def _holds_units(row: Row) -> bool:
     words = list(filter(is_word, row.cells))
     if all(word[0] + word[-1] in ("()", "[]") for word in words):
         return True
-    return 2 * sum(map(units_with().knows, words)) > len(words) > 1
+    known = sum(word in _SIGNS or units_with().knows(word) for word in words)
+    is_alone = len(row.cells) > 1 and set(row.cells) <= {"", "-", *words}
+    return 2 * known > len(words) and (len(words) > 1 or is_alone)

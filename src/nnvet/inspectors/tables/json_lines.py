@@ -5,6 +5,7 @@ they change. So Python's parser reads the file twice: once for the columns, and 
 """
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -21,9 +22,14 @@ from nnvet.model.errors import InputError
 
 _LONGEST_MB = 100  # a line may hold a whole book
 _BATCH_CHARACTERS = 1 << 21
-_KINDS: dict[type, str] = {float: "number", bool: "bool", str: "text"}
 _FORM = "JSON Lines has one whole object on each line"
+# With a leading zero or more digits than a float keeps, it is an identifier.
+_NUMERAL = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+][0-9]+)?")
 Record = dict[str, Any]
+
+
+class _Numeral:
+    """Stands for the type of a number that is stored as a string."""
 
 
 def read(file: TextFile, resources: ExitStack) -> Source:
@@ -31,7 +37,8 @@ def read(file: TextFile, resources: ExitStack) -> Source:
     with file.open(_LONGEST_MB) as stream:
         for record in _records(stream):
             for key, value in record.items():
-                held[key].add(type(value))
+                is_numeral = type(value) is str and _NUMERAL.fullmatch(value)
+                held[key].add(_Numeral if is_numeral else type(value))
             require_width(len(held))
     unread = {key: "it holds lists or objects" for key in held if held[key] & {list, dict}}
     kinds = {key: _kind(held[key] - {NoneType}) for key in held if key not in unread}
@@ -42,9 +49,9 @@ def read(file: TextFile, resources: ExitStack) -> Source:
 
 def _kind(types: set[type]) -> str:
     """Empty where strings stand among numbers, so that the cells decide, as in a text table."""
-    if len(types) == 1:
-        return _KINDS[next(iter(types))]
-    return "" if str in types else "number"
+    if types <= {float, bool}:
+        return "bool" if types == {bool} else "number"
+    return "text" if str in types and types <= {str, _Numeral} else ""
 
 
 def _records(stream: TextStream) -> Iterator[Record]:

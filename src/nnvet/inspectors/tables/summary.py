@@ -67,6 +67,7 @@ class _Tally:
     def __init__(self, width: int) -> None:
         self.rows = 0
         self._first: list[float | str | None] = [None] * width
+        self._last = np.full(width, np.nan)
         self._first_text: dict[int, str | None] = {}
         self._first_words: dict[int, tuple[int, str]] = {}
         self._varied_words: set[int] = set()
@@ -81,6 +82,7 @@ class _Tally:
         if not self.rows:
             self._first = [None if math.isnan(cell) else cell for cell in numbers[:, 0].tolist()]
             self._first_text = {position: cells[0] for position, cells in batch.words.items()}
+        self._last = numbers[:, -1].copy()
         finite = np.isfinite(numbers)
         self._finite += finite.sum(axis=1)
         self._infinite += np.isinf(numbers).sum(axis=1)
@@ -121,6 +123,7 @@ class _Tally:
             type=kind,
             rows=self.rows,
             first=self._first[position],
+            last=float(self._last[position]),
             missing=self.rows - finite - infinite - words,
             infinite=infinite,
             words=words,

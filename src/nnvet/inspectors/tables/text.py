@@ -57,6 +57,9 @@ def _plain_cells(block: str, splitter: Splitter) -> Any:
     """None unless each line is one row, in which quotation marks only enclose whole cells."""
     if splitter.delimiter == " ":
         block = "".join(map(splitter.tidy, io.StringIO(block)))
+    has_quotes = '"' in block and splitter.quotes is not False
+    if has_quotes and not _is_well_quoted(block, splitter.delimiter):
+        return None
     labels, encoded = list(map(str, range(splitter.width))), block.encode()
     try:
         table = pyarrow.csv.read_csv(
@@ -64,7 +67,7 @@ def _plain_cells(block: str, splitter: Splitter) -> Any:
             pyarrow.csv.ReadOptions(
                 use_threads=False, block_size=len(encoded) + 1, column_names=labels
             ),
-            pyarrow.csv.ParseOptions(delimiter=splitter.delimiter, quote_char=False),
+            pyarrow.csv.ParseOptions(delimiter=splitter.delimiter, quote_char=has_quotes and '"'),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(labels, pyarrow.string())),
         )
     except pyarrow.ArrowInvalid:
@@ -72,13 +75,13 @@ def _plain_cells(block: str, splitter: Splitter) -> Any:
     if not table.num_rows:
         return None
     chunks = [chunk for column in table.columns for chunk in column.chunks]
-    cells = compute.utf8_trim_whitespace(pyarrow.concat_arrays(chunks))
-    if '"' not in block or splitter.quotes is False:
-        return cells
-    opens = compute.starts_with(cells, '"')
-    if compute.match_substring_regex(cells.filter(opens), '^"[^"]*"$').false_count:
-        return None
-    return compute.if_else(opens, compute.utf8_trim(cells, '" \t'), cells)
+    return compute.utf8_trim_whitespace(pyarrow.concat_arrays(chunks))
+
+
+def _is_well_quoted(block: str, delimiter: str) -> bool:
+    ends = rf"\x{ord(delimiter):02x}\n"
+    cell = rf'(?:"(?:[^"\n]|"")*"| *[^" {ends}][^{ends}]*| *)'
+    return bool(compute.match_substring_regex(block, f"^(?:{cell}[{ends}])*{cell}$").as_py())
 
 
 def _regular_rows(lines: Lines, end: int, splitter: Splitter) -> Iterator[list[str]]:

@@ -1,11 +1,12 @@
-"""Faults that a column shows by itself: gaps, infinities, stray text, no change, a twin."""
+"""Faults that a column shows alone: gaps, infinities, stray text, a total, no change, a twin."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 
 from nnvet.model.contract import Contract, Range
 from nnvet.model.findings import Finding, Severity
-from nnvet.model.tables import Column, Summary
+from nnvet.model.tables import Column, Summary, finite
 from nnvet.rules.wording import counted, listed
 
 # A number with something on it: $3, (1.5), 1.5-, 12%, 1.5 kg; or with the other decimal mark.
@@ -29,6 +30,8 @@ def check_cells(summary: Summary, contract: Contract | None) -> Iterator[Finding
         yield _infinite_values(infinite)
     if gappy := [one for one in columns if one.missing and one.name not in gaps_allowed]:
         yield _missing_values(gappy, Severity.ERROR if contract else Severity.WARNING)
+    if totalled := [one for one in columns if _ends_in_total(one, summary)]:
+        yield _totals_row(totalled)
     if constant := [one for one in columns if one.constant and one.name not in fixed]:
         yield _constant_column(constant)
     if twins := _twins(columns):
@@ -72,6 +75,28 @@ def _missing_values(columns: Sequence[Column], severity: Severity) -> Finding:
         evidence={"columns": [one.name for one in columns]},
         fix="drop or fill those rows; if the model masks them, put allow-missing = true in the "
         "contract",
+    )
+
+
+def _ends_in_total(column: Column, summary: Summary) -> bool:
+    above = column.rows - column.missing - column.words - column.infinite - 1
+    if column.mean is None or above < 5:  # the sum of a few counts is often met by chance
+        return False
+    if not math.isclose(column.mean * (above + 1), 2 * column.last, rel_tol=1e-4):
+        return False
+    # In a series that doubles, the last is the sum too. A total dwarfs all the others.
+    sizes = abs(finite(summary.sample[column.name][0]))
+    return bool((2 * sizes >= abs(column.last)).sum() <= 1)
+
+
+def _totals_row(columns: Sequence[Column]) -> Finding:
+    names, row = [one.name for one in columns], columns[0].rows
+    return Finding(
+        "totals-row",
+        Severity.WARNING,
+        f"the last row, data row {row:,}, holds the sum of the others in {listed(names)}",
+        evidence={"columns": names, "row": row},
+        fix="delete that row; it is no sample, and it spoils the mean and the range",
     )
 
 
