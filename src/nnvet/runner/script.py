@@ -8,11 +8,12 @@ import runpy
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.machinery import SourceFileLoader
+from importlib.machinery import PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
 from nnvet.model.errors import InputError
+from nnvet.runner.shadows import give_way_to
 from nnvet.source.frames import claim_for_user
 
 
@@ -76,6 +77,7 @@ def _run_file(file: str, main: ModuleType, target: Target) -> None:
 def _put_first_on_path(folder: Path) -> None:
     if not sys.flags.safe_path:
         sys.path[0] = str(folder)
+        give_way_to(sys.path[:1], sys.path[1:])
 
 
 def _is_importable_folder(name: str) -> bool:
@@ -87,8 +89,8 @@ def _is_importable_folder(name: str) -> bool:
 def _require_module(name: str) -> None:
     """Looks for the module without importing its parents, which would run the user's code."""
     top, *rest = name.split(".")
-    _put_first_on_path(Path.cwd())
-    spec = importlib.util.find_spec(top) if top else None
+    path = sys.path if sys.flags.safe_path else [str(Path.cwd()), *sys.path[1:]]
+    spec = (PathFinder.find_spec(top, path) or importlib.util.find_spec(top)) if top else None
     for part in rest:
         folders = (spec and spec.submodule_search_locations) or []
         finders = filter(None, map(pkgutil.get_importer, folders))
