@@ -49,32 +49,34 @@ def writes_non_finite(op: Op) -> bool:
 
 def origin_of(value: Value) -> Origin:
     known: dict[Value, Origin] = {}
-    return _origin(value, known)
-
-
-def _origin(start: Value, known: dict[Value, Origin]) -> Origin:
-    path, value = [], start
-    while value not in known:
-        path.append(value)
-        op = value.op
-        if op is None or value.role is Role.PARAMETER or op.kind in _SOURCES or not op.outputs:
-            known[value] = Origin(value, None)
-        elif carrier := _carrier(op, value, known):
-            value = carrier
+    pending = [value]  # each waits for the origin of the next: a loop can be too long to recurse
+    while pending:
+        found = _origin(pending[-1], known)
+        if isinstance(found, Origin):
+            known[pending.pop()] = found
         else:
-            known[value] = Origin(value, op if _is_surely_maker(op) else None)
-    known.update(dict.fromkeys(path, known[value]))
-    return known[start]
+            pending.append(found)
+    return known[value]
+
+
+def _origin(value: Value, known: dict[Value, Origin]) -> Origin | Value:
+    """Or else the input whose origin must be known first."""
+    op = value.op
+    if op is None or value.role is Role.PARAMETER or op.kind in _SOURCES or not op.outputs:
+        return Origin(value, None)
+    if carrier := _carrier(op, value, known):
+        return known.get(carrier, carrier)
+    return Origin(value, op if _is_surely_maker(op) else None)
 
 
 def _carrier(op: Op, output: Value, known: dict[Value, Origin]) -> Value | None:
-    """The input that brought the fault in; None if the op made it."""
+    """The input that brought the fault in, for all that is known yet; None if the op made it."""
     floats = [value for value in parents(output) if value.is_inexact]
     bad = [value for value in floats if is_bad(value) and _reaches(op, value, output)]
     if carrier := next(filter(has_nan, bad), None):
         return carrier
     # Infinities that were asked for are harmless until an op makes NaN of them.
-    accidents = [value for value in bad if not _origin(value, known).is_written_out]
+    accidents = [value for value in bad if value not in known or not known[value].is_written_out]
     if accidents or (bad and not has_nan(output)):
         return (accidents or bad)[0]
     unread = [value for value in floats if value.array is None]

@@ -67,7 +67,9 @@ class Values:
 def _is_worth_keeping(value: Value) -> bool:
     if value.role in (Role.PARAMETER, Role.BUFFER):
         return True
-    return bool(value.op.outputs) if value.op else value.contents is not None
+    if value.op is None:
+        return value.contents is not None
+    return bool(value.op.outputs) or not value.op.number  # or else it is being recorded just now
 
 
 def describe(tensor: Tensor) -> tuple[Shape, str, str]:
