@@ -13,12 +13,12 @@ from IPython.display import display
 from IPython.utils.process import arg_split
 
 from nnvet.model.errors import InputError
-from nnvet.model.findings import Report
-from nnvet.model.record import Options
+from nnvet.model.findings import UNEXPLAINED_CRASH, Report
+from nnvet.model.record import STOPPING_SEVERITIES, Options
 from nnvet.report.outputs import FORMATS, Outputs
 from nnvet.runner.run import Ending
 from nnvet.runner.series import Series
-from nnvet.runner.session import UNEXPLAINED_CRASH, Session, Stopped
+from nnvet.runner.session import Session, Stopped
 from nnvet.runner.tracebacks import hide_own_frames
 from nnvet.runner.watch import Watch
 
@@ -28,6 +28,7 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
 
     @magic_arguments()
     @argument("--stop", action="store_true", help="End the cell at the first non-finite value.")
+    @argument("--stop-on", choices=STOPPING_SEVERITIES, help="Or at a finding this severe.")
     @argument("--json", metavar="FILE", help="Write the report as JSON.")
     @argument("--html", metavar="FILE", help="Write the report as HTML.")
     @argument("--sarif", metavar="FILE", help="Write the report as SARIF.")
@@ -37,7 +38,8 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
         options = vars(nnvet.parser.parse_args(arg_split(line, posix=os.name == "posix")))
         try:
             outputs = Outputs.checked(**{format: options[format] for format in FORMATS})
-            watch = _CellWatch(series, Session(Options(stop=options["stop"])), outputs)
+            session = Session(Options.checked(options["stop"], options["stop_on"]))
+            watch = _CellWatch(series, session, outputs)
         except InputError as error:
             raise UsageError(str(error)) from None
         try:
@@ -70,9 +72,8 @@ class _CellWatch(Watch):
         super().__init__(session, outputs)
         self._series = series
 
-    def __enter__(self) -> Report:
+    def start(self) -> None:
         self._series.start(self.session)
-        return self._report
 
     def publish(self, report: Report, ending: Ending) -> None:
         report.title = "%%nnvet"
@@ -82,4 +83,6 @@ class _CellWatch(Watch):
         elif crash := next((c for c in report.checks if c.name == UNEXPLAINED_CRASH), None):
             print(crash.detail, file=sys.stderr)
         if isinstance(ending.error, Stopped):
+            if self.session.record.options.stop_on:
+                raise RuntimeError("nnvet stopped the cell at a finding") from None
             raise FloatingPointError("nnvet stopped the cell at a non-finite value") from None

@@ -6,10 +6,8 @@ pytest imports this file wherever nnvet is installed. So it loads the rest of nn
 
 from __future__ import annotations
 
-import io
 from collections import Counter
-from collections.abc import Generator, Iterable
-from contextlib import redirect_stderr
+from collections.abc import Generator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -53,6 +51,7 @@ class Watcher:
         self._session: Session | None = None
         self._running = False  # a subtest's report is made while its test is still going
         self._report: Report | None = None
+        self._unchecked: list[str] = []
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, Any, None]:
@@ -60,6 +59,7 @@ class Watcher:
 
         if all(mark.args for mark in item.iter_markers(MARKER)):
             self._session = Session(folder=item.config.rootpath)
+            self._session.tell = lambda line: None  # the failure and the summary say it all
             self._series.start(self._session)
         yield
 
@@ -80,13 +80,12 @@ class Watcher:
         if self._session is None or self._running or (call.when == "setup" and error is None):
             return
         session, self._session = self._session, None
-        # pytest captures nothing here, and the report says all that an alert would.
-        with redirect_stderr(io.StringIO()):
-            if isinstance(error, Exception):
-                session.crashed(error)
-                hide_own_frames(error)
-                call.excinfo = _info_of(error)
-            self._report = report = session.finish(completed=error is None)
+        if isinstance(error, Exception):
+            session.crashed(error)
+            hide_own_frames(error)
+            call.excinfo = _info_of(error)
+        self._report = report = session.finish(completed=error is None)
+        self._unchecked = _unchecked(report, session.gaps.tracebacks)
         ignored = {code for mark in item.iter_markers(MARKER) for code in mark.args}
         report.findings = [finding for finding in report.findings if finding.code not in ignored]
         if error is None and report.reaches(Severity.WARNING):
@@ -102,7 +101,7 @@ class Watcher:
         if report is None:
             return
         if not result.skipped:
-            setattr(result, UNCHECKED, _unchecked(report))
+            setattr(result, UNCHECKED, self._unchecked)
         if result.failed and report.findings:
             _attach(report, result)
 
@@ -127,21 +126,22 @@ class Summary:
             self._unchecked.update(unchecked)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        from nnvet.report.masking import masked
+
         terminalreporter.write_line(f"nnvet: watched {_tests(self._watched)}")
         for check, count in self._unchecked.most_common():
-            terminalreporter.write_line(f"nnvet: not checked in {_tests(count)}: {check}")
+            terminalreporter.write_line(f"nnvet: not checked in {_tests(count)}: {masked(check)}")
 
 
 def _tests(count: int) -> str:
     return f"{count} test{'s' * (count != 1)}"
 
 
-def _unchecked(report: Report) -> list[str]:
-    from nnvet.model.findings import Status
-    from nnvet.runner.session import UNEXPLAINED_CRASH
+def _unchecked(report: Report, tracebacks: Mapping[str, str]) -> list[str]:
+    from nnvet.model.findings import UNEXPLAINED_CRASH, Status
 
     return [
-        f"{check.name}: {check.detail}"
+        f"{check.name}: {check.detail}{tracebacks.get(check.name, '')}"
         for check in report.checks
         # Most failures are failed assertions, which need no diagnosis.
         if check.status is Status.NOT_CHECKED and check.name != UNEXPLAINED_CRASH

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -9,7 +10,9 @@ import sys
 import pytest
 from harness.launch import forked, fresh
 
+NOTHING_SEEN = re.compile(r"nnvet: not checked: run: no training step or model call was seen.*\n")
 SCRIPTS = {
+    "signal handlers": "import signal; print([*map(signal.getsignal, signal.valid_signals())])",
     "identity": """
 import os, sys
 print(sys.argv, __name__, __file__, sys.path[0], __package__, __spec__, os.getcwd())
@@ -49,6 +52,7 @@ def test_script_cannot_tell(name, tmp_path):
 
     watched = fresh("nnvet", "run", *words, folder=tmp_path, stdin="typed")
 
+    watched.stderr = NOTHING_SEEN.sub("", watched.stderr)
     assert watched == fresh("python", *words, folder=tmp_path, stdin="typed")
 
 
@@ -60,9 +64,10 @@ def test_module_runs_as_under_python(tmp_path):
     )
     words = ["-m", "package.train", "--help"]
 
-    assert fresh("nnvet", "run", *words, folder=tmp_path) == fresh(
-        "python", *words, folder=tmp_path
-    )
+    watched = fresh("nnvet", "run", *words, folder=tmp_path)
+
+    watched.stderr = NOTHING_SEEN.sub("", watched.stderr)
+    assert watched == fresh("python", *words, folder=tmp_path)
 
 
 @pytest.mark.parametrize("source", ["def f():\n    {}['key']\nf()", "if True print(1)"])
@@ -125,6 +130,23 @@ sys.stderr = Terminating()
     assert result.status == -signal.SIGTERM
     assert result.stderr.count("[silent-broadcast]") == 1
     assert len(json.loads((tmp_path / "report.json").read_text())["findings"]) == 1
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_signal_ends_a_native_call_that_holds_the_gil(number, tmp_path):
+    (tmp_path / "script.py").write_text("print('ready', flush=True); sum(range(10**15))")
+    with subprocess.Popen(
+        [sys.executable, "-m", "nnvet", "run", "script.py"],
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+    ) as process:
+        try:
+            assert process.stdout.readline() == b"ready\n"
+            process.send_signal(number)
+            assert process.wait(timeout=120) == -number
+        finally:
+            process.kill()
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -1,6 +1,7 @@
 """Options and endings that commands share."""
 
 import functools
+import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -38,16 +39,23 @@ def report_options(command: Command) -> Command:
 
 
 def script_arguments(command: Command) -> Command:
-    """Add `(SCRIPT | -m MODULE) [ARGS]`; the command gets them as `target`."""
+    """Add --debug and `(SCRIPT | -m MODULE) [ARGS]`; the command gets the latter as `target`."""
 
     @functools.wraps(command)
-    def with_target(is_module: bool, script: str, args: tuple[str, ...], **options: Any) -> int:
+    def with_target(
+        debug: bool, is_module: bool, script: str, args: tuple[str, ...], **options: Any
+    ) -> int:
+        from nnvet.runner.gaps import DEBUG
         from nnvet.runner.script import Target
 
+        if debug:
+            os.environ[DEBUG] = "1"  # which also reaches the script's child processes
         return command(target=Target.checked(script, args, is_module), **options)
 
     decorated: Command = click.argument("args", nargs=-1, type=click.UNPROCESSED)(with_target)
     decorated = click.argument("script")(decorated)
+    words = "Show the traceback wherever nnvet itself fails."
+    decorated = click.option("--debug", is_flag=True, help=words)(decorated)
     return click.option("-m", "is_module", is_flag=True, help="SCRIPT names a module.")(decorated)
 
 

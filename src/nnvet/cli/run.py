@@ -3,7 +3,7 @@
 import click
 
 from nnvet.cli._shared import SCRIPT_COMMAND, report_options, script_arguments
-from nnvet.model.record import Options
+from nnvet.model.record import STOPPING_SEVERITIES, Options
 from nnvet.report.outputs import Outputs
 from nnvet.runner.run import run_watched
 from nnvet.runner.script import Target
@@ -13,13 +13,23 @@ from nnvet.runner.script import Target
 @click.option("--rerun", is_flag=True, help="Run the script again if a NaN cannot be replayed.")
 @click.option("--armed-step", type=int, hidden=True)
 @click.option("--stop", is_flag=True, help="End the run at the first NaN or infinity.")
+@click.option(
+    "--stop-on",
+    type=click.Choice(STOPPING_SEVERITIES),
+    help="End it there too, or at the first finding that is this severe.",
+)
 @report_options
 @script_arguments
 def command(
-    target: Target, outputs: Outputs, stop: bool, rerun: bool, armed_step: int | None
+    target: Target,
+    outputs: Outputs,
+    stop: bool,
+    stop_on: str | None,
+    rerun: bool,
+    armed_step: int | None,
 ) -> int:
     """Run a script unchanged, and name the line behind a crash, a NaN or a silent fault."""
-    options = Options(stop=stop, armed_step=armed_step)
+    options = Options.checked(stop, stop_on, armed_step)
     if not rerun:
         return run_watched(target, outputs, options)
     from nnvet.experiments.rerun import Rerun

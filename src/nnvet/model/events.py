@@ -19,7 +19,7 @@ class Event:
 
 @dataclass(eq=False)
 class Crash(Event):
-    """An exception that the script did not catch."""
+    """An exception that ended the script or one of its threads, or that it exited for."""
 
     exclusive = True
 

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any, Protocol, TypeVar
 
-from nnvet.model.events import Event, Step
-from nnvet.model.findings import Check, Status
+from nnvet.model.errors import InputError
+from nnvet.model.events import Event, Review, Step
+from nnvet.model.findings import UNEXPLAINED_CRASH, Check, Status
 from nnvet.model.graph import Call, Op, Value
+from nnvet.model.reviews import ReviewSchedule
 
 T = TypeVar("T")
 E = TypeVar("E", bound=Event)
@@ -21,6 +23,21 @@ RECENT_OPS = 1500
 MOST_OPS = 40_000  # in one stretch that is still going on
 RECENT_STEPS = 200
 CURVE_POINTS = 1000
+STOPPING_SEVERITIES = ("error", "warning")
+
+# Checks that a run can lack though it is watched as well as nnvet ever does. The report lists them,
+# and nothing is printed. Any other that is "not checked" means that nnvet was blind, and says so.
+_KNOWN_LIMITS = frozenset(
+    [
+        "torch.compile",
+        "tf.function",
+        "replay",
+        "loader-workers",
+        "keras-backend",
+        "trace",
+        UNEXPLAINED_CRASH,
+    ]
+)
 
 # Shared, so that the ops of a replay, which has a record of its own, sort after their inputs'.
 _op_numbers = count(1)
@@ -31,6 +48,13 @@ class Options:
     stop: bool = False  # end the run at the first non-finite value
     armed_step: int | None = None  # trace this step in full and keep its numbers
     trace_everything: bool = False  # never fall back to cheap guards
+    stop_on: str | None = None  # also end it at the first finding of this severity, or worse
+
+    @classmethod
+    def checked(cls, stop: bool, stop_on: str | None, armed_step: int | None = None) -> Options:
+        if stop_on not in (None, *STOPPING_SEVERITIES):
+            raise InputError(f'stop_on must be "error" or "warning", not {stop_on!r}')
+        return cls(stop or stop_on is not None, armed_step, stop_on=stop_on)
 
 
 class CallWatcher(Protocol):
@@ -43,6 +67,11 @@ class Record:
         self.options = options or Options()
         self.call_watchers: list[CallWatcher] = []
         self.after_step: list[Callable[[Step], None]] = []
+        self.after_op: Callable[[], None] | None = None
+        # An adapter tells of each error on its way out of an op or a component.
+        self.raised: Callable[[Exception], None] = lambda error: None
+        # Told of each blind check, with the error of nnvet's own that is behind it, if one is.
+        self.went_blind: Callable[[Check, Exception | None], None] = lambda check, error: None
         # The Value of any watched framework's array.
         self.value_of: Callable[[object], Value | None] = lambda thing: None
         self.checks: dict[str, Check] = {}
@@ -50,11 +79,14 @@ class Record:
         self.lasting_ops: list[Op] = []
         self.recent_ops: deque[Op] = deque()
         self.call: Call | None = None  # the innermost component call in progress
+        self.has_calls = False
+        self.is_reviewing = False  # also while the events that answer a `Review` are sent
         self.rank: int | None = None  # in a distributed job
         self.step = 0  # the number of the step in progress
         self.recent_steps: deque[Step] = deque(maxlen=RECENT_STEPS)
         self.curve: list[Step] = []  # evenly spaced over the whole run
         self._curve_stride = 1
+        self._reviews = ReviewSchedule()
         self._listeners: list[tuple[type[Event], Callable[[Any], None]]] = []
         self._states: dict[type, Any] = {}
 
@@ -68,6 +100,8 @@ class Record:
             self.recent_ops.append(op)
             if len(self.recent_ops) > MOST_OPS:
                 self.recent_ops.popleft().release()
+        if self.after_op:
+            self.after_op()
         return op
 
     def age(self) -> None:
@@ -76,7 +110,7 @@ class Record:
             self.recent_ops.popleft().release()
 
     def enter(self, call: Call) -> None:
-        call.parent, self.call = self.call, call
+        call.parent, self.call, self.has_calls = self.call, call, True
         for watcher in self.call_watchers:
             watcher.entered(call)
 
@@ -98,6 +132,19 @@ class Record:
         self.step = step.number + 1
         if len(self.recent_ops) > RECENT_OPS:
             self.age()
+        if self._reviews.is_due(self.step):
+            self.review()
+
+    def review(self) -> None:
+        """Ask for what is settled by now."""
+        if self.is_reviewing:
+            return
+        self.is_reviewing = True
+        try:
+            with self.shield("review"):
+                self.emit(Review())
+        finally:
+            self.is_reviewing = False
 
     def known_steps(self) -> list[Step]:
         """A sample of the whole run, then every one of the latest steps."""
@@ -125,11 +172,21 @@ class Record:
         if name not in self.checks:
             self.checks[name] = Check(name, Status.PASSED, detail, is_context)
 
-    def not_checked(self, name: str, detail: str) -> None:
-        self.checks[name] = Check(name, Status.NOT_CHECKED, detail)
+    def not_checked(self, name: str, detail: str, is_known_limit: bool = False) -> None:
+        """Unless it is a known limit, which a healthy run may meet, the user is told at once."""
+        is_blind = not (is_known_limit or name in _KNOWN_LIMITS)
+        self._leave_out(Check(name, Status.NOT_CHECKED, detail, is_blind=is_blind), None)
 
     def failed_inside(self, name: str, error: Exception) -> None:
-        self.not_checked(name, f"nnvet failed here: {type(error).__name__}: {error}")
+        detail = f"nnvet failed here: {type(error).__name__}: {error}"
+        self._leave_out(Check(name, Status.NOT_CHECKED, detail, is_blind=True), error)
+
+    def _leave_out(self, check: Check, error: Exception | None) -> None:
+        # The first failure is the one to know, since later ones tend to follow from it.
+        if not ((known := self.checks.get(check.name)) and known.is_blind):
+            self.checks[check.name] = check
+            if check.is_blind:
+                self.went_blind(check, error)
 
     def shield(self, name: str) -> Shield:
         """Turn an exception in nnvet's own work into a check that is "not checked"."""

@@ -1,6 +1,7 @@
 """Gathers findings as they come, and puts the root cause first."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from nnvet.model.figures import Flow
 from nnvet.model.findings import Finding, Severity
@@ -9,53 +10,68 @@ from nnvet.source.silencing import is_silenced
 
 MOST_PER_CODE = 5
 
+Identity = tuple[object, ...]
+
 
 class Collector:
     def __init__(self, ignored: Collection[str]) -> None:
         self._ignored = ignored
-        self._findings: list[Finding] = []
-        self._flows: dict[int, Flow] = {}
-        self._seen: set[tuple[object, ...]] = set()
+        self._findings: dict[Identity, Finding] = {}
+        self._flows: dict[Identity, Flow] = {}
+        self._seen: set[Identity] = set()
+        self._interim: set[Identity] = set()
 
     def __len__(self) -> int:
         return len(self._findings)
 
-    def add(self, finding: Finding, fatal: bool = False) -> bool:
-        """Keep `finding` unless it is a repeat or silenced. What ended the run goes first."""
-        cause = finding.cause
-        key = (finding.code, cause and cause.file, cause and cause.line)
-        if key in self._seen:
-            return False
+    def add(self, finding: Finding, fatal: bool = False, interim: bool = False) -> bool:
+        """Keep `finding` unless it is a repeat or silenced, and say whether it is new.
+
+        What ended the run goes first. An interim one gives way to a later account of its fault.
+        """
+        key = identity_of(finding)
+        is_new = key not in self._seen
         self._seen.add(key)
-        alike = sum(kept.code == finding.code for kept in self._findings)
-        if alike >= MOST_PER_CODE or is_silenced(finding, self._ignored):
+        if is_new:
+            alike = sum(kept.code == finding.code for kept in self._findings.values())
+            if alike >= MOST_PER_CODE or is_silenced(finding, self._ignored):
+                return False
+        elif key not in self._interim:
             return False
+        (self._interim.add if interim else self._interim.discard)(key)
         if finding.trail:
             # Drawn now, while the record still holds these ops.
-            self._flows[id(finding)] = flow_between(*finding.trail, f"Data flow: {finding.code}")
+            self._flows[key] = flow_between(*finding.trail, f"Data flow: {finding.code}")
             finding.trail = None
-        self._findings.insert(0 if fatal else len(self._findings), finding)
-        return True
+        # A new table, since another thread may be reading the old.
+        first = {key: finding} if fatal else {}
+        self._findings = first | self._findings | {key: finding}
+        return is_new
 
     def findings(self) -> list[Finding]:
         """The most severe first, each with its consequences folded into its evidence."""
-        roots = list(self._findings)
-        for finding in self._findings:
-            others = (root for root in roots if root is not finding)
+        roots = {key: replace(finding) for key, finding in self._findings.items()}
+        for key, finding in list(roots.items()):
+            others = (root for root in roots.values() if root is not finding)
             cause = next((root for root in others if finding.code in root.explains), None)
             if cause is not None:
-                roots.remove(finding)
-                _fold(finding, into=cause)
-        self._findings = roots
-        return sorted(roots, key=lambda finding: list(Severity).index(finding.severity))
+                _fold(roots.pop(key), into=cause)
+        return sorted(roots.values(), key=lambda finding: list(Severity).index(finding.severity))
 
     def flow_of(self, finding: Finding) -> Flow | None:
-        return self._flows.get(id(finding))
+        return self._flows.get(identity_of(finding))
+
+
+def identity_of(finding: Finding) -> Identity:
+    cause = finding.cause
+    return (finding.code, cause and cause.file, cause and cause.line)
 
 
 def _fold(consequence: Finding, into: Finding) -> None:
+    """`into` is a shallow copy, so its parts are replaced and not changed."""
     entry = {"code": consequence.code, "message": consequence.message}
-    into.evidence.setdefault("consequences", []).append(entry)
+    earlier = into.evidence.get("consequences", [])
+    into.evidence = {**into.evidence, "consequences": [*earlier, entry]}
     into.notes += (f"as a result: {consequence.message}",)
     if consequence.severity.reaches(into.severity):
         into.severity = consequence.severity

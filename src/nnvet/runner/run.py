@@ -2,21 +2,27 @@
 
 import os
 import random
-import signal
 import sys
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
+from nnvet.adapters.patches import Patches
 from nnvet.model.figures import Curve, Flow
-from nnvet.model.findings import Report, Status
+from nnvet.model.findings import UNEXPLAINED_CRASH, Outcome, Report, Status
 from nnvet.model.record import Options
 from nnvet.report.outputs import Outputs
+from nnvet.runner.caught import CaughtErrors
+from nnvet.runner.gaps import line_of
+from nnvet.runner.live import LiveFiles
 from nnvet.runner.ranks.job import Job
 from nnvet.runner.script import Target
-from nnvet.runner.session import UNEXPLAINED_CRASH, Session, Stopped
-from nnvet.runner.termination import Termination
+from nnvet.runner.session import NO_TRAINING, Session, Stopped, tell
+from nnvet.runner.termination import before_exec, before_exit, sigterm_put_off
 from nnvet.runner.tracebacks import print_as_python
+from nnvet.source.frames import error_chain
 
 
 @dataclass(frozen=True)
@@ -24,7 +30,8 @@ class Ending:
     """How the script ended."""
 
     status: int = 0
-    error: BaseException | None = None  # what ended it early
+    error: BaseException | None = None  # what ended it early, or made it fail
+    outcome: Outcome | None = None
 
     @property
     def interrupted(self) -> bool:
@@ -40,16 +47,20 @@ def run_watched(
     """`revise` may change the report before anyone sees it."""
     session = Session(options, target.folder)
     job = Job(session, outputs)
+    title = f"nnvet run {' '.join(target.words)}"
+    if not job.was_launched:  # such ranks share the files, and take turns at them
+        LiveFiles(session, outputs, title).start()
 
     def conclude(ending: Ending) -> Report:
         failed = ending.error is not None
         report = job.gather(session.finish(completed=not failed), failed)
-        report.title = f"nnvet run {' '.join(target.words)}"
+        report.title, report.outcome = title, report.outcome or ending.outcome
         if revise and not (ending.interrupted or job.was_launched):
             revise(report)
-        return job.hand_in(report, failed, partial(show, ending=ending))
+        with sigterm_put_off():
+            return job.hand_in(report, failed, partial(show, ending=ending))
 
-    return supervise(target, session, outputs, conclude, job.children.leave)
+    return supervise(target, session, outputs, conclude, job.children.leave, awaits_threads=True)
 
 
 def supervise(
@@ -58,54 +69,149 @@ def supervise(
     outputs: Outputs,
     conclude: Callable[[Ending], Report],
     conclude_fork: Callable[[BaseException | None], object] = lambda error: None,
+    awaits_threads: bool = False,
 ) -> int:
-    """Run `target`, call `conclude` however it ends, and give the exit status."""
-    process = os.getpid()
-    termination = Termination(lambda: conclude(Ending(128 + signal.SIGTERM, KeyboardInterrupt())))
+    """Run `target`, call `conclude` once it ends, and give the exit status."""
+    finale = _Finale(session, outputs, conclude)
     session.start()
-    ending = _execute(target, session)
+    error = _execute(target, awaits_threads)
+    ending = finale.explain(error)
+    if error is not None and not isinstance(error, SystemExit | Stopped):
+        print_as_python(error)
     # A child of a bare `os.fork` also ends here, and must not write over its parent's report.
-    if os.getpid() == process:
-        with termination.put_off():
-            status = outputs.status(conclude(ending))
+    if os.getpid() == finale.process:
+        status = finale.conclude(ending)
     else:
-        status = 0
+        status = ending.status
         conclude_fork(ending.error)
     if ending.interrupted:
         raise KeyboardInterrupt
-    return ending.status or status
+    return status
 
 
-def _execute(target: Target, session: Session) -> Ending:
+class _Finale:
+    """Concludes once, whether the script returns, raises or calls `os._exit`."""
+
+    def __init__(
+        self, session: Session, outputs: Outputs, conclude: Callable[[Ending], Report]
+    ) -> None:
+        self._session, self._outputs, self._conclude = session, outputs, conclude
+        self.process = os.getpid()
+        self._patches = Patches()
+        self._caught = CaughtErrors(session, self._patches)
+        self._ending: Ending | None = None
+        self._is_concluded = False
+        before_exit(self._patches, self._exit_at_once)
+        before_exec(self._patches, self._give_way)
+
+    def explain(self, error: BaseException | None) -> Ending:
+        # The script's `sys.excepthook` may call `os._exit` for an error that is explained already.
+        self._ending = self._ending or ending_of(error, self._session, self._caught)
+        return self._ending
+
+    def conclude(self, ending: Ending) -> int:
+        self._is_concluded = True
+        self._patches.undo()
+        earned = self._outputs.status(self._conclude(ending))
+        return ending.status or earned
+
+    def _exit_at_once(self, status: int) -> int:
+        if self._is_concluded:
+            return status
+        exit = SystemExit(status)
+        exit.__context__ = sys.exception()
+        if exit.__context__ or threading.current_thread() is threading.main_thread():
+            earned = self.conclude(self.explain(exit))
+        else:
+            # A watchdog. The script is still at work, so the framework is asked for nothing.
+            self._session.outcome = Outcome.FAILED if status else Outcome.STOPPED
+            self._session.pass_on_news()
+            earned = self._outputs.status(self._session.report())
+        return status or earned
+
+    def _give_way(self, program: str) -> None:
+        """The watch goes on if the call fails after all, so it is reviewed and not finished."""
+        record = self._session.record
+        record.review()
+        record.not_checked(
+            "exec", f"the script replaces itself with {program}, which is not watched"
+        )
+
+
+def _execute(target: Target, awaits_threads: bool) -> BaseException | None:
     try:
-        target.execute()
-    except SystemExit as error:
-        if error.code is None or isinstance(error.code, int):
-            return Ending(error.code or 0, error if error.code else None)
-        print(error.code, file=sys.stderr)
-        return Ending(1, error)
-    except Stopped as error:
-        return Ending(1, error)
+        try:
+            target.execute()
+        except SystemExit as exit:
+            if not isinstance(exit.code, int | None):
+                print(exit.code, file=sys.stderr)
+            if _status_of(exit):
+                raise
+        if awaits_threads:
+            _await_threads()
     except BaseException as error:
-        if isinstance(error, Exception):
-            session.crashed(error)
-        print_as_python(error)
-        return Ending(1, error)
-    return Ending()
+        return error
+    return None
+
+
+def _await_threads() -> None:
+    """A script is not over until its threads are."""
+    if any(not t.daemon and t is not threading.current_thread() for t in threading.enumerate()):
+        # What Python itself calls next. Plain joins would wait for ever on a pool's idle workers.
+        vars(threading)["_shutdown"]()
+
+
+def _status_of(error: BaseException | None) -> int:
+    if isinstance(error, SystemExit) and isinstance(error.code, int | None):
+        return error.code or 0
+    return int(error is not None)
+
+
+def ending_of(error: BaseException | None, session: Session, caught: CaughtErrors) -> Ending:
+    """Explain the crash, if there was one, and tell the session its outcome."""
+    status = _status_of(error)
+    error = error if status else None
+    if error is None and session.is_stopped:  # the script caught it, or it ended only a thread
+        status, error = 1, Stopped()
+    session.is_live = False
+    crash = caught.explain(error)
+    chain = error_chain(error) if error else []
+    if any(isinstance(one, KeyboardInterrupt | Stopped) for one in chain):
+        session.outcome = Outcome.STOPPED
+    else:
+        error = crash or error
+        session.outcome = Outcome.COMPLETED if error is None else Outcome.FAILED
+    return Ending(status, error, session.outcome)
 
 
 def publish(report: Report, outputs: Outputs, ending: Ending) -> None:
     """Write the files, and print to standard error. A healthy run prints nothing."""
-    show(report, ending)
-    outputs.write(report)
+    report.outcome = report.outcome or ending.outcome
+    with sigterm_put_off():
+        show(report, ending)
+        outputs.write(report)
+
+
+def _tell_if_nothing_was_seen(report: Report) -> None:
+    """Other gaps are told as they open. A run that did not complete is not taken for a pass."""
+    check = next((check for check in report.checks if check.name == NO_TRAINING), None)
+    if check and report.outcome is Outcome.COMPLETED and "training" not in report.extras:
+        tell(line_of(check))
 
 
 def show(report: Report, ending: Ending) -> None:
+    with suppress(OSError):  # the terminal is gone, and the files are still to be written
+        _show(report, ending)
+
+
+def _show(report: Report, ending: Ending) -> None:
     stream = sys.__stderr__ if sys.stderr is None or sys.stderr.closed else sys.stderr
     has_figures = not all(isinstance(figure, Curve | Flow) for figure in report.figures)
     worth_showing = report.findings or report.verdict or has_figures
     unexplained = next((c for c in report.checks if c.name == UNEXPLAINED_CRASH), None)
-    if stream is None or not (worth_showing or unexplained or ending.interrupted):
+    if not worth_showing:
+        _tell_if_nothing_was_seen(report)
+    if stream is None or stream.closed or not (worth_showing or unexplained or ending.interrupted):
         return
     state = random.getstate()  # importing rich draws from it, and the program may go on
     from nnvet.report import terminal
@@ -120,4 +226,7 @@ def show(report: Report, ending: Ending) -> None:
     elif unexplained:
         terminal.show(Report(verdict=unexplained.detail), stream)
     else:
-        terminal.show(replace(report, verdict="nnvet: interrupted, with no finding so far"), stream)
+        terminal.show(
+            replace(report, verdict="nnvet: interrupted, with no finding so far", outcome=None),
+            stream,
+        )

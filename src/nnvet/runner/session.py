@@ -2,6 +2,9 @@
 
 import importlib
 import math
+import sys
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from warnings import WarningMessage
@@ -10,26 +13,35 @@ from nnvet.adapters.base import ADAPTERS, Adapter
 from nnvet.adapters.imports import when_imported
 from nnvet.adapters.patches import Patches
 from nnvet.config import load_config
-from nnvet.model.events import Crash, End, Event, NonFinite
+from nnvet.model.events import Backward, Crash, End, Event, NonFinite, Step
 from nnvet.model.figures import Curve
-from nnvet.model.findings import Check, Finding, Report, Status
+from nnvet.model.findings import UNEXPLAINED_CRASH as UNEXPLAINED_CRASH
+from nnvet.model.findings import Check, Finding, Outcome, Report, Severity, Status
 from nnvet.model.float_warnings import FloatWarnings
 from nnvet.model.graph import Value
 from nnvet.model.record import Options, Record
 from nnvet.report.alerts import alert
 from nnvet.rules.registry import findings_for
-from nnvet.runner.collector import Collector
+from nnvet.runner.collector import Collector, identity_of
 from nnvet.runner.crashes import calls_in_traceback
+from nnvet.runner.gaps import Gaps
 from nnvet.runner.layers import layer_shapes
 from nnvet.runner.tracebacks import redirect_warnings
 from nnvet.source.frames import current_site, site_of_error
 from nnvet.source.text import where
 
-UNEXPLAINED_CRASH = "crash"
+NO_TRAINING = "run"  # the check of a run in which no step and no model call was seen
 
 
 class Stopped(BaseException):
-    """Ends the script at a non-finite value. Not an Exception, so that it is not caught there."""
+    """Ends the script at a finding. Not an Exception, so that it is not caught there."""
+
+
+def tell(line: str) -> None:
+    """The script may have closed its standard error, or lost it with its terminal."""
+    if sys.stderr is not None:
+        with suppress(Exception):
+            alert(line)
 
 
 class Session:
@@ -39,11 +51,19 @@ class Session:
         self.record = Record(options)
         self.record.listen(Event, self._ask_rules)
         self.record.value_of = self.value_of
+        self.record.went_blind = self._tell_gap
+        self.outcome: Outcome | None = None  # once the script has ended
+        self.is_live = True  # until then, news is told as it comes
+        self.is_stopped = False
+        self.tell: Callable[[str], None] = tell
+        self.after_news: list[Callable[[], None]] = []  # of a finding or a gap
+        self.gaps = Gaps()
         self.config = load_config(folder)
         self._collector = self.new_collector()
         self._adapters: dict[str, Adapter] = {}
         self._patches = Patches()
         self._bad_step: int | None = None
+        self._has_backward = False
 
     def new_collector(self) -> Collector:
         return Collector(self.config.words("ignore"))
@@ -79,22 +99,52 @@ class Session:
         self._collector.add(finding)
 
     def _ask_rules(self, event: Event) -> None:
+        self._has_backward |= isinstance(event, Backward)
+        news = []
         for finding in findings_for(event, self.record):
-            is_new = self._collector.add(finding, fatal=isinstance(event, Crash))
-            if is_new and isinstance(event, NonFinite):
-                self._alert(finding, event)
+            with self.record.shield(finding.code):
+                if self._collector.add(finding, isinstance(event, Crash), self.record.is_reviewing):
+                    news.append(finding)
+        if news and isinstance(event, NonFinite):
+            self._bad_step = event.step
+        if news and self.is_live:
+            self._announce(news, is_non_finite=isinstance(event, NonFinite))
 
-    def _alert(self, finding: Finding, event: NonFinite) -> None:
-        """A long job is of no use after a NaN, so its owner hears of it now."""
-        self._bad_step = event.step
-        place = f"{where(finding.cause)}: " if finding.cause else ""
-        rank = "" if self.record.rank is None else f"rank {self.record.rank}: "
-        if finding.evidence.get("reason") != "other-rank":
-            alert(f"{rank}{place}{finding.message}")
-        if self.record.options.stop:
+    def _announce(self, news: list[Finding], is_non_finite: bool) -> None:
+        findings, options = self._collector.findings(), self.record.options
+        # What follows from a known fault needs no line, but a job is of no use after a NaN.
+        roots = set(map(identity_of, findings))
+        for finding in news:
+            is_worth_telling = is_non_finite or identity_of(finding) in roots
+            if is_worth_telling and finding.evidence.get("reason") != "other-rank":
+                place = f"{where(finding.cause)}: " if finding.cause else ""
+                self._tell(f"{place}{finding.message} ({finding.severity}, {finding.code})")
+        self.pass_on_news()
+        is_severe = options.stop_on and Report(findings).reaches(Severity(options.stop_on))
+        if is_severe or (is_non_finite and options.stop):
+            self.record.after_step.append(self._stop_script)  # a bare `except` only puts it off
+            self._stop_script()
+
+    def _stop_script(self, step: Step | None = None) -> None:
+        if self.is_live:
+            self.is_stopped = True
             raise Stopped
 
+    def _tell_gap(self, check: Check, error: Exception | None) -> None:
+        if line := self.gaps.news_of(check, error):
+            self._tell(line)
+        if self.is_live:
+            self.pass_on_news()
+
+    def _tell(self, line: str) -> None:
+        self.tell(line if self.record.rank is None else f"rank {self.record.rank}: {line}")
+
+    def pass_on_news(self) -> None:
+        for listener in self.after_news:
+            listener()
+
     def crashed(self, error: BaseException) -> None:
+        self.is_live = False
         crash = Crash(error, site=site_of_error(error))
         for framework in ADAPTERS:
             if framework in self._adapters:
@@ -104,19 +154,21 @@ class Session:
             crash.frames = calls_in_traceback(crash.error, self.value_of)
         findings = list(findings_for(crash, self.record))
         for finding in reversed(findings):
-            self._collector.add(finding, fatal=True)
+            with self.record.shield(finding.code):
+                self._collector.add(finding, fatal=True)
         if not findings:
             detail = f"nnvet cannot explain this {type(error).__name__}"
             self.record.not_checked(UNEXPLAINED_CRASH, detail)
 
     def finish(self, completed: bool = True) -> Report:
+        self.is_live = False
+        if self.outcome is None:
+            ended = Outcome.COMPLETED if completed else Outcome.FAILED
+            self.outcome = Outcome.STOPPED if self.is_stopped else ended
         # In reverse, so that a patch over a patch comes off first.
         for framework, adapter in reversed(self._adapters.items()):
             with self.record.shield(framework):
-                try:
-                    adapter.detach()
-                except Stopped:
-                    completed = False
+                adapter.detach()
         self._adapters.clear()
         self._patches.undo()
         self.record.emit(End(completed))
@@ -126,17 +178,22 @@ class Session:
         """What has been found so far."""
         findings = self._collector.findings()
         report = Report(findings, self._checks(), extras=dict(self.record.extras))
+        report.outcome = self.outcome
         report.figures += filter(None, map(self._collector.flow_of, findings))
         self._add_training(report)
-        if layers := layer_shapes(self.record):
-            report.extras["layers"] = layers
+        with self.record.shield("layers"):
+            if layers := layer_shapes(self.record):
+                report.extras["layers"] = layers
         return report
 
     def _checks(self) -> list[Check]:
-        checks = list(self.record.checks.values())
-        if not checks and not self.record.lasting_ops and not self.record.step:
-            checks.append(Check("run", Status.NOT_CHECKED, "no array operation was seen"))
-        return checks
+        record, checks = self.record, list(self.record.checks.values())
+        is_seen = record.step or record.has_calls or self._has_backward or self.found
+        if is_seen or self.outcome is None or any(check.is_blind for check in checks):
+            return checks
+        detail, has_ops = "no training step or model call was seen", bool(record.lasting_ops)
+        detail += ", only array operations" if has_ops else ", and no array operation"
+        return [*checks, Check(NO_TRAINING, Status.NOT_CHECKED, detail, is_blind=not has_ops)]
 
     def _add_training(self, report: Report) -> None:
         steps = self.record.known_steps()

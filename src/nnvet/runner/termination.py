@@ -1,51 +1,71 @@
-"""On SIGTERM, gives the report once, and then lets the signal end the process."""
+"""The ways in which a process ends without unwinding.
+
+While the script runs, nnvet handles no signal: a handler in Python would wait for a native call to
+return, and the script could see it. The report files are current instead.
+"""
 
 import os
 import signal
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from types import FrameType
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from nnvet.adapters.patches import Function, Patches
+
+# A script calls `os._exit` to get away from something that is stuck, and nnvet may stick on it too.
+LONGEST_EXIT_S = 30.0
 
 
-class Termination:
-    def __init__(self, conclude: Callable[[], object]) -> None:
-        self._conclude = conclude
-        self._process = os.getpid()
-        self._is_put_off = False
-        self._is_due = False
-        if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
-            signal.signal(signal.SIGTERM, self._terminate)
-            if hasattr(os, "register_at_fork"):
-                os.register_at_fork(after_in_child=self._restore_default)
+def before_exit(patches: Patches, conclude: Callable[[int], int]) -> None:
+    """`conclude` gets the status that `os._exit` was given, and returns the one to exit with."""
+    process = os.getpid()
 
-    @contextmanager
-    def put_off(self) -> Iterator[None]:
-        """For the report of a script that has ended. A launcher may well end its rank just then."""
-        self._is_put_off = True
-        try:
-            yield
-        finally:
-            self._restore_default()
-            if self._is_due:
-                signal.raise_signal(signal.SIGTERM)
+    def around(original: Function) -> Function:
+        def _exit(status: int) -> None:
+            try:
+                if os.getpid() == process and isinstance(status, int):
+                    deadline = threading.Timer(LONGEST_EXIT_S, original, [status])
+                    deadline.start()
+                    status = conclude(status)
+            finally:
+                original(status)
 
-    def _terminate(self, number: int, frame: FrameType | None) -> None:
-        # Lightning calls the handler that it replaced, and then means to shut down by itself.
-        if not self._is_installed():
-            return
-        if self._is_put_off:
-            self._is_due = True
-            return
-        self._restore_default()
-        try:
-            if os.getpid() == self._process:
-                self._conclude()
-        finally:
+        return _exit
+
+    patches.wrap(os, "_exit", around)
+
+
+def before_exec(patches: Patches, conclude: Callable[[str], object]) -> None:
+    """`conclude` gets the program that is about to replace this one, unless the call fails."""
+    process = os.getpid()
+
+    def around(original: Function) -> Function:
+        def execute(*args: Any, **kwargs: Any) -> None:
+            # `execvp` tries each folder of the PATH in turn.
+            with suppress(IndexError, TypeError, ValueError):
+                if os.getpid() == process and os.access(args[0], os.X_OK):
+                    conclude(os.fsdecode(args[0]))
+            original(*args, **kwargs)
+
+        return execute
+
+    for name in ("execv", "execve"):  # the other six call these
+        patches.wrap(os, name, around)
+
+
+@contextmanager
+def sigterm_put_off() -> Iterator[None]:
+    """For the moment in which the last report goes out. A launcher may end its rank just then."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
+        yield
+        return
+    due: list[int] = []
+    signal.signal(signal.SIGTERM, lambda number, frame: due.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if due:
             signal.raise_signal(signal.SIGTERM)
-
-    def _is_installed(self) -> bool:
-        return signal.getsignal(signal.SIGTERM) == self._terminate
-
-    def _restore_default(self) -> None:
-        if self._is_installed():
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)

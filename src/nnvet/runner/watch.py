@@ -3,10 +3,13 @@
 import os
 from types import TracebackType
 
+from nnvet.adapters.patches import Patches
 from nnvet.model.findings import Report
 from nnvet.model.record import Options
 from nnvet.report.outputs import Outputs
-from nnvet.runner.run import Ending, publish
+from nnvet.runner.caught import CaughtErrors
+from nnvet.runner.live import LiveFiles
+from nnvet.runner.run import Ending, ending_of, publish
 from nnvet.runner.session import Session, Stopped
 
 FilePath = str | os.PathLike[str]
@@ -19,9 +22,13 @@ class Watch:
         self.session = session
         self._outputs = outputs
         self._report = Report()
+        self._patches = Patches()
 
     def __enter__(self) -> Report:
-        self.session.start()
+        LiveFiles(self.session, self._outputs).start()
+        self._process = os.getpid()
+        self._caught = CaughtErrors(self.session, self._patches)
+        self.start()
         return self._report
 
     def __exit__(
@@ -30,17 +37,18 @@ class Watch:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        if isinstance(error, Exception):
-            self.session.crashed(error)
-        report = self.finish(completed=error is None)
+        self._patches.undo()
+        ending = ending_of(error, self.session, self._caught)
+        report = self.session.finish(completed=ending.error is None)
         for name in Report.__slots__:
             setattr(self._report, name, getattr(report, name))
-        self.publish(report, Ending(error=error))
-        if isinstance(error, Stopped):
+        if os.getpid() == self._process:  # a forked child leaves the block too
+            self.publish(report, ending)
+        if isinstance(ending.error, Stopped):
             raise SystemExit(1) from None
 
-    def finish(self, completed: bool) -> Report:
-        return self.session.finish(completed)
+    def start(self) -> None:
+        self.session.start()
 
     def publish(self, report: Report, ending: Ending) -> None:
         publish(report, self._outputs, ending)
@@ -49,13 +57,16 @@ class Watch:
 def watch(
     *,
     stop: bool = False,
+    stop_on: str | None = None,
     json: FilePath | None = None,
     html: FilePath | None = None,
     sarif: FilePath | None = None,
 ) -> Watch:
-    """Watch a block of code, and report on standard error when it ends.
+    """Watch a block of code, and tell each finding on standard error as it is confirmed.
 
     `with nnvet.watch() as report:` gives the report. An exception passes through unchanged.
-    With `stop`, the first non-finite loss, gradient or weight ends the program.
+    With `stop`, the first non-finite loss, gradient or weight ends the program. With `stop_on`,
+    "error" or "warning", so does the first finding that is so severe.
     """
-    return Watch(Session(Options(stop=stop)), Outputs.checked(json=json, html=html, sarif=sarif))
+    session = Session(Options.checked(stop, stop_on))
+    return Watch(session, Outputs.checked(json=json, html=html, sarif=sarif))

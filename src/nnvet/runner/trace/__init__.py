@@ -46,7 +46,7 @@ class TracedSession(Session):
         report.extras["shapes"] = as_table(nodes)
         if nodes:
             report.figures.insert(0, Text("Shapes", list(as_lines(nodes))))
-        else:
+        elif not self.is_live:
             reason = "no component has such a name" if seen else "no component was given an array"
             report.checks.append(Check(CHECK, Status.NOT_CHECKED, reason))
             report.verdict = "nnvet: nothing to trace"

@@ -1,0 +1,23 @@
+"""When a run in progress is reviewed."""
+
+import math
+from time import monotonic
+
+FIRST_STEPS = 4
+LONGEST_WAIT_S = 60.0
+
+
+class ReviewSchedule:
+    """Due when the steps have doubled, so that a week of them costs little, and by the clock."""
+
+    def __init__(self) -> None:
+        self._next = FIRST_STEPS
+        self._deadline = math.inf
+
+    def is_due(self, steps: int) -> bool:
+        if steps >= self._next:
+            self._next = 2 * steps
+        elif monotonic() < self._deadline:
+            return False
+        self._deadline = monotonic() + LONGEST_WAIT_S
+        return True
