@@ -1,11 +1,12 @@
 """A rehearsal leaves the user's files as they were, and the script cannot tell."""
 
 import json
-import sys
 from pathlib import Path
 
 import pytest
 from harness.launch import fresh
+
+from nnvet.experiments.sandbox import seccomp
 
 SHUFFLE = Path(__file__).with_name("scripts") / "shuffle_files.py"
 
@@ -110,15 +111,48 @@ def test_commands_run_for_their_effect_are_held_back(rehearse):
     )
 
     assert result.stdout == "asked\n"
-    assert "`cp script.py old/x.txt` at script.py:3" in checks["commands"]
-    assert "it needs what `rm -r old` does" in checks["short-run"]
+    assert checks["commands"] == "not run: `cp` at script.py:3 and `rm` at script.py:4"
+    assert "it needs what `rm` does" in checks["short-run"]
     assert result.status == 0
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can block them")
-def test_native_writes_are_blocked_or_the_report_says_that_they_cannot_be(rehearse):
-    if "write-protection" in rehearse("")[1]:
-        pytest.skip("this kernel has no Landlock")
+@pytest.mark.parametrize(
+    "call",
+    [
+        "os.system('mkdir -p \"new one/deep\"')",
+        "subprocess.run(['mkdir', '-p', 'new one/deep'], check=True)",
+    ],
+)
+def test_folder_from_a_mkdir_command_is_in_the_scratch_folder(rehearse, call):
+    result, checks = rehearse(f"import os, subprocess\n{call}\nopen('new one/deep/a', 'w')\n")
+
+    assert (result.status, "commands" in checks) == (0, False)
+    assert checks["short-run"].startswith("ran to the end")
+
+
+@pytest.mark.parametrize("command", ["preflight", "profile"])
+@pytest.mark.parametrize("ending", ["raise SystemExit(3)", "exit('bad')", "{}['key']"])
+def test_script_that_fails_is_never_clean(command, ending, tmp_path):
+    (tmp_path / "script.py").write_text(ending)
+    result = fresh("nnvet", command, "--json", "report.json", "script.py", folder=tmp_path)
+    report = json.loads((tmp_path / "report.json").read_text())
+
+    assert (report["outcome"], report["findings"][0]["code"]) == ("failed", "rehearsal-failed")
+    assert report["verdict"].startswith(("no-go", "the script failed"))
+    assert result.status == (3 if "3" in ending else 1)
+
+
+@pytest.mark.skipif(not seccomp.is_available(), reason="this system has no fence")
+def test_script_that_is_killed_leaves_no_scratch_folder_and_no_earlier_report(rehearse, tmp_path):
+    rehearse("")
+    result, _ = rehearse("import os\nopen('old/x.txt', 'w').close()\nos.kill(os.getpid(), 9)\n")
+
+    assert result.status == -9
+    assert json.loads((tmp_path / "report.json").read_text())["outcome"] == "running"
+
+
+@pytest.mark.skipif(not seccomp.is_available(), reason="this system has no fence")
+def test_native_writes_are_blocked_and_listed(rehearse):
     result, checks = rehearse(
         "import ctypes, io\n"
         "print(ctypes.CDLL(None).rename(b'old', b'older'))\n"
@@ -126,7 +160,8 @@ def test_native_writes_are_blocked_or_the_report_says_that_they_cannot_be(rehear
     )
 
     assert result.stdout == "-1\n"
-    assert "was blocked, to keep earlier results safe" in checks["short-run"]
+    assert "a change to old/x.bin was blocked" in checks["short-run"]
+    assert checks["blocked-changes"] == "refused: a change to old and a change to old/x.bin"
 
 
 def test_deadline_ends_a_script_that_waits_and_says_where(rehearse):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from nnvet.cli._sandbox import consent_option
 from nnvet.cli._shared import SCRIPT_COMMAND, report_options, script_arguments
 from nnvet.model.rehearsal import Extent
 from nnvet.report.outputs import Outputs
@@ -29,6 +30,7 @@ _FILE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Pat
     "--data", multiple=True, type=_FILE, help="A file to check, in place of those that were read."
 )
 @click.option("--contract", type=_FILE, help="The data's contract, if it does not lie beside it.")
+@consent_option
 @report_options
 @script_arguments
 def command(
@@ -39,8 +41,11 @@ def command(
     seconds: int,
     data: tuple[Path, ...],
     contract: Path | None,
+    allow_unfenced: bool,
 ) -> int:
     """Rehearse a script on a little of its data, and end in go or no-go."""
     from nnvet.experiments.preflight import Preflight
+    from nnvet.experiments.sandbox import require_fence
 
+    require_fence(allow_unfenced)
     return Preflight(target, outputs, Extent(samples, epochs, seconds), data, contract).run()

@@ -2,6 +2,7 @@
 
 import click
 
+from nnvet.cli._sandbox import consent_option
 from nnvet.cli._shared import SCRIPT_COMMAND, report_options, script_arguments
 from nnvet.report.outputs import Outputs
 from nnvet.runner.script import Target
@@ -24,10 +25,15 @@ _SECONDS = click.FloatRange(0, 86_400, min_open=True)
     show_default=True,
     help="Stop it after this many seconds in any case.",
 )
+@consent_option
 @report_options
 @script_arguments
-def command(target: Target, outputs: Outputs, seconds: float, timeout: float) -> int:
+def command(
+    target: Target, outputs: Outputs, seconds: float, timeout: float, allow_unfenced: bool
+) -> int:
     """Show where a training step's time and memory go, and name the bottleneck."""
     from nnvet.experiments.profile import Profiler
+    from nnvet.experiments.sandbox import require_fence
 
+    require_fence(allow_unfenced)
     return Profiler(target, outputs, seconds, timeout).run()

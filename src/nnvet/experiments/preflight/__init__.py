@@ -15,7 +15,6 @@ from nnvet.experiments.preflight import data
 from nnvet.experiments.preflight.checkpoints import REHEARSALS, load_saved, writer_of
 from nnvet.experiments.preflight.loops import cut_loops
 from nnvet.experiments.stage import Halt, Stage
-from nnvet.experiments.stage.scratch import TooLargeError
 from nnvet.experiments.utilisation import Meter
 from nnvet.inspectors import disk, git
 from nnvet.inspectors.host import find_host
@@ -29,7 +28,7 @@ from nnvet.rules.profile.low_gpu_utilisation import judge_gpu
 from nnvet.runner.run import Ending
 from nnvet.runner.script import Target
 from nnvet.runner.session import UNEXPLAINED_CRASH, Session
-from nnvet.source.frames import error_chain, is_users, site_of_error
+from nnvet.source.frames import is_users, site_of_error
 from nnvet.source.loops import draws_one_by_one
 from nnvet.source.silencing import is_silenced
 from nnvet.source.text import where
@@ -52,11 +51,11 @@ class Preflight:
         self._host = find_host(config)
         # What the user named is checked first, so that a wrong name costs no rehearsal.
         self._data = data.check_files(files, contract, are_chosen=True) if files else None
+        self._stage = Stage(config, outputs, self._judge)  # before the meter starts a GPU's driver
         self._session, self._meter = Session(folder=target.folder), Meter()
         self._record = self._session.record
         least_s = GLANCE_S if self._meter.has_gpu else 0
         self._rehearsal = Rehearsal(self._record, extent, least_s, draws_one_by_one)
-        self._stage = Stage(config, outputs, self._judge)
         self._trained_at: float | None = None
         self._saw_non_finite = self._is_blameless = False
 
@@ -116,7 +115,7 @@ class Preflight:
             for check in watched.checks
             if check.status is not Status.PASSED and check.name != UNEXPLAINED_CRASH
         ]
-        watched.checks += self._stage.gaps()
+        self._stage.add_gaps(watched)
         ignored = self._config.words("ignore")
         for part in parts:
             part.findings = [one for one in part.findings if not is_silenced(one, ignored)]
@@ -131,11 +130,7 @@ class Preflight:
             return f"it was stopped after {self._seconds:g} s, at {where(error.site.span)}"
         if error is None or ending.interrupted:
             return "" if error is None else "it was interrupted"
-        stage = self._stage
-        reason = next((str(e) for e in error_chain(error) if isinstance(e, TooLargeError)), "")
-        reason = reason or artefacts.of_holding(error, stage.commands.held.values())
-        if not reason and not stage.scratch.refused:
-            reason = artefacts.of_redirection(error, stage.scratch.writers, stage.is_fenced)
+        reason = self._stage.excuse(error)
         reason = reason or artefacts.of_cutting(error, self._rehearsal.cuts.values())
         return reason and f"it stopped at {where(site_of_error(error).span)}: {reason}"
 

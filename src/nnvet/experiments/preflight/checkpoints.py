@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from safetensors import safe_open
 
-from nnvet.experiments.stage.scratch import Scratch
+from nnvet.experiments.sandbox.scratch import Scratch
 from nnvet.model.location import Span
 from nnvet.model.rehearsal import Saved, UncheckableError
 from nnvet.project import checkpoint_file

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from nnvet.experiments.stage.scratch import Scratch
+from nnvet.experiments.sandbox.scratch import Scratch
 from nnvet.inspectors.tables import contract_beside
 from nnvet.model.errors import InputError
 from nnvet.model.findings import Check, Report, Status

@@ -16,13 +16,14 @@ from nnvet.adapters.patches import Patches
 from nnvet.adapters.stopwatch import TIMINGS, Stopwatch
 from nnvet.experiments.profile.statements import Placement
 from nnvet.experiments.profile.timeline import Timeline
-from nnvet.experiments.stage import Stage
+from nnvet.experiments.stage import Halt, Stage
 from nnvet.experiments.utilisation import Meter
-from nnvet.model.findings import Report, Status
+from nnvet.model.findings import Report, Severity, Status
 from nnvet.model.location import Span
 from nnvet.model.profile import Part, Profile
 from nnvet.report.outputs import Outputs
 from nnvet.rules.frameworks.out_of_memory import is_out_of_memory
+from nnvet.rules.preflight import short_run
 from nnvet.rules.profile import summary
 from nnvet.rules.wording import counted
 from nnvet.runner.run import Ending
@@ -62,9 +63,10 @@ class _TimedSession(Session):
 class Profiler:
     def __init__(self, target: Target, outputs: Outputs, seconds: float, most_s: float) -> None:
         self._target, self._most_s = target, most_s
-        self._stopwatch, self._meter = Stopwatch(), Meter()
+        self._stopwatch = Stopwatch()
         self._session = _TimedSession(target.folder, self._stopwatch)
         self._stage = Stage(self._session.config, outputs, self._judge)
+        self._meter = Meter()  # it starts a GPU's driver, so it comes after the stage
         self._timeline = Timeline(self._stopwatch, self._meter, seconds, self._stage.halt)
 
     def run(self) -> int:
@@ -85,9 +87,18 @@ class Profiler:
         report.findings = [*watched.findings, *own]
         checks = self._session.record.checks.values()
         report.checks += [check for check in checks if check.status is not Status.PASSED]
-        report.checks += self._stage.gaps()
+        self._stage.add_gaps(report)
+        if ending.error and not (ending.interrupted or isinstance(ending.error, Halt)):
+            self._add_failure(report, ending.error, is_explained=watched.reaches(Severity.ERROR))
         report.title = f"nnvet profile {' '.join(self._target.words)}"
         return report
+
+    def _add_failure(self, report: Report, error: BaseException, is_explained: bool) -> None:
+        if excuse := self._stage.excuse(error):
+            report.findings.insert(0, short_run.unfinished(excuse))
+        elif not is_explained:
+            report.findings.insert(0, short_run.crash(error, cuts=""))
+        report.verdict = f"the script failed; until then, {report.verdict}"
 
     def _profile(self) -> Profile:
         stopwatch, timeline = self._stopwatch, self._timeline

@@ -1,34 +1,31 @@
-"""Runs a script for a while, with its writes sent to a scratch folder."""
+"""Runs a script for a while in this process, inside a sandbox, and reports however it ends."""
 
 import atexit
-import os
+import socket
 import sys
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from pathlib import Path
-from typing import NoReturn
+from dataclasses import dataclass
+from functools import partial
+from os import _exit  # as it is before a session watches it
+from typing import Any, NoReturn
 
 import psutil
 
-from nnvet.adapters.patches import Patches
+from nnvet.adapters.patches import Function, Patches
 from nnvet.config import Config
-from nnvet.experiments.stage.children import staged_environment
-from nnvet.experiments.stage.commands import Commands
-from nnvet.experiments.stage.fence import raise_fence
-from nnvet.experiments.stage.redirect import Redirection
-from nnvet.experiments.stage.scratch import Scratch, writable_folders
-from nnvet.model.errors import InputError
-from nnvet.model.findings import Check, Report, Status
+from nnvet.experiments.sandbox import UNFENCED, Sandbox
+from nnvet.experiments.sandbox.scratch import TooLargeError
+from nnvet.model.effects import Held
+from nnvet.model.findings import Check, Outcome, Report, Status
 from nnvet.model.location import Site
 from nnvet.report.outputs import Outputs
-from nnvet.rules.wording import listed
+from nnvet.rules.preflight import artefacts, held_back
 from nnvet.runner.run import Ending, publish, supervise
 from nnvet.runner.script import Target
 from nnvet.runner.session import Session
-from nnvet.source.frames import site_of
-from nnvet.source.text import where
+from nnvet.source.frames import current_site, error_chain, site_of
 
 
 class Halt(Exception):  # noqa: N818 (it is never raised)
@@ -38,56 +35,73 @@ class Halt(Exception):  # noqa: N818 (it is never raised)
         self.site = site
 
 
+@dataclass(frozen=True)
+class _Unconfined(Outputs):
+    """The reports are the only files that really change."""
+
+    run: Callable[[Callable[[], object]], None] = lambda action: None
+
+    def write(self, report: Report) -> None:
+        self.run(partial(super().write, report))
+
+
 class Stage:
-    """`judge` makes the report, once, however the script ends."""
+    """Enters the sandbox as it is made. `judge` makes the report, once."""
 
     def __init__(self, config: Config, outputs: Outputs, judge: Callable[[Ending], Report]) -> None:
-        self._outputs, self._judge = outputs, judge
-        self._process = os.getpid()
+        self._judge = judge
         self._concluding = threading.Lock()
         self._report: Report | None = None
         self._scripts_status = 0
-        self._is_over = threading.Event()
-        self._cleaner = threading.Thread(target=self._discard_when_over, daemon=True)
+        self._held: list[Held] = []
+        self._connectors: set[Site] = set()
+        outputs.write(Report(outcome=Outcome.RUNNING))  # no older report is to stand for this run
         self.patches = Patches()  # never undone: exit handlers and threads write results too
-        self._writable = writable_folders(config)
+        self._sandbox = Sandbox.of(config)
+        self.scratch = self._sandbox.scratch
+        self._inside = self._sandbox.enter(self.patches)
+        self._outputs = _Unconfined(outputs.files, outputs.fail_on, self._inside.unconfined)
+        atexit.register(self._clean_up)
+        self.patches.wrap(socket.socket, "connect", self._noting_connector)
 
     def run(self, target: Target, session: Session, seconds: float) -> int:
-        self._make_openings()
-        self.scratch = Scratch(Path(tempfile.mkdtemp(prefix="nnvet-")).resolve(), self._writable)
-        self._cleaner.start()  # before the fence, inside which the scratch folder cannot be removed
-        atexit.register(self._clean_up)
-        sys.dont_write_bytecode = True
-        os.environ.update(staged_environment(self.scratch.folder, self._writable))
-        self.is_fenced = raise_fence([*self.scratch.open_folders(), *self._outputs.files.values()])
-        self.commands = Commands(self.patches, self.is_fenced)
-        self._redirection = Redirection(self.scratch, self.patches)
         # A thread can end a script that is deep in native code, or that catches every exception.
         deadline = threading.Timer(seconds, self.halt)
         deadline.daemon = True
         deadline.start()
         return supervise(target, session, self._outputs, self._conclude)
 
-    def _make_openings(self) -> None:
-        """The fence can be opened only for what exists."""
-        try:
-            for file in self._outputs.files.values():
-                file.touch()
-        except OSError as error:
-            raise InputError(f"cannot make {error.filename}: {error.strerror}") from error
+    def _noting_connector(self, original: Function) -> Function:
+        def connect(*args: Any) -> Any:
+            self._connectors.add(current_site())
+            return original(*args)
+
+        return connect
 
     @property
     def own_status(self) -> int:
         """The exit status that the findings earn."""
         return self._outputs.status(self._report or Report())
 
-    def gaps(self) -> Iterator[Check]:
+    def excuse(self, error: BaseException) -> str:
+        """How the sandbox brought `error` about, if it did."""
+        reason = next((str(e) for e in error_chain(error) if isinstance(e, TooLargeError)), "")
+        reason = reason or artefacts.of_holding(error, self._inside.commands.held)
+        reason = reason or artefacts.of_fence(error, self._held, self._connectors)
+        if reason or self.scratch.refused:
+            return reason
+        return artefacts.of_redirection(error, self.scratch.writers)
+
+    def _gaps(self) -> Iterator[Check]:
         """What the script could not do, and what it could not be kept from doing."""
-        if held := [f"`{text}` at {where(span)}" for span, text in self.commands.held.items()]:
-            yield Check("commands", Status.NOT_CHECKED, f"not run: {listed(held, most=3)}")
-        if not self.is_fenced:
-            detail = "this system cannot block the writes of native code that nnvet does not know"
+        yield from held_back.checks(self._held)
+        if not self._sandbox.is_fenced:
+            detail = f"this system has no fence: {UNFENCED}"
             yield Check("write-protection", Status.NOT_CHECKED, detail)
+
+    def add_gaps(self, report: Report) -> None:
+        report.checks += self._gaps()
+        report.extras["held_back"] = held_back.facts(self._held)
 
     def halt(self) -> NoReturn:
         """Report, and end the process where it stands."""
@@ -106,23 +120,25 @@ class Stage:
                 for child in psutil.Process().children(recursive=True):
                     child.terminate()
             self._clean_up()
-            os._exit(status)
+            _exit(status)
 
     def _conclude(self, ending: Ending) -> Report:
-        with self._concluding, self._redirection.paused():
+        with self._concluding, self._inside.redirection.paused():
             if self._report is None:
+                self._held = self._sandbox.held()
                 self._report, self._scripts_status = self._judge(ending), ending.status
+                self._report.outcome = _outcome_of(ending)
                 publish(self._report, self._outputs, ending)
             if ending.interrupted:
                 self._clean_up()  # a signal may leave no time for exit handlers
             return self._report
 
     def _clean_up(self) -> None:
-        if os.getpid() == self._process:
-            self._is_over.set()
-            self._cleaner.join()
+        with self._inside.redirection.paused():
+            self._sandbox.close()
 
-    def _discard_when_over(self) -> None:
-        self._is_over.wait()
-        with self._redirection.paused():
-            self.scratch.discard()
+
+def _outcome_of(ending: Ending) -> Outcome:
+    if ending.interrupted or isinstance(ending.error, Halt):
+        return Outcome.STOPPED
+    return Outcome.COMPLETED if ending.error is None else Outcome.FAILED

@@ -22,9 +22,9 @@ def judge(
     with_cuts = f", with {cuts}" if cuts else ""
     if excuse:
         line = unchecked(NAME, f"{excuse}; what follows was not reached")
-        line.findings.append(_unfinished(excuse))
+        line.findings.append(unfinished(excuse))
     elif error is not None:
-        line = failed(NAME, _crash(error, cuts))
+        line = failed(NAME, crash(error, cuts))
         if is_explained and not isinstance(error, SystemExit):
             line.findings.clear()
     elif rehearsal.record.step:
@@ -63,7 +63,7 @@ def _cut_text(cut: Cut) -> str:
     return f"{cut.ran:,}{total} {cut.unit} at {where(cut.span)}"
 
 
-def _crash(error: BaseException, cuts: str) -> Finding:
+def crash(error: BaseException, cuts: str) -> Finding:
     span = site_of_error(error).span
     known = recognise(f"{type(error).__name__}: {error}", {})[:1]
     if isinstance(error, SystemExit):
@@ -85,7 +85,7 @@ def _crash(error: BaseException, cuts: str) -> Finding:
     )
 
 
-def _unfinished(excuse: str) -> Finding:
+def unfinished(excuse: str) -> Finding:
     return Finding(
         "rehearsal-unfinished",
         Severity.WARNING,

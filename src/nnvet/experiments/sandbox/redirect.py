@@ -14,8 +14,8 @@ from typing import Any, Self
 
 from nnvet.adapters.imports import when_imported
 from nnvet.adapters.patches import Function, Patches
-from nnvet.experiments.stage.scratch import Scratch
-from nnvet.experiments.stage.uses import FUNCTIONS, Use, Uses
+from nnvet.experiments.sandbox.scratch import Scratch
+from nnvet.experiments.sandbox.uses import FUNCTIONS, Use, Uses
 
 _REMOVALS = {Use.REMOVE, Use.REMOVE_EMPTY, Use.REMOVE_TREE, Use.REMOVE_ANY}
 _NO_FOLLOWING = {Use.READ_LINK, Use.CREATE, Use.MOVE_FROM, Use.MOVE_TO, *_REMOVALS}
@@ -30,9 +30,7 @@ class Redirection:
         self._scratch, self._patches = scratch, patches
         self._thread = threading.local()
         # Compilers and other programs must find what is written to a temporary folder.
-        temporary = scratch.folder / "tmp"
-        temporary.mkdir(exist_ok=True)
-        tempfile.tempdir = os.environ["TMPDIR"] = str(temporary)
+        tempfile.tempdir = str(scratch.folder / "tmp")
         for module in FUNCTIONS:
             when_imported(module, partial(self._patch, module))
         # Callers ask these sets what a function can do.

@@ -1,5 +1,7 @@
 """The functions that touch files, and what each does with its arguments."""
 
+import os
+import sys
 from enum import Enum, auto
 
 
@@ -62,6 +64,7 @@ FUNCTIONS: dict[str, dict[str, Uses]] = {
     "torch": {
         **dict.fromkeys(("load", "jit.load"), (Use.READ,)),
         "save": (None, Use.WRITE),
+        "distributed.FileStore.__init__": (None, Use.UPDATE),
         "jit.RecursiveScriptModule.save": (None, Use.WRITE),
         "jit.ScriptModule.save": (None, Use.WRITE),
     },
@@ -89,3 +92,14 @@ FUNCTIONS: dict[str, dict[str, Uses]] = {
         **dict.fromkeys(("Checkpointer.restore", "Checkpointer.metadata"), (None, Use.READ_TREE)),
     },
 }
+# On Windows, newer Pythons have native forms of these, which call none of the above.
+FUNCTIONS["os"] |= {
+    f"path.{name}": (use,)
+    for name, use in {
+        **dict.fromkeys(("exists", "isdir", "isfile"), Use.READ),
+        **dict.fromkeys(("lexists", "islink"), Use.READ_LINK),
+    }.items()
+    if getattr(os.path, name).__module__ not in ("genericpath", os.path.__name__)
+}
+if sys.platform == "win32":
+    FUNCTIONS["_winapi"] = {"CopyFile2": (Use.READ, Use.WRITE)}
