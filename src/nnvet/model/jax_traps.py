@@ -7,6 +7,7 @@ from typing import Literal
 from nnvet.model.events import Event
 from nnvet.model.graph import Call, Value
 from nnvet.model.location import NOWHERE, Site
+from nnvet.model.training import Tally
 
 
 @dataclass(eq=False)
@@ -20,7 +21,7 @@ class Updated(Event):
 
 
 @dataclass(eq=False)
-class Restarted(Event):
+class Restarted(Tally):
     """Every call of a training step was given the same arrays for a part of what it updates."""
 
     function: str

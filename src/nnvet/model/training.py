@@ -10,6 +10,16 @@ from nnvet.model.location import NOWHERE, Site, Span
 
 
 @dataclass(eq=False)
+class Tally(Event):
+    """What has been counted so far. Sent at each `Review`, and once more when the watch ends.
+
+    Before it is final, a rule answers only what later steps cannot take back.
+    """
+
+    is_final: bool = field(default=False, kw_only=True)
+
+
+@dataclass(eq=False)
 class Tended(Event):
     """Parameters that had no gradient in a traced pass are not forgotten after all.
 
@@ -30,7 +40,7 @@ class ReadOut(Event):
 
 @dataclass(eq=False)
 class Scheduled(Event):
-    """How a scheduler was used. Sent when the watch ends."""
+    """How a scheduler has been used. Sent at each `Review`, and when the watch ends."""
 
     optimizer: Site
     built: Site
@@ -40,6 +50,8 @@ class Scheduled(Event):
         False  # there is no scheduler, so `peak` is the rate that the optimizer was given
     )
     length: int | None = None  # in turns, if the rate rises again after that
+    given: float = 0.0  # the rate that the optimizer was built with
+    came_late: bool = False  # whether its optimizer had made updates before it was built
     stepped: Site = NOWHERE
     turns: int = 0
     updates: int = 0  # by its optimizer, since it was built
@@ -58,8 +70,8 @@ class Slip:
 
 
 @dataclass(eq=False)
-class Cycled(Event):
-    """How one optimizer's gradients were made, applied and cleared. Sent when the watch ends."""
+class Cycled(Tally):
+    """How one optimizer's gradients were made, applied and cleared."""
 
     optimizer: Site
     passes: int = 0  # backward passes that reached its weights
@@ -96,7 +108,7 @@ Reason = Literal[
 
 
 @dataclass(eq=False)
-class Untrained(Event):
+class Untrained(Tally):
     """Weights get gradients, but no optimizer holds them and they never change."""
 
     parameters: Sequence[Value]

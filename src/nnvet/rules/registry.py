@@ -12,9 +12,8 @@ from nnvet.model.events import Event
 from nnvet.model.findings import Finding
 from nnvet.model.record import Record
 
-E = TypeVar("E", bound=Event)
 Answer = Finding | Iterable[Finding] | None
-A = TypeVar("A", bound=Answer)
+C = TypeVar("C", bound=Callable[[Any, Record], Answer])
 
 # The families that read a record. Others are called directly by their commands.
 WATCHING = ("shapes", "numerics", "training", "frameworks", "jax")
@@ -30,16 +29,15 @@ class Rule:
 _rules: dict[type[Event], list[Rule]] = {}
 
 
-def on(
-    event: type[E], priority: int = 0
-) -> Callable[[Callable[[E, Record], A]], Callable[[E, Record], A]]:
+def on(*events: type[Event], priority: int = 0) -> Callable[[C], C]:
     """Register a rule. Of those that explain an exclusive event, the highest priority wins."""
 
-    def register(check: Callable[[E, Record], A]) -> Callable[[E, Record], A]:
+    def register(check: C) -> C:
         name = check.__module__.rpartition(".")[2].replace("_", "-")
-        rules = _rules.setdefault(event, [])
-        rules.append(Rule(name, priority, check))
-        rules.sort(key=lambda rule: (-rule.priority, rule.name))
+        for event in events:
+            rules = _rules.setdefault(event, [])
+            rules.append(Rule(name, priority, check))
+            rules.sort(key=lambda rule: (-rule.priority, rule.name))
         return check
 
     return register

@@ -9,7 +9,9 @@ import jax
 import numpy as np
 
 from nnvet.adapters.jax.programs import Program
+from nnvet.adapters.jax.recorder import CHECK
 from nnvet.adapters.jax.tape import Run, Tape
+from nnvet.model.events import Review
 from nnvet.model.graph import Role, Value
 from nnvet.model.jax_traps import Restarted
 from nnvet.model.kinds import Kind
@@ -38,6 +40,7 @@ class Feedback:
         self._suspects: weakref.WeakKeyDictionary[Program, _Suspect] = weakref.WeakKeyDictionary()
         self._found: dict[_Suspect, None] = {}  # these outlive their programs
         self._has_trained = False  # whether any step's weights have come back to it
+        record.listen(Review, lambda _: self._review(), first=True)
 
     def called(self, run: Run, program: Program) -> None:
         if program.calls == 2 and program.trains and program.weights:
@@ -95,10 +98,18 @@ class Feedback:
         return alike[-1] if alike else None
 
     def finish(self) -> None:
+        self._report(is_final=True)
+
+    def _review(self) -> None:
+        with self._record.shield(CHECK):
+            self._report(is_final=False)
+
+    def _report(self, is_final: bool) -> None:
         for suspect in self._found:
             # Beside real training, a step that always starts afresh is being timed or probed.
             is_trial = suspect.event.are_weights and self._has_trained
             if suspect.is_busy and suspect.event.calls >= FEWEST_CALLS and not is_trial:
+                suspect.event.is_final = is_final
                 self._record.emit(suspect.event)
 
 

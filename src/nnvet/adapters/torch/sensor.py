@@ -1,11 +1,13 @@
 """The moments of a training loop, as PyTorch's own objects."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from nnvet.model.events import Review
 from nnvet.model.graph import Op, Value
 from nnvet.model.location import Site
 from nnvet.model.record import Record
@@ -64,7 +66,11 @@ class Sensor:
 
     def after_update(self, optimizer: Optimizer, site: Site) -> None: ...
 
-    def finished(self) -> None: ...
+    def report(self, is_final: bool) -> None:
+        """Send what has been counted. Unless it `is_final`, the run goes on: use up nothing."""
+
+    def finished(self) -> None:
+        self.report(is_final=True)
 
 
 _OF_EVERY_STEP = (
@@ -78,10 +84,11 @@ class Sensors:
         self._all: dict[str, list[Any]] = {}  # bound methods
         self._in_routine: dict[str, list[Any]] = {}
         self._by_moment = self._all
+        record.listen(Review, lambda _: self.tell("report", False), first=True)
 
     def add(self, sensor: Sensor) -> None:
-        for moment, default in vars(Sensor).items():
-            if callable(default) and getattr(type(sensor), moment) is not default:
+        for moment, default in inspect.getmembers(Sensor, inspect.isfunction):
+            if moment == "finished" or getattr(type(sensor), moment) is not default:
                 self._all.setdefault(moment, []).append(getattr(sensor, moment))
                 if not (sensor.needs_whole_steps and moment in _OF_EVERY_STEP):
                     self._in_routine.setdefault(moment, []).append(getattr(sensor, moment))

@@ -9,15 +9,22 @@ from nnvet.model.jax_traps import Restarted, Updated
 from nnvet.model.location import Frame, Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
+from nnvet.rules.training.analysis.stages import SETTLING_STEPS, has_sequel, may_branch
 from nnvet.rules.wording import listed
 from nnvet.source.cells import cell_name
 from nnvet.source.text import nodes_around, text_of, tree_of
+from nnvet.source.timing import is_only_timed
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 @on(Restarted)
-def check_step(event: Restarted, record: Record) -> Finding:
+def check_step(event: Restarted, record: Record) -> Finding | None:
+    stack = event.site.spans
+    # A step that is being timed has a sequel, and one that accumulates keeps its result by turns.
+    may_change = event.calls < SETTLING_STEPS or has_sequel(stack, ()) or may_branch(stack)
+    if may_change and not event.is_final:
+        return None
     part = "weights" if event.are_weights else "optimizer state"
     effect = "nothing is learned" if event.are_weights else "every step is taken as the first"
     named = f" as {listed(event.names)}" if event.names else ""
@@ -37,6 +44,15 @@ def check_step(event: Restarted, record: Record) -> Finding:
 
 @on(Updated)
 def check(event: Updated, record: Record) -> Finding | None:
+    finding = _dropped(event)
+    if finding and finding.cause:
+        spans = event.site.spans
+        if is_only_timed(spans[spans.index(finding.cause) :]):
+            finding.severity = Severity.NOTE  # a benchmark has no use for the result
+    return finding
+
+
+def _dropped(event: Updated) -> Finding | None:
     update = event.site.span
     if update is None or not event.site.direct:
         return None

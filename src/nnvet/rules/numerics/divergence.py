@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 
-from nnvet.model.events import End, NonFinite, Step
+from nnvet.model.events import End, NonFinite, Review, Step
 from nnvet.model.findings import Finding, Severity
 from nnvet.model.record import Record
 from nnvet.rules.numerics.context import with_context
@@ -17,6 +17,7 @@ LOSS_GROWTH = 1e3
 GRADIENT_GROWTH = 30
 SPIKE = 100
 SHOWN = 6
+STRETCH = 24  # steps for which the loss must stay high, in a run that goes on
 
 
 @on(NonFinite, priority=20)
@@ -29,12 +30,23 @@ def check_non_finite(event: NonFinite, record: Record) -> Finding | None:
     return with_context(_finding(steps, ending, Severity.ERROR), event)
 
 
-@on(End)
-def check_end(event: End, record: Record) -> list[Finding]:
+@on(Review, End)
+def check_run(event: Review | End, record: Record) -> list[Finding]:
     finite = all(math.isfinite(step.loss or 0) for step in record.recent_steps)
     runs = _runs(record) if finite else []
     exploded = (run for run in runs if _exploded(run, last=5) and not _is_range_test(run))
-    return [_finding(run, "", Severity.WARNING) for run in exploded]
+    lasting = (run for run in exploded if isinstance(event, End) or _is_not_recovering(run))
+    return [_finding(run, "", Severity.WARNING) for run in lasting]
+
+
+def _is_not_recovering(steps: Sequence[Step]) -> bool:
+    """Healthy training comes back from a spike, and its loss starts to fall at once."""
+    losses = [step.loss or 0 for step in steps[_onset(steps) + 1 :]][-2 * STRETCH :]
+    if len(losses) < STRETCH:
+        return False
+    half = len(losses) // 2
+    is_rising = statistics.median(losses[half:]) >= statistics.median(losses[:half])
+    return is_rising and losses[-1] >= statistics.median(losses)
 
 
 def _runs(record: Record) -> list[list[Step]]:

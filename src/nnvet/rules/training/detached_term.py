@@ -3,17 +3,18 @@
 import math
 from dataclasses import dataclass, field
 
-from nnvet.model.events import Backward, End
+from nnvet.model.events import Backward, End, Review
 from nnvet.model.findings import Finding, Label, Severity
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.lineage import ancestors, parents
-from nnvet.model.location import Span
+from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
 from nnvet.rules.shapes.analysis.places import place_of, shared_depth
 from nnvet.rules.training.analysis import cuts
 from nnvet.rules.training.analysis.history import History
+from nnvet.rules.training.analysis.stages import SETTLING_STEPS
 from nnvet.rules.training.analysis.statements import may_flow
 from nnvet.rules.training.analysis.terms import Term, is_live, terms_of
 
@@ -25,12 +26,16 @@ _Slot = tuple[Span | None, int]  # an operand of one addition
 @dataclass
 class _Memory:
     found: dict[_Slot, Finding] = field(default_factory=dict)
+    ways: dict[_Slot, list[Site]] = field(default_factory=dict)  # the lines of its cut and its sum
     # The most terms that each slot had with a gradient, and without, in one pass. A slot in a
     # loop holds several, and an objective that is minimised in turns has each live in some pass.
     live: dict[_Slot, int] = field(default_factory=dict)
     filled: dict[_Slot, int] = field(default_factory=dict)
-    # A plain number that was added, and what the script had read out before, by line.
-    numbers: dict[_Slot, tuple[float, dict[Span | None, float]]] = field(default_factory=dict)
+    # Of the first pass to add plain numbers there: what the script had read out before, by line.
+    # One line may add several, such as the constants of two densities, so each has its own turn.
+    numbers: dict[tuple[_Slot, int], tuple[float, dict[Span | None, float]]] = field(
+        default_factory=dict
+    )
     # The weights behind a term, if its loss has no other way to any of them.
     apart: dict[_Slot, set[Value]] = field(default_factory=dict)
     searches: int = 0
@@ -54,18 +59,27 @@ def note_pass(event: Backward, record: Record) -> None:
                 memory.searches += 1
                 if finding := _judge(term, slot, terms, event, record):
                     memory.found[slot] = finding
+                    memory.ways[slot] = _way(term, finding)
 
 
-@on(End)
-def check_run(event: End, record: Record) -> list[Finding]:
-    memory, trained = record.state(_Memory), record.state(History).trained
+@on(Review, End)
+def check_run(event: Review | End, record: Record) -> list[Finding]:
+    memory, history = record.state(_Memory), record.state(History)
+    if isinstance(event, Review) and record.step < SETTLING_STEPS:
+        return []
     # As in the dual step of a Lagrangian: another loss trains them, and this one is not meant to.
-    held_still = {slot for slot, weights in memory.apart.items() if weights <= trained}
+    held_still = {slot for slot, weights in memory.apart.items() if weights <= history.trained}
     return [
         finding
         for slot, finding in memory.found.items()
         if memory.live[slot] < memory.filled[slot] and slot not in held_still
+        if isinstance(event, End) or not history.may_change(*memory.ways[slot])
     ]
+
+
+def _way(term: Term, finding: Finding) -> list[Site]:
+    assert term.join is not None
+    return [term.join.site, Site(tuple(label.span for label in finding.labels))]
 
 
 def _useful_values(event: Backward) -> set[Value]:
@@ -164,7 +178,9 @@ def _judge_number(
         if op.number < term.join.number:
             read[op.site.span] += op.args.get("result", math.nan)
     memory = record.state(_Memory)
-    old_number, old_read = memory.numbers.setdefault(slot, (number, read))
+    alike = (one for one in terms if one.join and (one.join.site.span, one.position) == slot)
+    turn = sum(one.join is not None and one.join.number < term.join.number for one in alike)
+    old_number, old_read = memory.numbers.setdefault((slot, turn), (number, read))
     if number == old_number or not exports:
         return None
     for span, op in reversed(exports.items()):
@@ -172,6 +188,8 @@ def _judge_number(
             number * old_read.get(span, math.nan), old_number * read[span], rel_tol=1e-4
         ):
             return _finding(term, op, span)
+    if not term.join.site.direct:
+        return None  # a library's own constant, which may change with a size
     # A number that follows a term with a gradient is a baseline, such as that term's running mean.
     live = {one.part for one in terms if isinstance(one.part, Value) and is_live(one.part)}
     others = (op for op in exports.values() if live.isdisjoint(op.inputs))

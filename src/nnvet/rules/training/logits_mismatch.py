@@ -39,8 +39,9 @@ def check_loss(event: Backward, record: Record) -> Iterator[Finding]:
     memory.passes += 1
     if memory.passes > MOST_PASSES:
         return
-    record.passed("loss-inputs")
     walk = Pass(event.loss)
+    if any(op.kind is Kind.LOSS or op.name in (*_SQUASHING, "log_softmax") for op in walk.ops):
+        record.passed("loss-inputs")
     minimised = {term.part for term in terms_of(event.loss) if term.sign > 0}
     for op in walk.ops:
         if not any(value.tracks_gradient for value in op.outputs):

@@ -36,10 +36,11 @@ def check(event: Backward, record: Record) -> Finding | None:
     comparisons = walk.comparisons()
     if not comparisons:
         return None
-    record.passed("batch-independence")
     samples = Samples(walk)
     for pair in comparisons:
         made = [track for track in samples.of(pair.prediction) if track.stride]
+        if made:
+            record.passed("batch-independence")
         for wanted in samples.of(pair.target):
             if wanted.fault or not wanted.stride:
                 continue

@@ -1,19 +1,20 @@
 """Weights have a part in the loss, but an op on the way lets no gradient back to them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from nnvet.model.events import Backward, Crash, End
+from nnvet.model.events import Backward, Crash, End, Review
 from nnvet.model.findings import Finding, Label, Severity
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.lineage import enclosing_calls
-from nnvet.model.location import Span
+from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
 from nnvet.rules.shapes.analysis.places import layer_around
 from nnvet.rules.training.analysis import cuts
 from nnvet.rules.training.analysis.comparisons import MOVING, is_logarithm
 from nnvet.rules.training.analysis.history import History
+from nnvet.rules.training.analysis.stages import SETTLING_STEPS
 from nnvet.rules.training.analysis.statements import gradient_switch
 from nnvet.rules.training.analysis.terms import is_live
 from nnvet.rules.wording import listed
@@ -32,6 +33,9 @@ class _Cut:
     fix: str
     may_freeze: bool  # whether this is also how people freeze a part on purpose
     symptom: Span | None = field(compare=False)
+    # The lines from the cut to the loss; none if they do not show when the cut is made.
+    way: tuple[Site, ...] = field(default=(), compare=False)
+    is_summand: bool = False  # whether its result is only added to one that learns
 
 
 @dataclass
@@ -44,7 +48,8 @@ class _Memory:
 
 @on(Backward)
 def note_pass(event: Backward, record: Record) -> None:
-    record.passed("gradient-flow")
+    if event.gradients:
+        record.passed("gradient-flow")
     memory = record.state(_Memory)
     memory.trained.update(weight for weight, norm in event.gradients.items() if norm)
     hungry = event.gradients.keys() - memory.trained
@@ -59,7 +64,9 @@ def note_pass(event: Backward, record: Record) -> None:
         ops = sorted({*read, *numbers}, key=lambda op: op.number)
     for op, weights in _first_cuts(ops, hungry - memory.starved.keys(), event.loss).items():
         if not _is_deliberate(op, ops):
-            memory.starved.update(dict.fromkeys(weights, _describe(op, ops, event.site.span)))
+            way = (op.site, event.loss.site) if cuts.is_for_good(op) else ()
+            cut = replace(_describe(op, ops, event.site.span), way=way)
+            memory.starved.update(dict.fromkeys(weights, cut))
             memory.unrecorded.update(weights if _is_unrecorded_layer(op) else ())
 
 
@@ -69,10 +76,11 @@ def _replaced(weights: set[Value], ops: list[Op]) -> set[Value]:
     return {one for one in weights if one.owner and used.get((one.owner, one.name), one) != one}
 
 
-@on(End)
-def check_run(event: End, record: Record) -> list[Finding]:
+@on(Review, End)
+def check_run(event: Review | End, record: Record) -> list[Finding]:
     memory, history = record.state(_Memory), record.state(History)
-    if not event.completed and record.step < ENOUGH_STEPS:
+    fewest = SETTLING_STEPS if isinstance(event, Review) else 0 if event.completed else ENOUGH_STEPS
+    if record.step < fewest:
         return []
     by_cut: dict[_Cut, list[Value]] = {}
     for weight, cut in memory.starved.items():
@@ -80,7 +88,11 @@ def check_run(event: End, record: Record) -> list[Finding]:
         is_frozen |= weight in memory.unrecorded and not history.is_untouched(weight)
         if not (is_frozen or weight in memory.trained or weight in history.trained):
             by_cut.setdefault(cut, []).append(weight)
-    return [_finding(cut, weights) for cut, weights in by_cut.items()]
+    return [
+        _finding(cut, weights)
+        for cut, weights in by_cut.items()
+        if isinstance(event, End) or (cut.way and not history.may_change(*cut.way))
+    ]
 
 
 @on(Crash, priority=20)
@@ -181,19 +193,33 @@ def _only_sets_target(cut: Op, ops: list[Op]) -> bool:
     return is_target
 
 
+def _is_summand(cut: Op, ops: list[Op]) -> bool:
+    """Whether it first meets a gradient in a sum, as a fixed random prior meets its network."""
+    carried = set(cut.outputs)
+    for op in ops:
+        if not carried.isdisjoint(op.inputs):
+            if any(map(is_live, op.outputs)):
+                return op.name in ("add", "sub") and bool(op.outputs[0].shape)
+            carried.update(op.outputs)
+    return False
+
+
 def _describe(cut: Op, ops: list[Op], symptom: Span | None) -> _Cut:
     shown = cuts.outermost_cut(cut, ops)
     name = cuts.name_of(shown)
     may_freeze = name in ("detach", cuts.UNRECORDED)
-    return _Cut(name, cuts.line_of(cut), cuts.remedy(shown), may_freeze, symptom)
+    is_summand = may_freeze and _is_summand(cut, ops) and not _feeds_weights(cut, ops)
+    line, fix = cuts.line_of(cut), cuts.remedy(shown)
+    return _Cut(name, line, fix, may_freeze, symptom, is_summand=is_summand)
 
 
 def _finding(cut: _Cut, weights: list[Value]) -> Finding:
     names = [_name(weight) for weight in weights]
     freeze = "; to freeze this part, keep it out of the optimizer" if cut.may_freeze else ""
+    severity = Severity.WARNING if cut.may_freeze else Severity.ERROR
     return Finding(
         "no-gradient",
-        Severity.WARNING if cut.may_freeze else Severity.ERROR,
+        Severity.NOTE if cut.is_summand else severity,
         f"no gradient reaches {listed(dict.fromkeys(names), most=4)}: "
         f"{cut.name} cuts the graph on the way to the loss",
         cut.cause,

@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from nnvet.model.events import End, Measured
+from nnvet.model.events import End, Measured, Review
 from nnvet.model.findings import Finding, Severity
 from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.model.training import Cycled
 from nnvet.rules.registry import on
 from nnvet.rules.training.analysis.labels import labelled
-from nnvet.rules.training.analysis.statements import idle_call
+from nnvet.rules.training.analysis.stages import SETTLING_STEPS, has_sequel, may_branch
+from nnvet.rules.training.analysis.statements import call_of, idle_call
 
 FEWEST_PASSES = 5
 FEWEST_PASSES_IF_READ = 20  # the gradients themselves may be what the script is after
@@ -19,7 +20,7 @@ FEWEST_PASSES_IF_CUT_SHORT = 1100  # more than anyone accumulates
 
 @dataclass
 class _Memory:
-    idle: list[Cycled] = field(default_factory=list)
+    cycles: dict[Cycled, None] = field(default_factory=dict)
     has_loss: bool = False  # a schedule can be plotted by stepping an optimizer without one
 
 
@@ -31,24 +32,49 @@ def note_loss(event: Measured, record: Record) -> None:
 @on(Cycled)
 def check_cycle(event: Cycled, record: Record) -> Finding | None:
     memory = record.state(_Memory)
-    if not event.updates and not event.moved:
-        memory.idle.append(event)
+    memory.cycles[event] = None
+    if not event.is_final and record.step < SETTLING_STEPS:
+        return None
     is_empty = event.updates >= FEWEST_PASSES and not (event.passes or event.had_gradients)
-    if is_empty and memory.has_loss and all(step.loss is None for step in record.known_steps()):
-        return _no_backward(event, record.recent_steps[-1].site.span)
-    return None
+    if not (is_empty and memory.has_loss and all(s.loss is None for s in record.known_steps())):
+        return None
+    update = record.recent_steps[-1].site.span
+    # A backward pass that is written there may be waiting, as for a replay buffer to fill.
+    is_awaited = not event.is_final and update and call_of("backward", update)
+    return None if is_awaited else _no_backward(event, update)
 
 
-@on(End)
-def check_run(event: End, record: Record) -> Iterator[Finding]:
-    for cycle in record.state(_Memory).idle:
-        fewest = FEWEST_PASSES_IF_READ if cycle.read else FEWEST_PASSES
-        if cycle.passes < (fewest if event.completed else FEWEST_PASSES_IF_CUT_SHORT):
+@on(Review, End)
+def check_run(event: Review | End, record: Record) -> Iterator[Finding]:
+    for cycle in record.state(_Memory).cycles:
+        if cycle.updates or cycle.moved:
             continue
-        # Beside optimizers that do step, this one may be waiting for a later phase.
-        is_in_loop = cycle.stray_update.frames or cycle.zeroings >= FEWEST_PASSES
-        if is_in_loop or not record.step:
+        if _is_settled(cycle, record) or (
+            isinstance(event, End) and _was_idle(cycle, event, record)
+        ):
             yield _finding(cycle)
+
+
+def _is_settled(cycle: Cycled, record: Record) -> bool:
+    """Whether so many gradients have gone to waste that no later step explains them."""
+    if cycle.read or cycle.passes < SETTLING_STEPS:
+        return False
+    if record.step:
+        return bool(cycle.stray_update.frames) and not may_branch(cycle.stray_update.spans)
+    if cycle.passes >= FEWEST_PASSES_IF_CUT_SHORT:
+        return True
+    # Gradients may be piling up for a step to come, or passes be timed before training begins.
+    stack = cycle.backward.spans
+    is_step_written = any(call_of("step", span) for span in stack)
+    return not (is_step_written or has_sequel(stack, ())) and cycle.zeroings >= SETTLING_STEPS
+
+
+def _was_idle(cycle: Cycled, end: End, record: Record) -> bool:
+    fewest = FEWEST_PASSES_IF_READ if cycle.read else FEWEST_PASSES
+    if cycle.passes < (fewest if end.completed else FEWEST_PASSES_IF_CUT_SHORT):
+        return False
+    # Beside optimizers that do step, this one may be waiting for a later phase.
+    return bool(cycle.stray_update.frames) or cycle.zeroings >= FEWEST_PASSES or not record.step
 
 
 def _no_backward(cycle: Cycled, update: Span | None) -> Finding:

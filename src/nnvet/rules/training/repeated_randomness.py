@@ -40,7 +40,7 @@ def check(event: Echoed, record: Record) -> Finding:
 
 def _seeded_at(event: Echoed) -> Span | None:
     if event.is_global:
-        found = (call_of("seed", span) for span in event.code)
+        found = (call_of(".*seed.*", span) for span in event.code)
     else:
         found = (assignment_to(event.generator, span) for span in event.code)
     return next(filter(None, found), None)

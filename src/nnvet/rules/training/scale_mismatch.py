@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
-from nnvet.model.events import Backward, End, Measured
+from nnvet.model.events import Backward, End, Measured, Review
 from nnvet.model.findings import Finding, Label, Severity
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
@@ -15,6 +15,7 @@ from nnvet.model.training import ReadOut
 from nnvet.rules.registry import on
 from nnvet.rules.shapes.analysis.places import place_of
 from nnvet.rules.training.analysis.comparisons import DISTANCES, Comparison, Pass, unmoved
+from nnvet.rules.training.analysis.history import Score
 from nnvet.rules.training.analysis.scales import (
     Scale,
     baseline_of,
@@ -40,6 +41,7 @@ class _Memory:
     outputs: dict[Hashable, list[tuple[Scale, Scale]]] = field(default_factory=dict)
     # By score. A line that is also seen to score data of the usual size is probing on purpose.
     verdicts: dict[Site, list[Finding | None]] = field(default_factory=dict)
+    first: dict[Site, Score] = field(default_factory=dict)
     lines: set[Span] = field(default_factory=set)  # that training went through
     passes: int = 0
     scores: int = 0
@@ -57,51 +59,52 @@ def note_training(event: Backward, record: Record) -> Iterator[Finding]:
         return
     for op, data in first_layers(walk):
         if scale := scale_of(data):
-            record.passed("scales")
             memory.inputs.setdefault(_layer(op), []).append(scale)
             memory.lines.update(op.site.spans)
     for pair in walk.comparisons():
         made, wanted = scale_of(pair.prediction), scale_of(pair.target)
         if made and wanted and pair.op.name in DISTANCES:
             memory.outputs.setdefault(_last_layer(pair), []).append((made, wanted))
+        if wanted and pair.op.name in (*DISTANCES, "binary_cross_entropy"):
+            record.passed("scales")
         if wanted and (finding := _out_of_reach(pair, wanted) or _wrong_baseline(pair, wanted)):
             yield finding
 
 
-@on(Measured)
-def note_score(event: Measured, record: Record) -> None:
-    _judge(event.value, record)
-
-
-@on(ReadOut)
-def note_reading(event: ReadOut, record: Record) -> None:
-    _judge(event.value, record)
-
-
-@on(End)
-def check_run(event: End, record: Record) -> list[Finding]:
-    sure = (found[-1] for found in record.state(_Memory).verdicts.values() if all(found))
+@on(Review, End)
+def check_run(event: Review | End, record: Record) -> list[Finding]:
+    memory = record.state(_Memory)
+    sure = (
+        found[-1]
+        for site, found in memory.verdicts.items()
+        if all(found) and (isinstance(event, End) or memory.first[site].is_only_read(record))
+    )
     return list(filter(None, sure))[:1]
 
 
-def _judge(score: Value, record: Record) -> None:
-    memory = record.state(_Memory)
+@on(Measured, ReadOut)
+def note_score(event: Measured | ReadOut, record: Record) -> None:
+    memory, score = record.state(_Memory), event.value
     is_training = score.tracks_gradient and record.step < MOST_PASSES
     if not (memory.inputs or memory.outputs) or is_training or memory.scores >= MOST_SCORES:
         return
     walk = Pass(score)
     if pairs := walk.comparisons():
-        memory.scores += 1
         inputs = (_inputs(op, data, pairs[0].op, memory) for op, data in first_layers(walk))
         targets = (_targets(pair, memory) for pair in pairs if pair.op.name in DISTANCES)
         finding = next(filter(None, (*inputs, *targets)), None)
-        memory.verdicts.setdefault(score.site, []).append(finding)
     elif score.op and score.shape and score.shape[0] >= FEWEST_ROWS and not _is_made_up(walk):
         # Predictions that are read out whole, to be scored by other means.
-        memory.scores += 1
         found = (_inputs(op, data, score.op, memory) for op, data in first_layers(walk)[:1])
         sure = (one for one in found if one and one.evidence["factor"] >= FAR_IF_UNSCORED)
-        memory.verdicts.setdefault(score.site, []).append(next(sure, None))
+        finding = next(sure, None)
+    else:
+        return
+    if first_layers(walk):
+        record.passed("scales")
+    memory.scores += 1
+    memory.first.setdefault(score.site, Score.of(score, record))
+    memory.verdicts.setdefault(score.site, []).append(finding)
 
 
 def _is_made_up(walk: Pass) -> bool:

@@ -1,26 +1,43 @@
 """Gradients are not cleared, so an update applies those of earlier passes too."""
 
+from dataclasses import dataclass, field
+
 from nnvet.model.findings import Finding, Severity
+from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.model.training import Cycled
 from nnvet.rules.registry import on
 from nnvet.rules.training.analysis.labels import labelled
-from nnvet.rules.training.analysis.statements import idle_call
+from nnvet.rules.training.analysis.stages import SETTLING_STEPS
+from nnvet.rules.training.analysis.statements import call_of, idle_call, loops_around
 from nnvet.rules.wording import counted
 
 FEWEST_UPDATES = 3
 
 
+@dataclass
+class _Memory:
+    # One fault keeps the line at which it was first told, so that it is not told twice.
+    causes: dict[Cycled, Span | None] = field(default_factory=dict)
+
+
 @on(Cycled)
 def check(event: Cycled, record: Record) -> Finding | None:
-    if event.updates > 1:
+    if event.updates > 1 and event.passes > 1:
         record.passed("training-loop")
     if event.repeated.count >= FEWEST_UPDATES:
-        return _repeated(event)
+        return _repeated(event, record) if event.is_final or _is_line_known(event) else None
     return _leaked(event) if event.leaked.count >= FEWEST_UPDATES else None
 
 
-def _repeated(event: Cycled) -> Finding:
+def _is_line_known(event: Cycled) -> bool:
+    """A zero_grad that comes once an epoch is the line to move, but may not have run yet."""
+    backward = event.repeated.backward.span
+    is_written = backward is not None and call_of("zero_grad", backward) is not None
+    return event.zeroings > 1 or event.updates >= SETTLING_STEPS or not is_written
+
+
+def _repeated(event: Cycled, record: Record) -> Finding:
     slip = event.repeated
     cause, text = slip.backward.span, "adds to the old gradients"
     fix = "call the optimizer's zero_grad() once for every step(), before the backward pass"
@@ -32,20 +49,26 @@ def _repeated(event: Cycled) -> Finding:
         cause, text = idle_call("zero_grad", cause) or (cause, text)
     if event.uncovered:
         fix = "clear with the optimizer's zero_grad(): the module's misses some of its weights"
-    elif 1 < event.zeroings < event.updates and event.is_one_loop:
+    elif event.is_one_loop and _is_seldom_cleared(event):
         cause, text = event.zeroing.span, f"ran only {counted(event.zeroings, 'time')}"
+    told = record.state(_Memory).causes.setdefault(event, cause)
     return Finding(
         "stale-gradients",
         Severity.ERROR,
         f"gradients pile up, because no zero_grad clears them: {slip.count:,} of "
         f"{counted(event.updates, 'watched update')} applied gradients that were applied before",
-        cause,
+        told,
         slip.update.span,
         fix,
         evidence={"stale": slip.count, "updates": event.updates, "zero_grad": event.zeroings},
         labels=labelled((slip.update.span, "applies the sum of all passes so far"), (cause, text)),
         explains=("divergence",),
     )
+
+
+def _is_seldom_cleared(event: Cycled) -> bool:
+    is_first_epoch = event.zeroings == 1 and loops_around(event.zeroing.spans) > 0
+    return is_first_epoch or 1 < event.zeroings < event.updates
 
 
 def _leaked(event: Cycled) -> Finding:

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise, takewhile
 from typing import Any
 
-from nnvet.model.events import End, Step
+from nnvet.model.events import End, Review, Step
 from nnvet.model.findings import Finding, Label, Severity
 from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
 from nnvet.model.training import Scheduled
 from nnvet.rules.registry import on
+from nnvet.rules.training.analysis.stages import SETTLING_STEPS
 from nnvet.rules.training.analysis.statements import caller_of, key_assignment, loops_around
 from nnvet.rules.wording import counted
 
@@ -38,8 +39,8 @@ def note_schedule(event: Scheduled, record: Record) -> None:
     record.state(_Memory).schedules[event.optimizer] = event
 
 
-@on(End)
-def check_run(event: End, record: Record) -> Iterator[Finding]:
+@on(Review, End)
+def check_run(event: Review | End, record: Record) -> Iterator[Finding]:
     runs: dict[Site, list[Step]] = {}
     for step in record.curve:
         if step.learning_rate is not None:
@@ -49,15 +50,35 @@ def check_run(event: End, record: Record) -> Iterator[Finding]:
             continue
         record.passed("learning-rate")
         schedule = record.state(_Memory).schedules.get(optimizer)
-        finding = _died(steps, None if schedule and schedule.by_hand else schedule)
-        if schedule and schedule.by_hand:
-            changes, updates = len(set(_rates(steps))) - 1, len(steps)
-            schedule = replace(schedule, turns=changes, updates=updates) if changes else None
-        if finding is None and schedule and event.completed:
-            checks = (_never_rose, _overran, _squared)
-            finding = next(filter(None, (check(steps, schedule) for check in checks)), None)
+        if isinstance(event, Review):
+            finding = _so_far(steps, None if schedule and schedule.by_hand else schedule)
+        else:
+            finding = _in_all(steps, schedule, event.completed)
         if finding:
             yield finding
+
+
+def _so_far(steps: list[Step], schedule: Scheduled | None) -> Finding | None:
+    """A decay that has run out stays so. A rate that is low or was switched off may yet rise."""
+    if len(steps) < SETTLING_STEPS:
+        return None
+    rates = _rates(steps)
+    decay = rates[rates.index(max(rates)) :]
+    is_decay = len(set(decay)) > 2 and decay == sorted(decay, reverse=True)
+    return (_died(steps, schedule) if is_decay else None) or (
+        schedule and _overran(steps, schedule)
+    )
+
+
+def _in_all(steps: list[Step], schedule: Scheduled | None, completed: bool) -> Finding | None:
+    finding = _died(steps, None if schedule and schedule.by_hand else schedule)
+    if schedule and schedule.by_hand:
+        changes, updates = len(set(_rates(steps))) - 1, len(steps)
+        schedule = replace(schedule, turns=changes, updates=updates) if changes else None
+    if finding or not (schedule and completed):
+        return finding
+    checks = (_never_rose, _overran, _squared)
+    return next(filter(None, (check(steps, schedule) for check in checks)), None)
 
 
 def _set_at(step: Step) -> Span | None:
@@ -140,6 +161,8 @@ def _never_rose(steps: list[Step], schedule: Scheduled) -> Finding | None:
     rates = _rates(steps)
     first, top, peak = rates[0], max(rates), schedule.peak
     if top > 0:
+        if schedule.came_late:
+            return None  # a later phase, such as weight averaging, and no warm-up
         is_ramp = all(before <= after for before, after in pairwise(rates))
         if not is_ramp or top > LOW_RAMP * peak or schedule.turns * 4 > schedule.updates:
             return None
@@ -162,7 +185,10 @@ def _never_rose(steps: list[Step], schedule: Scheduled) -> Finding | None:
         fix = "check the schedule's formula: it gives 0 at every step"
     is_misplaced = schedule.stepped.direct and 0 < schedule.turns < schedule.updates
     cause = schedule.stepped.span if is_misplaced else schedule.built.span
-    return _finding(message, cause, fix, steps, schedule)
+    finding = _finding(message, cause, fix, steps, schedule)
+    if 0 < first == schedule.given:  # the run has had the rate that its optimizer was given
+        finding.severity = Severity.NOTE
+    return finding
 
 
 def _finding(

@@ -1,43 +1,52 @@
 """Weights get gradients, but are in no optimizer."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
-from nnvet.model.events import Backward, End
+from nnvet.model.events import Backward
 from nnvet.model.findings import Finding, Severity
 from nnvet.model.graph import Call, Role, Value
-from nnvet.model.lineage import ancestors, ops_behind
+from nnvet.model.lineage import ancestors
 from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.model.training import Untrained
 from nnvet.rules.registry import on
 from nnvet.rules.shapes.analysis.places import shared_depth
+from nnvet.rules.training.analysis.comparisons import Pass
 from nnvet.rules.training.analysis.history import History
 from nnvet.rules.training.analysis.labels import labelled
 from nnvet.rules.training.analysis.modes import model_call
+from nnvet.rules.training.analysis.stages import SETTLING_STEPS, has_sequel, may_adopt_weights
 from nnvet.rules.training.analysis.statements import assignment_in_class, assignment_to
 from nnvet.rules.wording import counted, listed
 
-MOST_PASSES = 8
+MOST_PASSES = 16  # that bring new weights
 _AFTERWARDS = "build the optimizer after the model has its last layer, or use add_param_group"
 
 
 @dataclass
 class _Memory:
     passes: int = 0
+    seen: set[Value] = field(default_factory=set)
     # For the weights of a model, those that made its input; for a bare parameter, all in its loss.
     before: dict[Value, set[Value]] = field(default_factory=dict)
     read_data: set[Value] = field(default_factory=set)  # in a call that no weight came before
-    omitted: list[Untrained] = field(default_factory=list)
+    predicting: set[Value] = field(default_factory=set)  # behind a prediction of given targets
 
 
 @on(Backward)
 def note_pass(event: Backward, record: Record) -> None:
     memory = record.state(_Memory)
+    is_new = record.step < MOST_PASSES or not memory.seen.issuperset(event.gradients)
+    if not is_new or memory.passes >= MOST_PASSES:
+        return
     memory.passes += 1
+    memory.seen.update(event.gradients)
+    walk = Pass(event.loss)
+    predictions = (pair.prediction for pair in walk.comparisons() if not _is_made_up(pair.target))
+    memory.predicting |= event.gradients.keys() & ancestors(*predictions)
     by_call: dict[Call | None, set[Value]] = {None: set(event.gradients)}
-    for op in ops_behind(event.loss) if memory.passes <= MOST_PASSES else ():
+    for op in walk.ops:
         call = model_call(op)
         if call is not None and call not in by_call:
             by_call[call] = event.gradients.keys() & ancestors(*call.inputs.values())
@@ -48,26 +57,60 @@ def note_pass(event: Backward, record: Record) -> None:
                     memory.read_data.add(weight)
 
 
+def _is_made_up(target: Value) -> bool:
+    """A fixed judge is asked for one answer throughout, such as "real"."""
+    return target.stats is not None and target.stats.low == target.stats.high
+
+
 @on(Untrained)
 def check(event: Untrained, record: Record) -> Finding | None:
     memory, history = record.state(_Memory), record.state(History)
-    if event.reason == "omitted":
-        memory.omitted.append(event)
+    if not (event.is_final or _is_settled(event, record)):
         return None
+    if event.reason == "omitted":
+        return _omitted(event, memory, history)
     is_fitted = all(one in history.trained or one in history.loaded for one in event.parameters)
     # Models that are ready can be kept in a plain list on purpose, as an ensemble's members are.
-    return None if is_fitted and event.reason in ("unregistered", "unsorted") else _explain(event)
+    if is_fitted and event.reason in ("unregistered", "unsorted"):
+        return None
+    finding = _explain(event)
+    # A copy that predicts nothing may be a target network, which is kept beside its original.
+    is_aside = (memory.seen - memory.predicting).issuperset(event.parameters)
+    if event.reason == "added" and is_aside and all(map(history.is_given, event.parameters)):
+        finding.severity, finding.explains = Severity.NOTE, ()
+    return finding
 
 
-@on(End)
-def check_run(event: End, record: Record) -> Iterator[Finding]:
+def _is_settled(event: Untrained, record: Record) -> bool:
+    """Weights may be waiting for a later optimizer, and a copy for its next renewal."""
+    if event.reason == "rebuilt":
+        return True
+    history = record.state(History)
+    if record.step < SETTLING_STEPS or any(map(history.is_given, event.parameters)):
+        return False
+    built = {span for step in record.recent_steps for span in step.optimizer.spans}
+    stacks = {*built, *event.update.spans}
+    ran = {span for step in record.recent_steps for span in step.site.spans} | built
+    return not (may_adopt_weights(built, stacks) or has_sequel(built, ran))
+
+
+def _omitted(event: Untrained, memory: _Memory, history: History) -> Finding | None:
     """A model that is given plain data is taken for a backbone, a teacher or a fixed yardstick."""
-    memory, history = record.state(_Memory), record.state(History)
-    weights = (weight for case in memory.omitted for weight in case.parameters)
-    weights = (one for one in weights if one not in memory.read_data)
-    heads = (one for one in weights if not history.trained.isdisjoint(memory.before.get(one, ())))
-    if untouched := list(filter(history.is_untouched, heads)):
-        yield _explain(replace(memory.omitted[0], parameters=untouched))
+    weights = [
+        one
+        for one in event.parameters
+        if one not in memory.read_data and history.is_untouched(one)
+        if not history.trained.isdisjoint(memory.before.get(one, ()))
+    ]
+    if not weights:
+        return None
+    # Anywhere but at the very end, a random network may be a projection, a teacher or a judge.
+    inner = {w for one in history.trained if one.owner for w in memory.before.get(one, ())}
+    heads = [one for one in weights if not one.owner or one in memory.predicting - inner]
+    finding = _explain(replace(event, parameters=weights))
+    if not heads:
+        finding.severity, finding.explains = Severity.NOTE, ()
+    return finding
 
 
 def _explain(event: Untrained) -> Finding:

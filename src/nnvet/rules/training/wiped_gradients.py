@@ -8,6 +8,7 @@ from nnvet.rules.training.analysis.labels import labelled
 from nnvet.rules.wording import counted
 
 FEWEST_UPDATES = 2
+FEWEST_UPDATES_SO_FAR = 24  # in a run that goes on, since bad passes are commonest at its start
 # A script may throw away a bad pass now and then, or the last few of an epoch.
 SHARE = 0.75
 
@@ -15,13 +16,14 @@ SHARE = 0.75
 @on(Cycled)
 def check(event: Cycled, record: Record) -> Finding | None:
     updates = counted(event.updates, "watched update")
-    if _is_habit(event.emptied):
+    fewest = FEWEST_UPDATES if event.is_final else FEWEST_UPDATES_SO_FAR
+    if _is_habit(event.emptied, fewest):
         message = (
             f"zero_grad comes between backward and step, so {event.emptied.count:,} of {updates} "
             "had no gradient to apply"
         )
         return _finding(message, "clear before the backward pass, or after the step", event.emptied)
-    if _is_habit(event.thinned):
+    if _is_habit(event.thinned, fewest):
         message = (
             f"zero_grad wipes gradients that were never applied: {event.wiped_passes:,} of "
             f"{event.passes:,} backward passes had no part in any of the {updates}"
@@ -31,8 +33,8 @@ def check(event: Cycled, record: Record) -> Finding | None:
     return None
 
 
-def _is_habit(slip: Slip) -> bool:
-    return slip.count >= max(FEWEST_UPDATES, SHARE * slip.chances)
+def _is_habit(slip: Slip, fewest: int) -> bool:
+    return slip.count >= max(fewest, SHARE * slip.chances)
 
 
 def _finding(message: str, fix: str, slip: Slip) -> Finding:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from nnvet.model.events import Backward, End, Measured
+from nnvet.model.events import Backward, End, Measured, Review
 from nnvet.model.findings import Finding, Severity
 from nnvet.model.graph import Call, Component, Op, Value
 from nnvet.model.kinds import Kind
@@ -15,7 +15,7 @@ from nnvet.rules.registry import on
 from nnvet.rules.shapes.analysis.places import built_at
 from nnvet.rules.training.analysis import modes
 from nnvet.rules.training.analysis.comparisons import MOVING, Comparison, Pass
-from nnvet.rules.training.analysis.history import History
+from nnvet.rules.training.analysis.history import History, Score
 from nnvet.rules.training.analysis.labels import labelled
 from nnvet.rules.wording import listed
 
@@ -31,7 +31,7 @@ class _Memory:
     supervised: set[str] = field(default_factory=set)  # types of model that are fitted to targets
     asked_in: int = -1  # the latest step in which the script asked for training mode
     # By the place from which a model is called.
-    suspects: dict[Site, Finding] = field(default_factory=dict)
+    suspects: dict[Site, tuple[Finding, Score]] = field(default_factory=dict)
     cleared: set[Site] = field(default_factory=set)
     second_looks: set[Site] = field(default_factory=set)
     latest: dict[Site, tuple[int, Call]] = field(default_factory=dict)
@@ -84,23 +84,17 @@ def check_update(event: UpdatedInEval, record: Record) -> Finding | None:
     )
 
 
-@on(Measured)
-def note_score(event: Measured, record: Record) -> None:
-    _judge(event.value, record)
-
-
-@on(ReadOut)
-def note_reading(event: ReadOut, record: Record) -> None:
-    _judge(event.value, record)
-
-
-@on(End)
-def check_run(event: End, record: Record) -> Iterator[Finding]:
+@on(Review, End)
+def check_run(event: Review | End, record: Record) -> Iterator[Finding]:
     memory = record.state(_Memory)
-    return (finding for site, finding in memory.suspects.items() if site not in memory.cleared)
+    for site, (finding, score) in memory.suspects.items():
+        if site not in memory.cleared and (isinstance(event, End) or score.is_only_read(record)):
+            yield finding
 
 
-def _judge(score: Value, record: Record) -> None:
+@on(Measured, ReadOut)
+def note_score(event: Measured | ReadOut, record: Record) -> None:
+    score = event.value
     memory, history = record.state(_Memory), record.state(History)
     fitted = (memory.reached, history.trained, history.loaded)
     if not any(fitted) or memory.scores >= MOST_SCORES:
@@ -122,7 +116,9 @@ def _judge(score: Value, record: Record) -> None:
             active = list(filter(modes.ignores_mode, active))
         is_fitted = call.component.copy_of or any(some & walk.users.keys() for some in fitted)
         if active and is_fitted and _is_evaluation(call, walk, memory):
-            memory.suspects.setdefault(call.site, _finding(call, active, score))
+            memory.suspects.setdefault(
+                call.site, (_finding(call, active, score), Score.of(score, record))
+            )
 
 
 def _same_input(one: Call, other: Call) -> bool:

@@ -47,6 +47,7 @@ class ByHand(Sensor):
                 if weight.grad is not None
             ]
 
-    def finished(self) -> None:
+    def report(self, is_final: bool) -> None:
         if self._tally.updates:
+            self._tally.is_final = is_final
             self._tracer.record.emit(self._tally)

@@ -18,6 +18,7 @@ from nnvet.adapters.torch.loop import Loop, parameters_of
 from nnvet.adapters.torch.sensor import Sensor
 from nnvet.adapters.torch.sensors.prints import Print
 from nnvet.adapters.torch.tracer import Tracer
+from nnvet.model.events import Review
 from nnvet.model.location import NOWHERE, Site
 from nnvet.model.training import Cycled, Slip
 from nnvet.source.frames import current_site
@@ -25,6 +26,7 @@ from nnvet.source.frames import current_site
 FULL_UPDATES = 5  # in which every weight is looked at
 MOST_READINGS = 64  # of elements, which a script that clears through `.data` makes necessary
 MOST_RETIRED = 64
+FIRST_IDLE_REVIEW = 128  # passes in a run without any step; again each time that they double
 
 _Mark = tuple[int, int] | None  # a gradient's identity and version
 
@@ -75,6 +77,7 @@ class Cycle(Sensor):
         self._reads = False  # whether it had been, the last time that a reading could be seen
         self._discarded: _Books | None = None  # the last that could have applied the latest pass
         self._second_zeroing = NOWHERE
+        self._idle_passes, self._idle_review = 0, FIRST_IDLE_REVIEW
         self._set_at: Site | None = None  # where the script wrote over a gradient not yet applied
 
     def optimizer_built(self, optimizer: Optimizer, site: Site) -> None:
@@ -142,6 +145,15 @@ class Cycle(Sensor):
                 self._look_for_movement(books)
         # Gradients that are not finite are thrown away by design.
         self._was_read = not math.isfinite(self._loop.gradient_norm or 0.0)
+        if reached and not self._tracer.record.step:
+            self._count_idle_pass()
+
+    def _count_idle_pass(self) -> None:
+        """Reviews come at the ends of steps, and a loop that lacks its update ends none."""
+        self._idle_passes += 1
+        if self._idle_passes == self._idle_review:
+            self._idle_review *= 2
+            self._tracer.record.emit(Review())
 
     def _was_reached(self, books: _Books) -> bool:
         if books.witness is None:
@@ -245,11 +257,12 @@ class Cycle(Sensor):
         elif books.is_alone and books.left_by != tally.backward:
             _note(tally.leaked, tally, site, books.left_by)
 
-    def finished(self) -> None:
+    def report(self, is_final: bool) -> None:
         for books in list(self._books.values()):
             if not books.tally.updates:
                 self._look_for_movement(books)
         for tally in (*self._retired, *(books.tally for books in list(self._books.values()))):
+            tally.is_final = is_final
             self._tracer.record.emit(tally)
 
 

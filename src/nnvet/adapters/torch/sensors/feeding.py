@@ -69,7 +69,7 @@ class Feeding(Sensor):
         if watch.has_hungry:
             self._tracer.routine.come_back_at(watch.due)
 
-    def finished(self) -> None:
+    def report(self, is_final: bool) -> None:
         for optimizer, watch in list(self._watches.items()):
             self._look(optimizer, watch)
 

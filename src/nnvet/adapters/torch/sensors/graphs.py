@@ -121,7 +121,7 @@ class Graphs(Sensor):
         series.counts = [*series.counts[-2:], len(series.tokens)]
         series.tokens.add(token)
         series.upcoming = _Token()
-        if series.passes == 1:
+        if series.passes > MANY:
             self._tracer.record.passed(self.name)
         if series.found is None and series.counts[-1] > MANY // 2:
             self._tracer.values.of(result, site)  # so that it is known, if it is what is kept
@@ -154,9 +154,12 @@ class Graphs(Sensor):
         sites = Counter(Site(op.site.frames[:1]) if op.call else op.site for op in found)
         return [site for site, count in sites.items() if count > 1 and site != NOWHERE]
 
-    def finished(self) -> None:
+    def report(self, is_final: bool) -> None:
         for series in (self._training, self._evaluating):
-            if series.found:
+            # Until its window ends, the count may level off; and another loss may be yet to come.
+            is_awaited = series.evaluating and len(self._loop.optimizers) > 1
+            is_over = series.passes >= WINDOW or (series.evaluating and not series.counts)
+            if series.found and (is_final or (is_over and not is_awaited)):
                 self._tracer.record.emit(series.found)
 
 

@@ -6,7 +6,7 @@ think that they were meant to be trained.
 
 import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from torch import Tensor, nn
@@ -83,7 +83,11 @@ class Ownership(Sensor):
         census = Census(list(self._modules.values()), self._tracer)
         for holder, name, weights in census.all_hidden()[:1]:
             event = Untrained(
-                list(map(self._tracer.values.of, weights)), "unregistered", site, site
+                list(map(self._tracer.values.of, weights)),
+                "unregistered",
+                site,
+                site,
+                is_final=True,
             )
             event.holder, event.attribute = self._tracer.components.of(holder), name
             self._tracer.record.emit(event)
@@ -149,7 +153,8 @@ class Ownership(Sensor):
         leaves = {id(leaf): leaf for ref in self._reached if (leaf := ref()) is not None}
         self._reached = []
         held = set(map(id, self._loop.parameters()))
-        self._review(held)
+        self._tracer.record.passed(self.name)
+        self._confirm(held)
         orphans = [leaf for key, leaf in leaves.items() if key not in held]
         if orphans:
             self._judge(orphans, leaves, held, optimizer, site)
@@ -244,25 +249,37 @@ class Ownership(Sensor):
                     case.weights.append((weakref.ref(weight), Print(weight)))
         return case
 
-    def _review(self, held: set[int]) -> None:
+    def _confirm(self, held: set[int]) -> None:
         for key, case in list(self._cases.items()):
-            alive = list(_alive(case))
-            if any(id(weight) in held or print_.differs(weight) for weight, print_ in alive):
+            if _is_trained(case, held):
                 del self._cases[key]
-            elif alive:
+            elif any(_alive(case)):
                 case.confirmations += 1
 
-    def finished(self) -> None:
-        self._review(set(map(id, self._loop.parameters())))
-        record = self._tracer.record
-        if record.step:
-            record.passed(self.name)
-        for steps in self._rebuilt.values():
-            if len(set(steps.values())) > 1:
-                record.emit(Untrained(list(steps), "rebuilt", NOWHERE, NOWHERE))
-        for case in self._cases.values():
-            if case.confirmations > CONFIRMATIONS:
-                record.emit(case.event)
+    def report(self, is_final: bool) -> None:
+        held = set(map(id, self._loop.parameters()))
+        if is_final:
+            self._confirm(held)
+        found = [
+            case.event
+            for case in self._cases.values()
+            if case.confirmations > CONFIRMATIONS and not _is_trained(case, held)
+        ]
+        # Layers that were left out are gathered one by one, but one line left them all out.
+        omitted = [event for event in found if event.reason == "omitted"]
+        weights = [weight for event in omitted for weight in event.parameters]
+        rebuilt = (steps for steps in self._rebuilt.values() if len(set(steps.values())) > 1)
+        for event in (
+            *(Untrained(list(steps), "rebuilt", NOWHERE, NOWHERE) for steps in rebuilt),
+            *(event for event in found if event not in omitted),
+            *(replace(event, parameters=weights) for event in omitted[:1]),
+        ):
+            event.is_final = is_final
+            self._tracer.record.emit(event)
+
+
+def _is_trained(case: _Case, held: set[int]) -> bool:
+    return any(id(weight) in held or print_.differs(weight) for weight, print_ in _alive(case))
 
 
 def _alive(case: _Case) -> Iterator[tuple[Tensor, Print]]:

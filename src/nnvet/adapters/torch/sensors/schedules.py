@@ -25,6 +25,7 @@ class Schedules(Sensor):
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
         self._built: weakref.WeakKeyDictionary[Optimizer, Site] = weakref.WeakKeyDictionary()
+        self._used: set[int] = set()  # optimizers that have made an update
         self._current: dict[int, Scheduled] = {}  # by the optimizer's id
         self._latest: dict[Site, Scheduled] = {}
         self._hooked: set[type] = set()
@@ -37,8 +38,9 @@ class Schedules(Sensor):
     def optimizer_built(self, optimizer: Optimizer, site: Site) -> None:
         self._built[optimizer] = site
         self._current.pop(id(optimizer), None)
+        self._used.discard(id(optimizer))
         peak = learning_rate(optimizer) or 0.0
-        self._latest[site] = Scheduled(site, NOWHERE, peak, by_hand=True)
+        self._latest[site] = Scheduled(site, NOWHERE, peak, by_hand=True, given=peak)
 
     def _build(self, original: Function, scheduler: Any, /, *args: Any, **kwargs: Any) -> None:
         original(scheduler, *args, **kwargs)
@@ -53,6 +55,9 @@ class Schedules(Sensor):
         follows_metric = isinstance(scheduler, lr_scheduler.ReduceLROnPlateau)
         follows_metric |= earlier is not None and earlier.follows_metric
         schedule = Scheduled(self._built.get(optimizer, NOWHERE), site, peak, follows_metric)
+        if built := self._latest.get(schedule.optimizer):
+            schedule.given = built.given
+        schedule.came_late = id(optimizer) in self._used
         if type(scheduler) is lr_scheduler.CosineAnnealingLR and earlier is None:
             schedule.length = scheduler.T_max
         self._current[id(optimizer)] = self._latest[schedule.optimizer] = schedule
@@ -76,6 +81,7 @@ class Schedules(Sensor):
             self._is_inside = False
 
     def after_update(self, optimizer: Optimizer, site: Site) -> None:
+        self._used.add(id(optimizer))
         self._catch_up()
         self._updated, self._next_step = self._current.get(id(optimizer)), self._next_step + 1
         if self._updated:
@@ -83,12 +89,13 @@ class Schedules(Sensor):
 
     def _catch_up(self) -> None:
         """Routine steps go unseen, but belong to the one optimizer that there is."""
-        step = self._tracer.record.step
+        # At a review, the step whose update was counted last has not ended yet.
+        step = max(self._tracer.record.step, self._next_step)
         if self._updated:
             self._updated.updates += step - self._next_step
         self._next_step = step
 
-    def finished(self) -> None:
+    def report(self, is_final: bool) -> None:
         self._catch_up()
         for schedule in self._latest.values():
             self._tracer.record.emit(schedule)

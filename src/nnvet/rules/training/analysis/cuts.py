@@ -9,7 +9,7 @@ from nnvet.model.lineage import ancestors, parents
 from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.rules.shapes.analysis.places import is_users_op, place_of, same_line
-from nnvet.rules.training.analysis.statements import gradient_switch
+from nnvet.rules.training.analysis.statements import gradient_switch, has_variable_argument
 
 FLAT = ("round", "floor", "ceil", "trunc", "sign", "sgn", "heaviside", "floor_divide")
 DRAWS = ("normal", "bernoulli", "poisson")  # PyTorch gives these a gradient of 0
@@ -49,6 +49,14 @@ def line_of(cut: Op) -> Span | None:
     switches = (gradient_switch(span) for span in cut.site.spans if name_of(cut) == UNRECORDED)
     is_inside = name_of(cut) == UNRECORDED and not is_users_op(cut)
     return next(filter(None, switches), None) or (cut.site.span if is_inside else place_of(cut))
+
+
+def is_for_good(cut: Op) -> bool:
+    """Whether no flag can lift the cut, short of a branch in the user's own code."""
+    if name_of(cut) != UNRECORDED:
+        return cut.site.direct or cut.name != "detach"
+    switch = next(filter(None, map(gradient_switch, cut.site.spans)), None)
+    return switch is not None and not has_variable_argument(switch)
 
 
 def is_discrete(cut: Op) -> bool:

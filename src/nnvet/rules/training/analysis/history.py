@@ -1,14 +1,17 @@
-"""Where each weight's numbers came from, over the whole run."""
+"""Where each weight's numbers came from, and which lines have trained, over the whole run."""
 
 import math
 from dataclasses import dataclass, field
 
+from nnvet.model.events import Backward
 from nnvet.model.graph import Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.lineage import ancestors
+from nnvet.model.location import Site
 from nnvet.model.record import Record
 from nnvet.model.training import Tended
 from nnvet.rules.registry import on
+from nnvet.rules.training.analysis.stages import SETTLING_STEPS, has_sequel, may_branch
 
 MOST_WRITTEN_OUT = 16
 
@@ -17,6 +20,12 @@ MOST_WRITTEN_OUT = 16
 class History:
     trained: set[Value] = field(default_factory=set)  # by an optimizer, or as a moving average
     loaded: set[Value] = field(default_factory=set)
+    passes: set[Site] = field(default_factory=set)  # where losses were differentiated
+
+    def may_change(self, *sites: Site) -> bool:
+        """Whether the source leaves room for a later stage, in which these lines differ."""
+        ran = {span for site in self.passes for span in site.spans}
+        return has_sequel(ran, ran) or may_branch([*ran, *(s for one in sites for s in one.spans)])
 
     def is_given(self, weight: Value) -> bool:
         """Whether it was loaded, or began as a copy of another, as a target network's do."""
@@ -28,6 +37,30 @@ class History:
     def is_untouched(self, weight: Value) -> bool:
         """Whether it still has the numbers that it began with, which nobody would freeze."""
         return bool(_sources(weight)) and weight not in self.trained and not self.is_given(weight)
+
+
+@dataclass(frozen=True)
+class Score:
+    """When a number was computed that has not been trained on."""
+
+    step: int
+    tracks_gradient: bool
+
+    @classmethod
+    def of(cls, value: Value, record: Record) -> "Score":
+        return cls(record.step, value.tracks_gradient)
+
+    def is_only_read(self, record: Record) -> bool:
+        """Whether it is an evaluation for good, and no loss whose backward pass is yet to come."""
+        if not self.tracks_gradient:
+            return True
+        is_old = record.step >= self.step + SETTLING_STEPS
+        return is_old and not record.state(History).may_change()
+
+
+@on(Backward)
+def note_pass(event: Backward, record: Record) -> None:
+    record.state(History).passes.add(event.site)
 
 
 @on(Tended)

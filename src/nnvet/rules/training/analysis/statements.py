@@ -1,9 +1,11 @@
 """Finds the statement to edit, once the record has shown what went wrong and near which line."""
 
 import ast
+import re
 from collections.abc import Iterator, Sequence
 
 from nnvet.model.location import Span
+from nnvet.source.names import last_name
 from nnvet.source.text import node_at, nodes_around, span_of, tree_of
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -98,9 +100,18 @@ def gradient_switch(inside: Span) -> Span | None:
     for node in nodes_around(inside):
         heads = [item.context_expr for item in node.items] if isinstance(node, ast.With) else []
         for head in node.decorator_list if isinstance(node, _FUNCTIONS) else heads:
-            if _last_name(head.func if isinstance(head, ast.Call) else head) in _SWITCHES:
+            switch = head.func if isinstance(head, ast.Call) else head
+            if last_name(switch, inside.file) in _SWITCHES:
                 return span_of(head, inside)
     return None
+
+
+def has_variable_argument(span: Span) -> bool:
+    call = node_at(span)
+    given = (
+        [*call.args, *(one.value for one in call.keywords)] if isinstance(call, ast.Call) else []
+    )
+    return not all(isinstance(one, ast.Constant) for one in given)
 
 
 def loops_around(spans: Sequence[Span]) -> int:
@@ -109,11 +120,15 @@ def loops_around(spans: Sequence[Span]) -> int:
     return sum(isinstance(node, ast.For | ast.While) for node in nodes)
 
 
-def call_of(word: str, near: Span) -> Span | None:
-    """The first call, in the scope of `near`, of a function with `word` in its name."""
-    nodes = (node for statement in scope_of(near) for node in ast.walk(statement))
-    calls = (n for n in nodes if isinstance(n, ast.Call) and word in _last_name(n.func))
-    return next((span_of(call, near) for call in calls), None)
+def call_of(pattern: str, near: Span) -> Span | None:
+    """The first call, in the scope of `near`, of a function whose own name matches."""
+    calls = (call for statement in scope_of(near) for call in calls_in(statement))
+    named = (call for call in calls if re.fullmatch(pattern, last_name(call.func, near.file)))
+    return next((span_of(call, near) for call in named), None)
+
+
+def calls_in(node: ast.AST) -> Iterator[ast.Call]:
+    return (part for part in ast.walk(node) if isinstance(part, ast.Call))
 
 
 def idle_call(method: str, near: Span) -> tuple[Span, str] | None:
@@ -130,8 +145,7 @@ def idle_call(method: str, near: Span) -> tuple[Span, str] | None:
 
 
 def _calls(statement: ast.stmt, method: str) -> bool:
-    calls = (node for node in ast.walk(statement) if isinstance(node, ast.Call))
-    return any(_last_name(call.func) == method for call in calls)
+    return any(_last_name(call.func) == method for call in calls_in(statement))
 
 
 def store_of(made: Span) -> Span | None:
@@ -157,28 +171,28 @@ def may_flow(source: Span, sink: Span) -> bool:
     first, last = _statement_at(source), _statement_at(sink)
     if first is None or last is None or first is last:
         return first is not None
-    names = _written(first)
+    names = names_written(first)
     for statement in scope_of(source):
-        if first.lineno <= statement.lineno <= last.lineno and names & _read(statement):
-            names |= _written(statement)
-    return bool(names & _read(last))
+        if first.lineno <= statement.lineno <= last.lineno and names & names_read(statement):
+            names |= names_written(statement)
+    return bool(names & names_read(last))
 
 
 def _statement_at(span: Span) -> ast.stmt | None:
     return next((node for node in nodes_around(span) if isinstance(node, ast.stmt)), None)
 
 
-def _read(node: ast.AST) -> set[str]:
+def names_read(node: ast.AST) -> set[str]:
     return {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
 
 
-def _written(statement: ast.stmt) -> set[str]:
+def names_written(statement: ast.stmt) -> set[str]:
     match statement:
         case ast.Expr(ast.Call(ast.Attribute(target, method))) if method in _STORING:
-            return _read(target)
+            return names_read(target)
         case ast.AugAssign(target) | ast.For(target):
-            return _read(target)
-    return set().union(*map(_read, _targets(statement)))
+            return names_read(target)
+    return set().union(*map(names_read, _targets(statement)))
 
 
 def store_in_hook(inside: Span) -> Span | None:
