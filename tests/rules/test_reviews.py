@@ -19,7 +19,7 @@ def note(event):
     for finding in session.report().findings:
         told.setdefault(f"{finding.code}:{finding.cause.line}", record.step)
 
-record.after_step.append(lambda step: record.emit(Review()))
+record.after_step.append(lambda step: record.review())
 record.listen(Review, note)
 session.start()
 runpy.run_path("script.py", run_name="__main__")

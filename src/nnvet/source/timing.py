@@ -15,9 +15,10 @@ _DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
 def is_only_timed(stack: Sequence[Span]) -> bool:
     """Whether the innermost statement, or its twin that warms up, is all that a clock measures."""
     span, tree = stack[0], tree_of(stack[0].file)
-    own, *outer = [node for node in nodes_around(span) if isinstance(node, ast.stmt)] or [None]
-    if own is None or tree is None:
+    statements = [node for node in nodes_around(span) if isinstance(node, ast.stmt)]
+    if not statements or tree is None:
         return False
+    own, *outer = statements
     text, timed = ast.dump(own), _stretches(tree, span.file)
     if any([ast.dump(one) for one in _work(stretch, span.file)] == [text] for stretch in timed):
         return True

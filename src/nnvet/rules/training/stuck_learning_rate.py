@@ -65,9 +65,9 @@ def _so_far(steps: list[Step], schedule: Scheduled | None) -> Finding | None:
     rates = _rates(steps)
     decay = rates[rates.index(max(rates)) :]
     is_decay = len(set(decay)) > 2 and decay == sorted(decay, reverse=True)
-    return (_died(steps, schedule) if is_decay else None) or (
-        schedule and _overran(steps, schedule)
-    )
+    if is_decay and (finding := _died(steps, schedule)):
+        return finding
+    return _overran(steps, schedule) if schedule else None
 
 
 def _in_all(steps: list[Step], schedule: Scheduled | None, completed: bool) -> Finding | None:

@@ -18,7 +18,6 @@ from nnvet.adapters.torch.loop import Loop, parameters_of
 from nnvet.adapters.torch.sensor import Sensor
 from nnvet.adapters.torch.sensors.prints import Print
 from nnvet.adapters.torch.tracer import Tracer
-from nnvet.model.events import Review
 from nnvet.model.location import NOWHERE, Site
 from nnvet.model.training import Cycled, Slip
 from nnvet.source.frames import current_site
@@ -153,7 +152,7 @@ class Cycle(Sensor):
         self._idle_passes += 1
         if self._idle_passes == self._idle_review:
             self._idle_review *= 2
-            self._tracer.record.emit(Review())
+            self._tracer.record.review()
 
     def _was_reached(self, books: _Books) -> bool:
         if books.witness is None:
