@@ -312,6 +312,7 @@ def test_each_framework_is_cut_short_and_its_checkpoint_loads(source, backend, p
     assert printed in result.stdout
     assert [checks[name] for name in ("short-run", "checkpoint", "no-nan-or-inf")] == ["passed"] * 3
     assert (result.status, codes(report), report["preflight"]["not_reached"]) == (0, [], [])
+    assert report["held_back"] == []
 
 
 @pytest.mark.slow

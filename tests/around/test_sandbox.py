@@ -236,6 +236,15 @@ except requests.exceptions.ChunkedEncodingError:
 
 
 @pytest.mark.parametrize("bucket", ["https"], indirect=True)
+def test_hugging_faces_client_goes_through_the_proxy(bucket, tmp_path):
+    source = f"""\
+from huggingface_hub import get_session
+print(get_session().get({bucket.url!r}).text, get_session().post({bucket.url!r}, json=1).json())
+"""
+    assert run(source, tmp_path) == (["weights {}"], [(Effect.REQUEST, f"POST {bucket.host}")])
+
+
+@pytest.mark.parametrize("bucket", ["https"], indirect=True)
 def test_server_with_an_unknown_certificate_is_not_trusted(bucket, tmp_path, monkeypatch):
     monkeypatch.delenv("SSL_CERT_FILE")
     source = f"import requests\nanswer = requests.get({bucket.url!r})\nprint(answer.reason)"

@@ -131,7 +131,9 @@ def test_folder_from_a_mkdir_command_is_in_the_scratch_folder(rehearse, call):
 
 
 @pytest.mark.parametrize("command", ["preflight", "profile"])
-@pytest.mark.parametrize("ending", ["raise SystemExit(3)", "exit('bad')", "{}['key']"])
+@pytest.mark.parametrize(
+    "ending", ["raise SystemExit(3)", "exit('bad')", "{}['key']", "import os; os._exit(3)"]
+)
 def test_script_that_fails_is_never_clean(command, ending, tmp_path):
     (tmp_path / "script.py").write_text(ending)
     result = fresh("nnvet", command, "--json", "report.json", "script.py", folder=tmp_path)
@@ -162,6 +164,13 @@ def test_native_writes_are_blocked_and_listed(rehearse):
     assert result.stdout == "-1\n"
     assert "a change to old/x.bin was blocked" in checks["short-run"]
     assert checks["blocked-changes"] == "refused: a change to old and a change to old/x.bin"
+
+
+def test_script_is_not_over_until_its_threads_are(rehearse):
+    source = "import threading\nthreading.Thread(target=threading.Event().wait).start()\n"
+    result, _ = rehearse(source, "--seconds", "1")
+
+    assert result.stderr.splitlines()[-1].startswith("no-go")
 
 
 def test_deadline_ends_a_script_that_waits_and_says_where(rehearse):

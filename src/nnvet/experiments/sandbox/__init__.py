@@ -24,7 +24,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from nnvet.adapters.patches import Patches
 from nnvet.config import Config
@@ -32,13 +32,11 @@ from nnvet.experiments.sandbox import children, seccomp
 from nnvet.experiments.sandbox.commands import Commands
 from nnvet.experiments.sandbox.journal import Journal
 from nnvet.experiments.sandbox.layout import Layout, download_caches
+from nnvet.experiments.sandbox.outside import Outside
 from nnvet.experiments.sandbox.redirect import Redirection
 from nnvet.experiments.sandbox.scratch import Scratch
 from nnvet.model.effects import Held
 from nnvet.model.errors import InputError
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
 
 CONSENT = "--allow-unfenced"
 UNFENCED = (
@@ -66,7 +64,7 @@ class Inside:
 
     redirection: Redirection
     commands: Commands
-    _outside: "Executor"
+    _outside: Outside
 
     def unconfined(self, action: Callable[[], object]) -> None:
         """Do nnvet's own work, such as writing a report, on the real files."""
@@ -75,7 +73,7 @@ class Inside:
             with self.redirection.paused():
                 action()
 
-        self._outside.submit(act).result()
+        self._outside.do(act)
 
 
 class Sandbox:

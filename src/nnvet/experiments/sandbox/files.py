@@ -37,6 +37,8 @@ class Files:
         syscall = call.syscall
         flags = 0 if syscall.flags is None else call.integer(syscall.flags)
         if syscall.action is Action.OPEN:
+            if flags & os.O_TMPFILE == os.O_TMPFILE:
+                return 0  # it has no name, and to give it one is another call
             is_new = bool(flags & os.O_CREAT and flags & os.O_EXCL)
             may_be_new = syscall.flags is None or bool(flags & os.O_CREAT)
             path = _path(call, syscall.paths[0], follows=not is_new)

@@ -10,7 +10,6 @@ import socket
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import NoReturn
 
@@ -21,6 +20,7 @@ from nnvet.experiments.sandbox.files import Files
 from nnvet.experiments.sandbox.journal import Journal
 from nnvet.experiments.sandbox.layout import Layout
 from nnvet.experiments.sandbox.network import Network, is_inside
+from nnvet.experiments.sandbox.outside import Outside
 from nnvet.experiments.sandbox.proxy import Proxy
 from nnvet.experiments.sandbox.syscalls import Action
 from nnvet.model.effects import Effect
@@ -31,14 +31,14 @@ _FORWARD_AFTER_S = 1
 _LINGER_S = 1  # for a `tee` or a worker to finish, once the script has
 
 
-def confine(layout: Layout, clean_up: Callable[[], object]) -> ThreadPoolExecutor:
+def confine(layout: Layout, clean_up: Callable[[], object]) -> Outside:
     """Returns inside the sandbox, with one thread that is left outside its fence.
 
     With a fence, that is in a child. The parent calls `clean_up`, and ends as the child did.
     """
     journal = Journal(layout.folder)
     network = Network(layout.reachable, journal)
-    proxy, outside = Proxy(layout.folder, network, journal), ThreadPoolExecutor(1)
+    proxy = Proxy(layout.folder, network, journal)
     if seccomp.is_available():
         parents, childs = socket.socketpair()
         for stream in filter(None, (sys.stdout, sys.stderr)):
@@ -52,23 +52,22 @@ def confine(layout: Layout, clean_up: Callable[[], object]) -> ThreadPoolExecuto
         parents.close()
         proxy.socket.close()
         seccomp.prctl(_SIGNAL_AT_PARENTS_DEATH, signal.SIGKILL)
-        _raise_fence(childs, outside)
+        outside = _raise_fence(childs)
     else:
         proxy.start()
+        outside = Outside()
     os.environ.update(proxy.environment)
     return outside
 
 
-def _raise_fence(channel: socket.socket, outside: ThreadPoolExecutor) -> None:
-    outside.submit(int).result()  # starts its thread
-
-    def hand_over(listener: int) -> None:
-        with channel:
-            socket.send_fds(channel, [b"+"], [listener])
-        os.close(listener)
-
+def _raise_fence(channel: socket.socket) -> Outside:
+    outside = Outside()
+    listener = seccomp.install()
     # To send is itself a call that waits for the supervisor.
-    outside.submit(hand_over, seccomp.install()).result()
+    outside.do(lambda: socket.send_fds(channel, [b"+"], [listener]))
+    channel.close()
+    os.close(listener)
+    return outside
 
 
 class _Supervisor:

@@ -7,7 +7,6 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from os import _exit  # as it is before a session watches it
 from typing import Any, NoReturn
 
@@ -22,6 +21,7 @@ from nnvet.model.findings import Check, Outcome, Report, Status
 from nnvet.model.location import Site
 from nnvet.report.outputs import Outputs
 from nnvet.rules.preflight import artefacts, held_back
+from nnvet.runner.live import LiveFiles
 from nnvet.runner.run import Ending, publish, supervise
 from nnvet.runner.script import Target
 from nnvet.runner.session import Session
@@ -36,13 +36,11 @@ class Halt(Exception):  # noqa: N818 (it is never raised)
 
 
 @dataclass(frozen=True)
-class _Unconfined(Outputs):
-    """The reports are the only files that really change."""
-
-    run: Callable[[Callable[[], object]], None] = lambda action: None
+class _Relayed(Outputs):
+    relay: Callable[[Report], None] = lambda report: None
 
     def write(self, report: Report) -> None:
-        self.run(partial(super().write, report))
+        self.relay(report)
 
 
 class Stage:
@@ -55,21 +53,26 @@ class Stage:
         self._scripts_status = 0
         self._held: list[Held] = []
         self._connectors: set[Site] = set()
-        outputs.write(Report(outcome=Outcome.RUNNING))  # no older report is to stand for this run
         self.patches = Patches()  # never undone: exit handlers and threads write results too
         self._sandbox = Sandbox.of(config)
         self.scratch = self._sandbox.scratch
         self._inside = self._sandbox.enter(self.patches)
-        self._outputs = _Unconfined(outputs.files, outputs.fail_on, self._inside.unconfined)
+        self._outputs = _Relayed(outputs.files, outputs.fail_on, self._write)
+        self._real_outputs = outputs
         atexit.register(self._clean_up)
         self.patches.wrap(socket.socket, "connect", self._noting_connector)
 
     def run(self, target: Target, session: Session, seconds: float) -> int:
+        LiveFiles(session, self._outputs).start()
         # A thread can end a script that is deep in native code, or that catches every exception.
         deadline = threading.Timer(seconds, self.halt)
         deadline.daemon = True
         deadline.start()
-        return supervise(target, session, self._outputs, self._conclude)
+        return supervise(target, session, self._outputs, self._conclude, awaits_threads=True)
+
+    def _write(self, report: Report) -> None:
+        """The reports are the only files that really change. A halted script may send one late."""
+        self._inside.unconfined(lambda: self._real_outputs.write(self._report or report))
 
     def _noting_connector(self, original: Function) -> Function:
         def connect(*args: Any) -> Any:
@@ -108,8 +111,8 @@ class Stage:
         site = site_of(sys._current_frames().get(threading.main_thread().ident or 0))
         status = 1
         try:
-            self._conclude(Ending(0, Halt(site)))
-            status = self._scripts_status or self.own_status  # it may wait only for its threads
+            self._conclude(Ending(0, Halt(site), Outcome.STOPPED))
+            status = self._scripts_status or self.own_status
         except Exception as error:
             print(f"nnvet: {error}", file=sys.stderr)
         finally:
@@ -127,7 +130,7 @@ class Stage:
             if self._report is None:
                 self._held = self._sandbox.held()
                 self._report, self._scripts_status = self._judge(ending), ending.status
-                self._report.outcome = _outcome_of(ending)
+                self._report.outcome = ending.outcome
                 publish(self._report, self._outputs, ending)
             if ending.interrupted:
                 self._clean_up()  # a signal may leave no time for exit handlers
@@ -136,9 +139,3 @@ class Stage:
     def _clean_up(self) -> None:
         with self._inside.redirection.paused():
             self._sandbox.close()
-
-
-def _outcome_of(ending: Ending) -> Outcome:
-    if ending.interrupted or isinstance(ending.error, Halt):
-        return Outcome.STOPPED
-    return Outcome.COMPLETED if ending.error is None else Outcome.FAILED
