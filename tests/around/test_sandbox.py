@@ -236,10 +236,10 @@ except requests.exceptions.ChunkedEncodingError:
 
 
 @pytest.mark.parametrize("bucket", ["https"], indirect=True)
-def test_hugging_faces_client_goes_through_the_proxy(bucket, tmp_path):
+def test_client_that_hugging_face_uses_goes_through_the_proxy(bucket, tmp_path):
     source = f"""\
-from huggingface_hub import get_session
-print(get_session().get({bucket.url!r}).text, get_session().post({bucket.url!r}, json=1).json())
+import httpx2
+print(httpx2.get({bucket.url!r}).text, httpx2.post({bucket.url!r}, json=1).json())
 """
     assert run(source, tmp_path) == (["weights {}"], [(Effect.REQUEST, f"POST {bucket.host}")])
 
