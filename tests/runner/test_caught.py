@@ -38,6 +38,10 @@ sys.exit(3)
 }
 
 
+def torch_frames(result):
+    return [line for line in result.stderr.splitlines() if "/torch/" in line]
+
+
 @pytest.mark.parametrize("name", LAUNCHERS)
 def test_caught_crash_is_located(name, tmp_path):
     result, report = watched(WORK + LAUNCHERS[name], tmp_path)
@@ -45,7 +49,10 @@ def test_caught_crash_is_located(name, tmp_path):
     [finding] = report["findings"]
     assert (finding["code"], finding["cause"]["line"]) == ("layer-size", 6)
     assert report["outcome"] == "failed"
-    assert result.status == plain(WORK + LAUNCHERS[name], tmp_path).status != 0
+    unwatched = plain(WORK + LAUNCHERS[name], tmp_path)
+    assert result.status == unwatched.status != 0
+    assert torch_frames(result) == torch_frames(unwatched)
+    assert "/nnvet/" not in result.stderr
 
 
 @pytest.mark.parametrize(

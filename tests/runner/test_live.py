@@ -169,9 +169,10 @@ main(["run", *{flags}, "script.py"])
     [
         (LOOP, ""),
         ("with torch.no_grad(): model(torch.ones(2, 4))", ""),
+        ("torch.nn.functional.linear(torch.ones(2, 4), model.weight)", ""),
         ("torch.ones(3).sum()", "nnvet: not checked: run: no training step or model call was seen"),
     ],
-    ids=["training", "inference", "neither"],
+    ids=["training", "inference", "plain function", "neither"],
 )
 def test_run_says_if_it_saw_no_model(work, said, tmp_path):
     result, _ = watched(HEALTHY + work, tmp_path)

@@ -4,13 +4,16 @@ import inspect
 import sys
 import threading
 import traceback
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from types import TracebackType
 from typing import Any
 
 from nnvet.adapters.patches import Function, Patches
 from nnvet.model.events import Step
 from nnvet.model.findings import UNEXPLAINED_CRASH
 from nnvet.runner.session import Session, Stopped
+from nnvet.runner.tracebacks import hide_own_frames
 from nnvet.source.frames import error_chain, is_users, site_of_error
 
 CHECK = "caught-errors"
@@ -86,17 +89,41 @@ class CaughtErrors:
                 # Explaining runs code again, so it waits for the script's end.
                 if self._of_thread is None and (errors := _through_script([details.exc_value])):
                     self._of_thread = errors[0]
-            original(details)
+            with self._as_under_python(details.exc_value):
+                original(details)
 
         return excepthook
 
     def _showing(self, original: Function) -> Function:
         def show(*args: Any, **kwargs: Any) -> Any:
-            for error in _through_script([*args[:2], kwargs.get("value")]):
-                self._note(error)
-            return original(*args, **kwargs)
+            given = [*args, *kwargs.values()]
+            error = next(iter(_through_script(given)), None)
+            if error is None:
+                return original(*args, **kwargs)
+            self._note(error)
+            entry = next((one for one in given if hasattr(one, "tb_frame")), None)
+            with self._as_under_python(error, entry):
+
+                def swap(thing: Any) -> Any:
+                    return error.__traceback__ if thing is entry is not None else thing
+
+                return original(*map(swap, args), **{k: swap(v) for k, v in kwargs.items()})
 
         return show
+
+    @contextmanager
+    def _as_under_python(self, error: BaseException | None, entry: object = None) -> Iterator[None]:
+        """Hides nnvet's frames while `error` is printed, perhaps with `entry` for its traceback."""
+        chain = [] if error is None else error_chain(error)
+        tracebacks = [one.__traceback__ for one in chain]
+        with self._record.shield(CHECK):
+            if error is not None:
+                hide_own_frames(error.with_traceback(_as_traceback(entry) or error.__traceback__))
+        try:
+            yield
+        finally:
+            for one, whole in zip(chain, tracebacks, strict=True):
+                one.__traceback__ = whole
 
     def _note(self, error: Exception) -> None:
         record = self._record
@@ -125,6 +152,17 @@ class CaughtErrors:
 
     def _forget(self, step: Step | None = None) -> None:
         self._latest = self._record.after_op = None
+
+
+def _as_traceback(entry: Any) -> TracebackType | None:
+    """Hydra prints a chain of objects of its own that only look like a traceback's."""
+    entries = []
+    while entry is not None:
+        entries.append(entry)
+        entry = entry.tb_next
+    for one in reversed(entries):
+        entry = TracebackType(entry, one.tb_frame, one.tb_lasti, one.tb_lineno)
+    return entry
 
 
 def _clear_frames(error: BaseException) -> None:

@@ -19,6 +19,7 @@ from nnvet.model.findings import UNEXPLAINED_CRASH as UNEXPLAINED_CRASH
 from nnvet.model.findings import Check, Finding, Outcome, Report, Severity, Status
 from nnvet.model.float_warnings import FloatWarnings
 from nnvet.model.graph import Value
+from nnvet.model.kinds import Kind
 from nnvet.model.record import Options, Record
 from nnvet.report.alerts import alert
 from nnvet.rules.registry import findings_for
@@ -31,6 +32,10 @@ from nnvet.source.frames import current_site, site_of_error
 from nnvet.source.text import where
 
 NO_TRAINING = "run"  # the check of a run in which no step and no model call was seen
+# A model need not be an object: in JAX it is often a plain function that applies such ops.
+_OF_MODELS = frozenset(
+    [Kind.LINEAR, Kind.MATMUL, Kind.EINSUM, Kind.CONV, Kind.ATTENTION, Kind.RECURRENT]
+)
 
 
 class Stopped(BaseException):
@@ -190,6 +195,8 @@ class Session:
         record, checks = self.record, list(self.record.checks.values())
         is_seen = record.step or record.has_calls or self._has_backward or self.found
         if is_seen or self.outcome is None or any(check.is_blind for check in checks):
+            return checks
+        if any(op.kind in _OF_MODELS for op in record.lasting_ops):
             return checks
         detail, has_ops = "no training step or model call was seen", bool(record.lasting_ops)
         detail += ", only array operations" if has_ops else ", and no array operation"
