@@ -221,3 +221,16 @@ def test_reading_the_findings_changes_nothing():
     assert (first.severity, first.notes) == (Severity.ERROR, ("as a result: effect",))
     assert (cause.severity, cause.notes, cause.evidence) == (Severity.NOTE, (), {})
     assert len(collector) == 2
+
+
+@pytest.mark.parametrize(
+    ("missing", "code"),
+    [("optimizer.step()", "no-update"), ("optimizer.zero_grad()", "stale-gradients")],
+)
+def test_fault_of_the_whole_loop_is_told_once_before_a_kill(missing, code, tmp_path):
+    source = HEALTHY.replace(missing, "pass") + "for _ in range(1100): train()\n"
+
+    result, report = watched(source + "os.kill(os.getpid(), 9)", tmp_path)
+
+    assert codes(report) == [code]
+    assert result.stderr.count(code) == 1
