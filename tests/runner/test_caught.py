@@ -60,11 +60,12 @@ def test_caught_crash_is_located(name, tmp_path):
     [
         ("try: work()\nexcept Exception: traceback.print_exc(); sys.exit(0)", "completed"),
         ("try: work()\nexcept Exception: traceback.print_exc()\nwork(8); sys.exit(3)", "failed"),
+        ("try: work()\nexcept Exception: pass\nnn.Linear(2, 2)(torch.ones(2)); exit(3)", "failed"),
         ("import argparse; argparse.ArgumentParser().parse_args(['--wrong'])", "failed"),
         ("try: raise KeyboardInterrupt\nexcept KeyboardInterrupt: sys.exit(130)", "stopped"),
         ("threading.Thread(target=sys.exit, args=[3]).start()", "completed"),
     ],
-    ids=["success", "recovery", "usage", "interrupt", "thread exits"],
+    ids=["success", "recovery", "inference goes on", "usage", "interrupt", "thread exits"],
 )
 def test_other_exits_have_no_crash(launcher, outcome, tmp_path):
     _, report = watched(WORK + launcher, tmp_path)

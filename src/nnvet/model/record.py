@@ -67,7 +67,7 @@ class Record:
         self.options = options or Options()
         self.call_watchers: list[CallWatcher] = []
         self.after_step: list[Callable[[Step], None]] = []
-        self.after_op: Callable[[], None] | None = None
+        self.after_op: Callable[[Op], None] | None = None
         # An adapter tells of each error on its way out of an op or a component.
         self.raised: Callable[[Exception], None] = lambda error: None
         # Told of each blind check, with the error of nnvet's own that is behind it, if one is.
@@ -101,7 +101,7 @@ class Record:
             if len(self.recent_ops) > MOST_OPS:
                 self.recent_ops.popleft().release()
         if self.after_op:
-            self.after_op()
+            self.after_op(op)
         return op
 
     def age(self) -> None:
@@ -172,9 +172,9 @@ class Record:
         if name not in self.checks:
             self.checks[name] = Check(name, Status.PASSED, detail, is_context)
 
-    def not_checked(self, name: str, detail: str, is_known_limit: bool = False) -> None:
+    def not_checked(self, name: str, detail: str) -> None:
         """Unless it is a known limit, which a healthy run may meet, the user is told at once."""
-        is_blind = not (is_known_limit or name in _KNOWN_LIMITS)
+        is_blind = name not in _KNOWN_LIMITS
         self._leave_out(Check(name, Status.NOT_CHECKED, detail, is_blind=is_blind), None)
 
     def failed_inside(self, name: str, error: Exception) -> None:

@@ -12,12 +12,14 @@ from typing import Any
 from nnvet.adapters.patches import Function, Patches
 from nnvet.model.events import Step
 from nnvet.model.findings import UNEXPLAINED_CRASH
-from nnvet.runner.session import Session, Stopped
+from nnvet.model.graph import Op
+from nnvet.model.kinds import Kind
+from nnvet.runner.session import MODEL_OPS, Session, Stopped
 from nnvet.runner.tracebacks import hide_own_frames
 from nnvet.source.frames import error_chain, is_users, site_of_error
 
 CHECK = "caught-errors"
-# Enough to save a checkpoint on the way out. A script that runs more has got over its error.
+# Enough to save a checkpoint on the way out. A script that runs more, or a model, has gone on.
 MOST_OPS_AFTER_ERROR = 5000
 _SOLE_HOLDER = 2  # the references to an object in one attribute, as `sys.getrefcount` counts them
 _SUSPENDING = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -128,7 +130,8 @@ class CaughtErrors:
     def _note(self, error: Exception) -> None:
         record = self._record
         has_begun = record.lasting_ops or record.has_calls or record.step
-        if error is self._latest or not (has_begun and self._session.is_live):
+        is_news = error is not self._latest and not isinstance(error, StopIteration)
+        if not (is_news and has_begun and self._session.is_live):
             return
         with record.shield(CHECK):
             # Only now, since the rules import NumPy, and the script may first set its variables.
@@ -141,10 +144,11 @@ class CaughtErrors:
                 if self._forget not in record.after_step:
                     record.after_step.append(self._forget)
 
-    def _went_on(self) -> None:
+    def _went_on(self, op: Op) -> None:
         """Frees the arrays in the error's frames, as Python would have. Their lines stay known."""
         self._ops_since += 1
-        if self._latest is None or self._ops_since > MOST_OPS_AFTER_ERROR:
+        runs_model = (op.kind in MODEL_OPS or op.kind is Kind.OPAQUE) and sys.exception() is None
+        if self._latest is None or runs_model or self._ops_since > MOST_OPS_AFTER_ERROR:
             self._forget()
         elif sys.getrefcount(self._latest) <= _SOLE_HOLDER:
             for error in error_chain(self._latest):
@@ -160,9 +164,10 @@ def _as_traceback(entry: Any) -> TracebackType | None:
     while entry is not None:
         entries.append(entry)
         entry = entry.tb_next
+    real = None
     for one in reversed(entries):
-        entry = TracebackType(entry, one.tb_frame, one.tb_lasti, one.tb_lineno)
-    return entry
+        real = TracebackType(real, one.tb_frame, one.tb_lasti, one.tb_lineno)
+    return real
 
 
 def _clear_frames(error: BaseException) -> None:

@@ -33,7 +33,7 @@ from nnvet.source.text import where
 
 NO_TRAINING = "run"  # the check of a run in which no step and no model call was seen
 # A model need not be an object: in JAX it is often a plain function that applies such ops.
-_OF_MODELS = frozenset(
+MODEL_OPS = frozenset(
     [Kind.LINEAR, Kind.MATMUL, Kind.EINSUM, Kind.CONV, Kind.ATTENTION, Kind.RECURRENT]
 )
 
@@ -196,7 +196,7 @@ class Session:
         is_seen = record.step or record.has_calls or self._has_backward or self.found
         if is_seen or self.outcome is None or any(check.is_blind for check in checks):
             return checks
-        if any(op.kind in _OF_MODELS for op in record.lasting_ops):
+        if any(op.kind in MODEL_OPS for op in record.lasting_ops):
             return checks
         detail, has_ops = "no training step or model call was seen", bool(record.lasting_ops)
         detail += ", only array operations" if has_ops else ", and no array operation"
