@@ -93,6 +93,8 @@ def after_fast_calls(patches: Patches, listener: Function) -> None:
     def release() -> None:
         if state.get_local() == listener:
             state.set_local(None)
+        if state.get_global() == listener:
+            state.set_global(None)
 
     patches.on_undo(release)
     for switch in (_private("jax", "debug_nans"), _private("jax", "debug_infs")):
@@ -104,6 +106,8 @@ def after_fast_calls(patches: Patches, listener: Function) -> None:
         )
     if state.value is None:
         state.set_local(listener)
+    if state.get_global() is None:  # for the other threads
+        state.set_global(listener)
 
 
 def function_of(caller: Any) -> Any:
@@ -137,6 +141,18 @@ def can_run_directly(jitted: Any) -> bool:
 def run_jit(params: dict[str, Any], arrays: Sequence[Any]) -> list[Any]:
     """Run a jitted function's executable, by the fast path that gradients take to it."""
     return list(jit_p.impl(*arrays, **params))
+
+
+def direct_run(jitted: Any) -> Function:
+    """What may stand in for "run jit", with all of nnvet's own work done beforehand."""
+    tree, params, code = jitted.out_tree, jitted.params, jitted.params["jaxpr"]
+    run, unflatten = partial(jit_p.impl, **params), tree.unflatten
+
+    def direct(_: Any, arrays: Sequence[Any], *rest: Any) -> tuple[Any, ...]:
+        results = list(run(*arrays))
+        return unflatten(results), results, tree, arrays, code, None, None, []
+
+    return direct
 
 
 def jit_reply(jitted: Any, arrays: Sequence[Any], results: list[Any]) -> tuple[Any, ...]:

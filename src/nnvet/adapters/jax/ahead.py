@@ -5,11 +5,13 @@ from typing import Any
 
 import jax
 
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.identity import IdentityMap
 from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.jits import Jits
 from nnvet.adapters.jax.recorder import CHECK, Recorder
-from nnvet.adapters.patches import Function, Patches
+from nnvet.adapters.patches import Patches
+from nnvet.adapters.threads import BUILDS
 
 
 class AheadOfTime:
@@ -19,27 +21,18 @@ class AheadOfTime:
         self._traces: IdentityMap[Any, Any] = IdentityMap()
 
     def watch(self, patches: Patches) -> None:
-        patches.wrap(jax.stages.Traced, "lower", self._staging)
-        patches.wrap(jax.stages.Lowered, "compile", self._staging)
-        patches.wrap(jax.stages.Compiled, "__call__", self._calling)
+        staging = self._recorder.hooks.around(CHECK, self._advance)
+        patches.wrap(jax.stages.Traced, "lower", staging)
+        patches.wrap(jax.stages.Lowered, "compile", staging)
+        calling = self._recorder.hook(self._call, lambda: self._recorder.threads.claims(BUILDS))
+        patches.wrap(jax.stages.Compiled, "__call__", calling)
 
-    def _staging(self, original: Function) -> Function:
-        def advance(stage: Any, /, *args: Any, **kwargs: Any) -> Any:
-            later = original(stage, *args, **kwargs)
-            with self._recorder.record.shield(CHECK):
-                is_first = isinstance(stage, jax.stages.Traced)
-                self._traces[later] = (
-                    _compat.trace_of(stage) if is_first else self._traces.get(stage)
-                )
-            return later
+    def _advance(self, proceed: Proceed, stage: Any, /, *args: Any, **kwargs: Any) -> None:
+        later = proceed(stage, *args, **kwargs)
+        is_first = isinstance(stage, jax.stages.Traced)
+        self._traces[later] = _compat.trace_of(stage) if is_first else self._traces.get(stage)
 
-        return advance
-
-    def _calling(self, original: Function) -> Function:
-        def call(compiled: Any, /, *args: Any, **kwargs: Any) -> Any:
-            run, jitted = partial(original, compiled, *args, **kwargs), self._traces.get(compiled)
-            if jitted is None or not self._recorder.is_on:
-                return run()
-            return self._jits.run_compiled(run, jitted, jax.tree.leaves((args, kwargs)))
-
-        return call
+    def _call(self, proceed: Proceed, compiled: Any, /, *args: Any, **kwargs: Any) -> None:
+        if (jitted := self._traces.get(compiled)) is not None and self._recorder.is_on:
+            run = partial(proceed, compiled, *args, **kwargs)
+            self._jits.run_compiled(run, jitted, jax.tree.leaves((args, kwargs)))

@@ -8,16 +8,18 @@ from typing import Any
 
 import jax
 
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.programs import Program, is_users_function
 from nnvet.adapters.jax.recorder import Recorder
 from nnvet.adapters.jax.tape import Run
-from nnvet.adapters.patches import Function, Patches
+from nnvet.adapters.patches import Patches
 from nnvet.model.jax_traps import Compiled
 from nnvet.model.location import NOWHERE, Site
 from nnvet.source.arguments import bind
 from nnvet.source.frames import current_site
 
+CHECK = "jax-recompilation"
 MOST_PLACES = 500
 
 
@@ -36,22 +38,19 @@ class Signature:
 class Compiles:
     def __init__(self, recorder: Recorder) -> None:
         self._record = recorder.record
+        self._hooks = recorder.hooks
         self._jits: dict[int, tuple[int, Site]] = {}  # by the `id` of what JAX knows of each
         self._count = 0
         self._places: dict[tuple[str, Site], tuple[Compiled, Signature]] = {}
 
     def watch(self, patches: Patches) -> None:
-        _compat.hook(patches, "apply jit", self._applying)
+        _compat.hook(patches, "apply jit", self._hooks.around(CHECK, self._apply))
 
-    def _applying(self, original: Function) -> Function:
-        def apply(function: Any, info: Any) -> Any:
-            self._count += 1
-            self._jits[id(info)] = self._count, current_site()
-            if len(self._jits) > 4 * MOST_PLACES:
-                del self._jits[next(iter(self._jits))]
-            return original(function, info)
-
-        return apply
+    def _apply(self, proceed: Proceed, function: Any, info: Any) -> None:
+        self._count += 1
+        self._jits[id(info)] = self._count, current_site()
+        if len(self._jits) > 4 * MOST_PLACES:
+            self._jits.pop(next(iter(self._jits)), None)
 
     def traced(self, program: Program, function: Any, info: Any, args: Any, kwargs: Any) -> None:
         if Signature in program.memory:
@@ -80,6 +79,7 @@ class Compiles:
         event.calls += 1
         signature.latest = run.site, event
         if program.calls == 1:
+            self._record.passed(CHECK)
             event.compiles += 1
             event.seconds += time.perf_counter() - signature.started
             event.jitted, event.trains = signature.jitted, program.trains

@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.jax.layers import CHECK
 from nnvet.adapters.jax.recorder import Recorder
 from nnvet.adapters.jax.values import is_array
@@ -26,19 +27,16 @@ class Examples:
         self._failed: tuple[int, Unbatched, Callable[[], object]] | None = None
 
     def watch(self, patches: Patches) -> None:
-        patches.wrap(sys.modules["flax.linen"].Module, "init_with_output", self._initialising)
+        make = self._recorder.hook(self._init, check=CHECK)
+        patches.wrap(sys.modules["flax.linen"].Module, "init_with_output", make)
 
-    def _initialising(self, original: Function) -> Function:
-        def init(model: Any, /, *args: Any, **kwargs: Any) -> Any:
-            try:
-                return original(model, *args, **kwargs)
-            except Exception as error:
-                if args and self._recorder.is_listening:
-                    with self._recorder.record.shield(CHECK):
-                        self._note(error, partial(original, model), model, args, kwargs)
-                raise
-
-        return init
+    def _init(self, proceed: Proceed, model: Any, /, *args: Any, **kwargs: Any) -> None:
+        try:
+            proceed(model, *args, **kwargs)
+        except Exception as error:
+            if args and self._recorder.is_listening:
+                self._note(error, partial(proceed.original, model), model, args, kwargs)
+            raise
 
     def _note(self, error: Exception, init: Function, model: Any, args: Any, kwargs: Any) -> None:
         rngs, (leaves, tree) = args[0], jax.tree.flatten((args[1:], kwargs))

@@ -1,6 +1,5 @@
 """Lets the recorder see the functions that are not jitted, and the primitives under the rest."""
 
-import inspect
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -11,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax.extend.core import Primitive
 
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.recorder import Recorder
 from nnvet.adapters.jax.shards import across_devices
@@ -43,11 +43,11 @@ def watch_functions(recorder: Recorder, patches: Patches) -> None:
     places = [(jnp, _NUMPY), (jax.image, "resize"), (jax.lax, "stop_gradient")]
     for owner, names in [*places, *((cls, _METHODS) for cls in classes)]:
         for name in names.split():
-            wrap_public(patches, owner, name, observed(recorder, name, of_function(name)))
-    wrap_public(patches, jax.lax, "stop_gradient", _for_each_leaf)
+            patches.wrap(owner, name, observed(recorder, name, of_function(name)))
+    patches.wrap(jax.lax, "stop_gradient", recorder.hook(_for_each_leaf))
     for name in ("array", "asarray"):
-        wrap_public(patches, jnp, name, partial(_converting, recorder))
-    patches.wrap(Primitive, "bind", partial(_binding, recorder))
+        patches.wrap(jnp, name, recorder.hook(partial(_convert, recorder), recorder.listens))
+    patches.wrap(Primitive, "bind", recorder.hook(partial(_bind, recorder), recorder.listens))
 
 
 def watch_aliases(recorder: Recorder, library: str, patches: Patches) -> None:
@@ -62,9 +62,8 @@ def _watch_activations(
 ) -> None:
     """A model may hold one of these, and Equinox would print it as a "wrapped function"."""
     for name in names:
-        wrap_public(patches, module, name, observed(recorder, name, of_function(name)))
-        wrapper = getattr(module, name)
-        wrapper.__signature__ = inspect.signature(vars(wrapper).pop("__wrapped__"))
+        patches.wrap(module, name, observed(recorder, name, of_function(name)))
+        del getattr(module, name).__wrapped__
 
 
 def watch_losses(recorder: Recorder, patches: Patches) -> None:
@@ -80,75 +79,57 @@ def wrap_exported(
     """Also in the top package, unless that is still being imported and so will take the wrapper."""
     for owner in (sys.modules[module], sys.modules[module.partition(".")[0]]):
         if name in vars(owner):
-            wrap_public(patches, owner, name, make)
+            patches.wrap(owner, name, make)
 
 
 def wrap_public(
     patches: Patches, owner: Any, name: str, make: Callable[[Function], Function]
 ) -> None:
-    """A function is pickled by its name, which has to lead to the wrapper."""
     patches.wrap(owner, name, make)
-    if isinstance(owner, ModuleType):
-        wrapper = getattr(owner, name)
-        wrapper.__module__, wrapper.__qualname__ = owner.__name__, name
 
 
 def observed(
     recorder: Recorder, spelling: str, meaning: tuple[str, Kind]
 ) -> Callable[[Function], Function]:
-    def make(function: Function) -> Function:
-        def call(*args: Any, **kwargs: Any) -> Any:
-            if recorder.busy:
-                return function(*args, **kwargs)
-            describe = partial(recorder.describe, spelling, meaning, function, args, kwargs)
-            return recorder.observe(partial(function, *args, **kwargs), describe, _same)
+    def call(proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
+        describe = partial(recorder.describe, spelling, meaning, proceed.original, args, kwargs)
+        recorder.observe(partial(proceed, *args, **kwargs), describe, _same)
 
-        return call
-
-    return make
+    return recorder.hook(call)
 
 
-def _for_each_leaf(function: Function) -> Function:
+def _for_each_leaf(proceed: Proceed, /, x: Any) -> None:
     """One op for each array of a tree, so that each keeps its own lineage."""
-    return lambda x: jax.tree.map(function, x)
+    proceed.original = partial(jax.tree.map, proceed.original)
+    proceed(x)
 
 
-def _converting(recorder: Recorder, function: Function) -> Function:
-    def convert(*args: Any, **kwargs: Any) -> Any:
-        if not recorder.is_listening:
-            return function(*args, **kwargs)
+def _convert(recorder: Recorder, proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
+    def describe() -> Op:
+        source = args[0] if args else None
+        if isinstance(source, jax.Array):
+            return recorder.describe("astype", of_function("astype"), None, args[:1], {})
+        if isinstance(source, list | tuple) and source and isinstance(source[0], jax.Array):
+            return recorder.describe("stack", of_function("stack"), None, source, {"axis": 0})
+        return recorder.describe("array", of_function("array"), None, args[:1], {})
 
-        def describe() -> Op:
-            source = args[0] if args else None
-            if isinstance(source, jax.Array):
-                return recorder.describe("astype", of_function("astype"), None, args[:1], {})
-            if isinstance(source, list | tuple) and source and isinstance(source[0], jax.Array):
-                return recorder.describe("stack", of_function("stack"), None, source, {"axis": 0})
-            return recorder.describe("array", of_function("array"), None, args[:1], {})
-
-        return recorder.observe(partial(function, *args, **kwargs), describe, _same)
-
-    return convert
+    recorder.observe(partial(proceed, *args, **kwargs), describe, _same)
 
 
-def _binding(recorder: Recorder, original: Function) -> Function:
-    def bind(primitive: Primitive, /, *args: Any, **params: Any) -> Any:
-        if not recorder.is_listening:
-            return original(primitive, *args, **params)
-        if primitive.name == "shard_map":
-            return across_devices(recorder, partial(original, primitive, *args, **params))
+def _bind(
+    recorder: Recorder, proceed: Proceed, primitive: Primitive, /, *args: Any, **params: Any
+) -> None:
+    def describe() -> Op:
+        if "subfuns" in params:  # a function with a derivative of its own, such as relu
+            name = params["subfuns"][0].debug_info.func_name
+            return recorder.describe(name, of_function(name), None, args, {})
+        return recorder.describe(primitive.name, of_primitive(primitive.name), None, args, params)
 
-        def describe() -> Op:
-            if "subfuns" in params:  # a function with a derivative of its own, such as relu
-                name = params["subfuns"][0].debug_info.func_name
-                return recorder.describe(name, of_function(name), None, args, {})
-            meaning = of_primitive(primitive.name)
-            return recorder.describe(primitive.name, meaning, None, args, params)
-
-        results = None if primitive.name in _CONTROL_FLOW else _same
-        return recorder.observe(partial(original, primitive, *args, **params), describe, results)
-
-    return bind
+    run = partial(proceed, primitive, *args, **params)
+    if primitive.name == "shard_map":
+        across_devices(recorder, run)
+    else:
+        recorder.observe(run, describe, None if primitive.name in _CONTROL_FLOW else _same)
 
 
 def _same(results: Any) -> Any:

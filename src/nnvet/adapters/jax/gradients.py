@@ -8,15 +8,18 @@ from typing import Any
 
 import jax
 
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.jax import _compat
-from nnvet.adapters.jax.recorder import CHECK, Recorder
+from nnvet.adapters.jax.recorder import Recorder
 from nnvet.adapters.jax.values import Pass, Traced, is_array
 from nnvet.adapters.patches import Function, Patches
+from nnvet.adapters.threads import TRAINS
 from nnvet.model.graph import Op, Role
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Site, Span
 from nnvet.source.frames import current_site
 
+CHECK = "jax-gradients"
 MOST_LOSSES = 1000
 _CONTAINER = re.compile(r"^(params|states\.\d+)(\.|$)")  # that Linen and NNX put around a model
 
@@ -30,29 +33,27 @@ class Gradients:
         self._values = recorder.values
 
     def watch(self, patches: Patches) -> None:
-        _compat.hook(patches, "differentiate", self._differentiating)
+        recorder = self._recorder
 
-    def _differentiating(self, original: Function) -> Function:
-        recorder, values = self._recorder, self._values
+        def is_heard() -> bool:
+            return recorder.threads.claims(TRAINS) and recorder.is_outside_op()
 
-        def vjp(function: Function, *primals: Any, **options: Any) -> Any:
-            if recorder.busy or not recorder.is_on:
-                return original(function, *primals, **options)
-            caller = sys._getframe(1)
-            # JAX's own wrapper of the public name lies in between.
-            is_grad = any(map(_compat.is_called_by_grad, filter(None, (caller, caller.f_back))))
-            is_outermost = is_grad and not values.gradient_depth
-            if is_outermost and recorder.is_listening:
-                with recorder.record.shield(CHECK):
-                    self._mark_parameters(primals)
-            values.gradient_depth += 1
-            try:
-                result, pullback, *aux = original(function, *primals, **options)
-            finally:
-                values.gradient_depth -= 1
-            return result, partial(self._pull, pullback, result, primals, is_outermost), *aux
+        _compat.hook(patches, "differentiate", recorder.hook(self._vjp, is_heard, CHECK))
 
-        return vjp
+    def _vjp(self, proceed: Proceed, function: Function, /, *primals: Any, **options: Any) -> None:
+        recorder, values, caller = self._recorder, self._values, sys._getframe(2)
+        # JAX's own wrapper of the public name lies in between.
+        is_grad = any(map(_compat.is_called_by_grad, filter(None, (caller, caller.f_back))))
+        is_outermost = is_grad and not values.gradient_depth
+        if is_outermost and recorder.is_listening:
+            self._mark_parameters(primals)
+        values.gradient_depth += 1
+        try:
+            result, pullback, *aux = proceed(function, *primals, **options)
+        finally:
+            values.gradient_depth -= 1
+        pull = partial(self._pull, result, primals, is_outermost)
+        proceed.result = result, recorder.hook(pull, lambda: recorder.is_on, CHECK)(pullback), *aux
 
     def _mark_parameters(self, primals: Sequence[Any]) -> None:
         self._values.followed.clear()
@@ -73,23 +74,22 @@ class Gradients:
         return value.op is not None and value.op.name != "vmap" and value not in given
 
     def _pull(
-        self, pullback: Function, result: Any, primals: Any, is_outermost: bool, seed: Any
-    ) -> Any:
+        self, result: Any, primals: Any, is_outermost: bool, proceed: Proceed, seed: Any
+    ) -> None:
         recorder, scopes = self._recorder, self._values.scopes
-        gradients = recorder.with_busy(True, partial(pullback, seed))
-        with recorder.record.shield(CHECK):
-            weights, leaves = jax.tree.leaves(primals), jax.tree.leaves(gradients)
-            traced = self._record(result, weights, leaves) if recorder.is_listening else None
-            if is_outermost and traced and len(self.losses) < MOST_LOSSES:
-                _mark_loss(traced.loss)
-                self.losses.add(traced.loss.site.span)
-            if is_outermost and scopes:
-                scopes[0].differentiates = True
-                scopes[0].passes += filter(None, [traced])
-            elif is_outermost and _compat.is_untransformed():
-                for listener in self.after_eager:
-                    listener(result, weights, leaves, traced)
-        return gradients
+        gradients = recorder.with_busy(True, partial(proceed, seed))
+        recorder.record.passed(CHECK)
+        weights, leaves = jax.tree.leaves(primals), jax.tree.leaves(gradients)
+        traced = self._record(result, weights, leaves) if recorder.is_listening else None
+        if is_outermost and traced and len(self.losses) < MOST_LOSSES:
+            _mark_loss(traced.loss)
+            self.losses.add(traced.loss.site.span)
+        if is_outermost and scopes:
+            scopes[0].differentiates = True
+            scopes[0].passes += filter(None, [traced])
+        elif is_outermost and _compat.is_untransformed():
+            for listener in self.after_eager:
+                listener(result, weights, leaves, traced)
 
     def _record(self, result: Any, weights: list[Any], gradients: list[Any]) -> Pass | None:
         values, site = self._values, current_site()

@@ -18,6 +18,7 @@ import jax
 import numpy as np
 from jax.errors import JaxRuntimeError
 
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.accidents import is_accident
 from nnvet.adapters.jax.arrays import has_nan, is_finite, is_inexact, is_readable, to_numpy
@@ -30,7 +31,7 @@ from nnvet.adapters.jax.recorder import Recorder
 from nnvet.adapters.jax.tape import Run, Tape
 from nnvet.adapters.jax.values import Pass
 from nnvet.adapters.jax.vocabulary import of_function
-from nnvet.adapters.patches import Function, Patches
+from nnvet.adapters.patches import Patches
 from nnvet.adapters.snapshots import save_snapshot
 from nnvet.model.events import Step
 from nnvet.model.graph import Value
@@ -76,7 +77,8 @@ class Guard:
     def watch(self, patches: Patches) -> None:
         for names, shows in ((_EXPORTS, False), (_DISPLAYS, True)):
             for name in names.split():
-                patches.wrap(_compat.array_class(), name, partial(self._exporting, shows))
+                make = self._recorder.hook(partial(self._export, shows), self._hears, CHECK)
+                patches.wrap(_compat.array_class(), name, make)
 
     def _called(self, run: Run, program: Program) -> None:
         self._waiting.append((run, program, program.calls))
@@ -102,6 +104,8 @@ class Guard:
     def _test(self, run: Run, program: Program, call: int) -> None:
         loss, site = None if program.loss is None else run.outputs[program.loss], run.site
         number = None if loss is None else _read_mean(loss)
+        if call <= FIRST_CALLS and (number is not None or program.floats):
+            self._recorder.record.passed(CHECK)
         if not self._done:
             if number is not None and not math.isfinite(number):
                 self._report(self._incident(loss, site, run.step))
@@ -143,6 +147,7 @@ class Guard:
         self, loss: Any, weights: list[Any], gradients: list[Any], traced: Pass | None
     ) -> None:
         self.settle()
+        self._recorder.record.passed(CHECK)
         site, step = current_site(), self._recorder.step
         with self._recorder.pause():
             number, norm = _mean(loss), _norm(gradients)
@@ -171,19 +176,15 @@ class Guard:
             incident = self._diagnosis().explain(array, site, step)
             self._unread = incident if _is_accident(incident) else None
 
-    def _exporting(self, shows: bool, original: Function) -> Function:
-        recorder = self._recorder
+    def _hears(self) -> bool:
+        return not (self._done or self._tape.is_running) and self._recorder.is_outside_op()
 
-        def export(array: Any, /, *args: Any, **kwargs: Any) -> Any:
-            if self._done or recorder.busy or self._tape.is_running or not recorder.is_on:
-                return original(array, *args, **kwargs)
-            with recorder.pause():
-                result = original(array, *args, **kwargs)
-                with recorder.record.shield(CHECK):
-                    self._exported(array, shows)
-            return result
-
-        return export
+    def _export(
+        self, shows: bool, proceed: Proceed, array: Any, /, *args: Any, **kwargs: Any
+    ) -> None:
+        with self._recorder.pause():
+            proceed(array, *args, **kwargs)
+            self._exported(array, shows)
 
     def _exported(self, array: Any, shows: bool) -> None:
         """A whole array that goes to NumPy may be mended there; one that is shown is a result."""
@@ -191,6 +192,7 @@ class Guard:
             self._jits.refill()
         if not is_readable(array) or not is_inexact(array):
             return
+        self._recorder.record.passed(CHECK)
         if is_finite(array) if array.size == 1 else not has_nan(array, MOST_ELEMENTS):
             return
         self.settle()

@@ -14,15 +14,17 @@ from typing import Any
 import jax
 from jax.extend.core.primitives import jit_p
 
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.programs import Program, is_users_function, size_of
-from nnvet.adapters.jax.recorder import CHECK, Recorder
+from nnvet.adapters.jax.recorder import CHECK, WATCHED, Recorder
 from nnvet.adapters.jax.scopes import Scopes
 from nnvet.adapters.jax.shortcuts import Shortcuts
 from nnvet.adapters.jax.tape import Run, Tape, is_copy_due
 from nnvet.adapters.jax.values import Scope, Traced, is_array
 from nnvet.adapters.jax.vocabulary import of_function
 from nnvet.adapters.patches import Function, Patches
+from nnvet.adapters.threads import BUILDS, COMPUTES, TRAINS
 from nnvet.model.graph import Op, Role
 from nnvet.model.kinds import Kind
 
@@ -49,8 +51,10 @@ class Jits:
         self._values.recall = self._recall
 
     def watch(self, patches: Patches) -> None:
-        _compat.hook(patches, "trace jit", self._tracing)
-        _compat.hook(patches, "run jit", self._running)
+        hooks = self._recorder.hooks
+        _compat.hook(patches, "trace jit", hooks.around(CHECK, self._trace))
+        _compat.hook(patches, "run jit", hooks.around(CHECK, self._run))
+        self._recorder.threads.after_passing.append(_compat.forget_fast_paths)
         self._shortcuts.watch(patches)
         _compat.forget_fast_paths()
         patches.on_undo(_compat.forget_fast_paths)
@@ -63,58 +67,45 @@ class Jits:
             self.has_gaps, self._allowance = False, RESERVE_OF_CALLS
             _compat.forget_fast_paths()
 
-    def _tracing(self, original: Function) -> Function:
-        recorder = self._recorder
+    def _trace(self, proceed: Proceed, *arguments: Any) -> None:
+        recorder, run = self._recorder, partial(proceed, *arguments)
+        function, info, _, debug, _, args, kwargs = arguments
+        is_built_in = _compat.is_single_primitive(function) or _compat.is_built_in(debug)
+        if not (recorder.threads.claims(COMPUTES if is_built_in else BUILDS) and recorder.is_on):
+            return
+        if recorder.busy or _compat.is_single_primitive(function):
+            return
+        recorder.renew()
+        if is_built_in:
+            recorder.observe(run, partial(self._describe, function, args, kwargs), None)
+            return
+        leaves = _compat.dynamic_arguments(info, args, kwargs)
+        names = debug.safe_arg_names(len(leaves)) if is_users_function(function) else ()
+        jitted = self._scopes.inside(scope := Scope(leaves, names), run)
+        program = self._programs.setdefault(jitted.params["jaxpr"], _program_of(jitted, scope))
+        for listener in self.after_trace:
+            listener(program, function, info, args, kwargs)
 
-        def trace(*arguments: Any) -> Any:
-            run = partial(original, *arguments)
-            function, info, _, debug, _, args, kwargs = arguments
-            if recorder.busy or not recorder.is_on or _compat.is_single_primitive(function):
-                return run()
-            scope = None
-            with recorder.record.shield(CHECK):
-                recorder.renew()
-                if not _compat.is_built_in(debug):
-                    leaves = _compat.dynamic_arguments(info, args, kwargs)
-                    is_named = is_users_function(function)
-                    scope = Scope(leaves, debug.safe_arg_names(len(leaves)) if is_named else ())
-            if scope is None:
-                return recorder.observe(run, partial(self._describe, function, args, kwargs), None)
-            jitted = self._scopes.inside(scope, run)
-            with recorder.record.shield(CHECK):
-                code = jitted.params["jaxpr"]
-                program = self._programs.setdefault(code, _program_of(jitted, scope))
-                for listener in self.after_trace:
-                    listener(program, function, info, args, kwargs)
-            return jitted
-
-        return trace
-
-    def _running(self, original: Function) -> Function:
-        recorder = self._recorder
-
-        def call(jitted: Any, arrays: Sequence[Any], function: Any, args: Any, kwargs: Any) -> Any:
-            run = partial(original, jitted, arrays, function, args, kwargs)
-            if self._tape.is_running or not recorder.is_on or _compat.is_single_primitive(function):
-                return run()
-            try:
-                program = self._program(jitted)
-                if _compat.is_untransformed():
-                    run = partial(self._execute, run, function, jitted, arrays, program)
-            except Exception as error:
-                recorder.record.failed_inside(CHECK, error)
-                return run()
-            if program is None:
-                describe = partial(self._describe, function, args, kwargs)
-                return recorder.observe(run, describe, lambda reply: reply[1])
-            is_heard = recorder.is_listening
-            reply = recorder.with_busy(True, run)
-            if is_heard and not _compat.is_untransformed():
-                with recorder.record.shield(CHECK):
-                    self._link(program, arrays, reply[1])
-            return reply
-
-        return call
+    def _run(self, proceed: Proceed, *arguments: Any) -> None:
+        recorder, run = self._recorder, partial(proceed, *arguments)
+        jitted, arrays, function, args, kwargs = arguments
+        if _compat.is_single_primitive(function):
+            return
+        known = self._programs.get(jitted.params["jaxpr"])
+        is_watched = recorder.threads.claims(TRAINS if known and known.trains else COMPUTES)
+        if not is_watched or recorder.paused or self._tape.is_running:
+            return
+        program, is_untransformed = known or self._program(jitted), _compat.is_untransformed()
+        if is_untransformed:
+            run = partial(self._execute, proceed, arguments, program)
+        if program is None:
+            describe = partial(self._describe, function, args, kwargs)
+            recorder.observe(run, describe, lambda reply: reply[1])
+            return
+        is_heard = recorder.listens()
+        reply = recorder.with_busy(True, run)
+        if is_heard and not is_untransformed:
+            self._link(program, arrays, reply[1])
 
     def _program(self, jitted: Any) -> Program | None:
         """None for one of JAX's own functions, which counts as a single op."""
@@ -124,54 +115,38 @@ class Jits:
             program = self._programs[code] = _program_of(jitted, Scope([]))
         return program
 
-    def _execute(
-        self,
-        as_ever: Function,
-        function: Any,
-        jitted: Any,
-        arrays: Sequence[Any],
-        program: Program | None,
-    ) -> Any:
-        tape, record = self._tape, self._recorder.record
+    def _execute(self, proceed: Proceed, arguments: Sequence[Any], program: Program | None) -> Any:
+        tape, (jitted, arrays, function, _, _) = self._tape, arguments
         run, is_direct, is_fast = None, False, not self._shortcuts.is_taken(function)
-        try:
-            if self._is_taped(jitted, program):
-                run, is_fast = self._begin(jitted, program, arrays), False
-                if _compat.can_run_directly(jitted):
-                    is_fast = bool(program and self._lets_go(function, jitted, program))
-                    # The first call goes JAX's way, which words its refusals best.
-                    is_direct = not is_fast and (not program or program.calls > 0)
-        except Exception as error:
-            record.failed_inside(CHECK, error)
+        if self._is_taped(jitted, program):
+            run, is_fast = self._begin(jitted, program, arrays), False
+            if _compat.can_run_directly(jitted):
+                is_fast = bool(program and self._lets_go(function, jitted, program))
+                # The first call goes JAX's way, which words its refusals best.
+                is_direct = not is_fast and (not program or program.calls > 0)
         if is_direct:
-            results = tape.unseen(_compat.run_jit, jitted.params, arrays)
-        else:
-            try:
-                reply = tape.unseen(as_ever)
-            except FloatingPointError:
-                tape.interrupted = run
-                raise
-            results = list(reply[1])
+            proceed.original = _compat.direct_run(jitted)
         try:
-            if run:
-                self._end(run, arrays, results)
-        except Exception as error:
-            record.failed_inside(CHECK, error)
-        return reply if is_fast else _compat.jit_reply(jitted, arrays, results)
+            reply = tape.unseen(proceed, *arguments)
+        except FloatingPointError:
+            tape.interrupted = run
+            raise
+        results = list(reply[1])
+        if not (is_fast or is_direct):
+            proceed.result = _compat.jit_reply(jitted, arrays, results)
+        if run:
+            self._end(run, arrays, results)
+        return reply
 
-    def run_compiled(self, call: Function, jitted: Any, arguments: Sequence[Any]) -> Any:
+    def run_compiled(self, call: Function, jitted: Any, arguments: Sequence[Any]) -> None:
         """Make a `call` of an executable that the script holds itself."""
-        run, arrays, record = None, [*jitted.consts, *arguments], self._recorder.record
-        with record.shield(CHECK):
-            program = self._program(jitted)
-            if program and len(arrays) == len(program.given) and self._is_taped(jitted, program):
-                program.is_ahead_of_time = True
-                run = self._begin(jitted, program, arrays)
+        run, arrays, program = None, [*jitted.consts, *arguments], self._program(jitted)
+        if program and len(arrays) == len(program.given) and self._is_taped(jitted, program):
+            program.is_ahead_of_time = True
+            run = self._begin(jitted, program, arrays)
         output = self._tape.unseen(call)
         if run:
-            with record.shield(CHECK):
-                self._end(run, arrays, jax.tree.leaves(output))
-        return output
+            self._end(run, arrays, jax.tree.leaves(output))
 
     def _lets_go(self, function: Any, jitted: Any, program: Program) -> bool:
         """What a step donates can be computed again, but a donated batch has to be copied first."""
@@ -207,6 +182,8 @@ class Jits:
         self._tape.end(run, results)
         if (program := run.program) is None:
             return
+        if not program.calls:
+            self._recorder.record.passed(CHECK, WATCHED)
         program.calls += 1
         self._recorder.spend()
         if not program.is_linked:

@@ -10,9 +10,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.arrays import is_readable, to_numpy
-from nnvet.adapters.jax.functions import wrap_public
 from nnvet.adapters.jax.habits import Habit, Training, first_in_loop, outside_layers, stale_since
 from nnvet.adapters.jax.hoisted import repeated_draws
 from nnvet.adapters.jax.key_flow import Found, KeyFlow
@@ -22,7 +22,7 @@ from nnvet.adapters.jax.recorder import Recorder
 from nnvet.adapters.jax.tape import Run, Tape
 from nnvet.adapters.jax.values import Pass, Scope
 from nnvet.adapters.jax.vocabulary import SAMPLERS
-from nnvet.adapters.patches import Function, Patches
+from nnvet.adapters.patches import Patches
 from nnvet.model.graph import Role, Value
 from nnvet.model.jax_traps import Draw, Redrawn
 from nnvet.model.kinds import Kind
@@ -55,37 +55,29 @@ class Keys:
         recorder.after_op.append(self._meetings.ran)
 
     def watch(self, patches: Patches) -> None:
+        hook = partial(self._recorder.hook, check=CHECK)
         for name in SAMPLERS:
-            wrap_public(patches, jax.random, name, partial(self._sampling, name))
-        patches.wrap(_compat.key_class(), "__iter__", self._unpacking)
+            patches.wrap(jax.random, name, hook(partial(self._sample, name)))
+        patches.wrap(_compat.key_class(), "__iter__", hook(self._unpack, self._recorder.listens))
 
-    def _unpacking(self, original: Function) -> Function:
+    def _unpack(self, proceed: Proceed, keys: Any) -> None:
         """`key, subkey = split(key)` binds no primitive that would tell where the two come from."""
         recorder = self._recorder
 
-        def note(keys: Any, key: Any) -> Any:
-            if recorder.is_listening:
-                with recorder.record.shield(CHECK):
-                    meaning = "unbind", Kind.SPLIT
-                    recorder.add(recorder.describe("unstack", meaning, None, [keys], {}), [key])
-            return key
+        def note(key: Any) -> None:
+            meaning = "unbind", Kind.SPLIT
+            recorder.add(recorder.describe("unstack", meaning, None, [keys], {}), [key])
 
-        return lambda keys: (note(keys, key) for key in original(keys))
+        seen = recorder.hooks.callback(CHECK, note, recorder.listens)
+        proceed.result = (seen(key) or key for key in proceed(keys))
 
-    def _sampling(self, name: str, original: Function) -> Function:
+    def _sample(self, name: str, proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
         recorder = self._recorder
-
-        def sample(*args: Any, **kwargs: Any) -> Any:
-            if recorder.busy or not recorder.is_on:
-                return original(*args, **kwargs)
-            kind = Kind.OTHER if name in ("categorical", "choice", "permutation") else Kind.CREATE
-            describe = partial(recorder.describe, name, (name, kind), original, args, kwargs)
-            result = recorder.observe(partial(original, *args, **kwargs), describe, lambda one: one)
-            with recorder.record.shield(CHECK):
-                self._drew(name, args[0] if args else kwargs["key"], result)
-            return result
-
-        return sample
+        kind = Kind.OTHER if name in ("categorical", "choice", "permutation") else Kind.CREATE
+        describe = partial(recorder.describe, name, (name, kind), proceed.original, args, kwargs)
+        result = recorder.observe(partial(proceed, *args, **kwargs), describe, lambda one: one)
+        recorder.record.passed(CHECK)
+        self._drew(name, args[0] if args else kwargs["key"], result)
 
     def _drew(self, name: str, key: Any, result: Any) -> None:
         habit, value = self._habit(site := current_site()), self._values.known(result)
@@ -108,7 +100,7 @@ class Keys:
         elif self._values.gradient_depth and given and value and name != "bernoulli":
             scopes[-1].draws.append((given, value))  # a recurrent layer may hold its dropout mask
         # Keras makes its keys of seeds, which a script may give to several layers.
-        if value and not sys._getframe(2).f_globals.get("__name__", "").startswith("keras."):
+        if value and not sys._getframe(3).f_globals.get("__name__", "").startswith("keras."):
             self._used(habit.use)
 
     def _count_picks(self, habit: Habit, is_token: bool) -> None:

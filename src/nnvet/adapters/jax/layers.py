@@ -2,22 +2,21 @@
 
 import inspect
 import sys
-import weakref
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 
+from nnvet.adapters.hooks import Proceed, after
+from nnvet.adapters.identity import IdentityMap
 from nnvet.adapters.jax.recorder import Recorder
 from nnvet.adapters.jax.values import Traced
-from nnvet.adapters.patches import Function, Patches
+from nnvet.adapters.patches import Patches
 from nnvet.model.graph import Call, Component, Role, Value
 from nnvet.model.location import Site
 from nnvet.source.arguments import bind, named_leaves
 from nnvet.source.frames import constructor_site, current_site, is_users
-
-T = TypeVar("T")
 
 CHECK = "jax-layers"
 # Flags that say "not training" when they are true.
@@ -45,28 +44,20 @@ def adopt(value: Traced, owner: Component, name: str) -> None:
 def call_layer(
     recorder: Recorder,
     describe: Callable[[], tuple[Component, Mapping[str, Any]]],
-    run: Callable[[], T],
-) -> T:
+    run: Callable[[], Any],
+) -> None:
     """`describe` gives the layer, and the arguments of the call by name."""
-    record, call = recorder.record, None
-    if recorder.is_listening:
-        with record.shield(CHECK):
-            component, given = describe()
-            inputs: dict[str, Value] = dict(named_leaves(given, recorder.values.maybe))
-            call = Call(component, current_site(), inputs, training=_mode(component, given))
-            record.enter(call)
-    if call is None:
-        return run()
+    component, given = describe()
+    inputs: dict[str, Value] = dict(named_leaves(given, recorder.values.maybe))
+    call = Call(component, current_site(), inputs, training=_mode(component, given))
+    recorder.record.enter(call)
     try:
-        result = run()
-        with record.shield(CHECK):
-            call.outputs = dict(named_leaves({"output": result}, recorder.values.maybe))
-        return result
+        call.outputs = dict(named_leaves({"output": run()}, recorder.values.maybe))
     except Exception as error:
         recorder.escaped(error, call)
         raise
     finally:
-        record.leave(call)
+        recorder.record.leave(call)
 
 
 def _mode(component: Component, given: Mapping[str, Any]) -> bool | None:
@@ -79,44 +70,33 @@ class ObjectLayers:
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
-        self._built: dict[int, tuple[weakref.ref[Any], Component]] = {}
+        self._built: IdentityMap[Any, Component] = IdentityMap()
 
     def watch(self, library: str, patches: Patches) -> None:
         module = sys.modules[library]
+        hook = partial(self._recorder.hook, when=self._recorder.listens, check=CHECK)
         base = vars(module).get("Module") or sys.modules["equinox._module"].Module
         exported = (one for one in vars(module).values() if inspect.isclass(one))
         for layer in {one for one in exported if issubclass(one, base)}:
             if inspect.isfunction(vars(layer).get("__call__")):
-                patches.wrap(layer, "__call__", self._calling)
+                patches.wrap(layer, "__call__", hook(self._call))
                 if inspect.isfunction(vars(layer).get("__init__")):
-                    patches.wrap(layer, "__init__", self._building)
+                    patches.wrap(layer, "__init__", hook(after(self._made)))
 
-    def _building(self, original: Function) -> Function:
-        recorder, built = self._recorder, self._built
+    def _made(self, layer: Any, /, *args: Any, **kwargs: Any) -> None:
+        component = self._built[layer] = component_of(layer, constructor_site(layer))
+        for name, value in self._weights(layer):
+            adopt(value, component, name)
 
-        def build(layer: Any, /, *args: Any, **kwargs: Any) -> None:
-            original(layer, *args, **kwargs)
-            if recorder.is_listening:
-                with recorder.record.shield(CHECK):
-                    component, key = component_of(layer, constructor_site(layer)), id(layer)
-                    built[key] = weakref.ref(layer, lambda _: built.pop(key, None)), component
-                    for name, value in self._weights(layer):
-                        adopt(value, component, name)
+    def _call(self, proceed: Proceed, layer: Any, /, *args: Any, **kwargs: Any) -> None:
+        def describe() -> tuple[Component, Mapping[str, Any]]:
+            return self._component(layer), bind(partial(proceed.original, layer), args, kwargs)
 
-        return build
-
-    def _calling(self, original: Function) -> Function:
-        def call(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
-            def describe() -> tuple[Component, Mapping[str, Any]]:
-                return self._component(layer), bind(partial(original, layer), args, kwargs)
-
-            return call_layer(self._recorder, describe, partial(original, layer, *args, **kwargs))
-
-        return call
+        call_layer(self._recorder, describe, partial(proceed, layer, *args, **kwargs))
 
     def _component(self, layer: Any) -> Component:
         owners = (value.owner for _, value in self._weights(layer) if value.owner)
-        first = self._built[id(layer)][1] if id(layer) in self._built else next(owners, None)
+        first: Component | None = self._built.get(layer) or next(owners, None)
         now = component_of(layer, Site())
         if first is None:
             return now

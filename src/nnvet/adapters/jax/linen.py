@@ -1,16 +1,17 @@
 """Sees Flax Linen's modules as they are built and called, and the parameters that they ask for."""
 
 import sys
-import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from nnvet.adapters.hooks import Proceed, after
+from nnvet.adapters.identity import IdentityMap
 from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.layers import CHECK, adopt, call_layer, component_of
 from nnvet.adapters.jax.recorder import Recorder
-from nnvet.adapters.patches import Function, Patches
+from nnvet.adapters.patches import Patches
 from nnvet.model.graph import Call, Component, Op, Role, Value
 from nnvet.model.jax_traps import Misfit
 from nnvet.model.kinds import Kind
@@ -34,42 +35,28 @@ class Linen:
     def __init__(self, recorder: Recorder) -> None:
         self.misfit: tuple[int, Misfit] | None = None  # with the `id` of the error that it raised
         self._recorder = recorder
-        self._built: dict[int, tuple[weakref.ref[Any], Site]] = {}
+        self._built: IdentityMap[Any, Site] = IdentityMap()
         self._components: dict[tuple[object, ...], Component] = {}
         self._made: dict[tuple[object, ...], _Made] = {}
 
     def watch(self, patches: Patches) -> None:
         module = sys.modules["flax.linen"].Module
-        _compat.hook(patches, "call linen", self._calling)
-        patches.wrap(module, "__post_init__", self._building)
-        patches.wrap(module, "clone", self._cloning)
-        patches.wrap(module, "param", self._asking)
+        hook = partial(self._recorder.hook, when=self._recorder.listens, check=CHECK)
+        _compat.hook(patches, "call linen", hook(self._call))
+        patches.wrap(module, "__post_init__", hook(after(self._built_here)))
+        patches.wrap(module, "clone", self._recorder.hooks.around(CHECK, self._clone))
+        patches.wrap(module, "param", hook(self._param))
 
-    def _building(self, original: Function) -> Function:
-        def build(module: Any, /) -> None:
-            original(module)
-            # A parent runs this again on each layer that it adopts.
-            if self._recorder.is_listening and id(module) not in self._built:
-                with self._recorder.record.shield(CHECK):
-                    self._remember(module, constructor_site(module))
+    def _built_here(self, module: Any) -> None:
+        if module not in self._built:  # a parent runs this again on each layer that it adopts
+            self._built[module] = constructor_site(module)
 
-        return build
-
-    def _cloning(self, original: Function) -> Function:
-        def clone(module: Any, /, *args: Any, **kwargs: Any) -> Any:
-            copy = original(module, *args, **kwargs)
-            if id(module) in self._built:
-                self._remember(copy, self._built[id(module)][1])
-            return copy
-
-        return clone
-
-    def _remember(self, module: Any, site: Site) -> None:
-        built, key = self._built, id(module)
-        built[key] = weakref.ref(module, lambda _: built.pop(key, None)), site
+    def _clone(self, proceed: Proceed, module: Any, /, *args: Any, **kwargs: Any) -> None:
+        if module in self._built:
+            self._built[proceed(module, *args, **kwargs)] = self._built[module]
 
     def _component(self, module: Any) -> Component:
-        built = self._built[id(module)][1] if id(module) in self._built else NOWHERE
+        built = self._built.get(module, NOWHERE)
         now = component_of(module, built, ".".join(module.path) if module.scope else "")
         # Linen builds its layers anew for every call, and rules know a layer by its Component.
         key = built.span, now.type, now.path, *now.settings.items()
@@ -77,38 +64,25 @@ class Linen:
             self._components.clear()
         return self._components.setdefault(key, now)
 
-    def _calling(self, original: Function) -> Function:
-        def call(module: Any, method: Any, args: Any, kwargs: Any) -> Any:
-            run = partial(original, module, method, args, kwargs)
-            if not _is_entry(method):
-                return run()
+    def _call(self, proceed: Proceed, module: Any, method: Any, args: Any, kwargs: Any) -> None:
+        def describe() -> tuple[Component, Mapping[str, Any]]:
+            return self._component(module), bind(partial(method, module), args, kwargs)
 
-            def describe() -> tuple[Component, Mapping[str, Any]]:
-                return self._component(module), bind(partial(method, module), args, kwargs)
+        if _is_entry(method):
+            call_layer(self._recorder, describe, partial(proceed, module, method, args, kwargs))
 
-            return call_layer(self._recorder, describe, run)
-
-        return call
-
-    def _asking(self, original: Function) -> Function:
+    def _param(
+        self, proceed: Proceed, module: Any, /, name: str, *args: Any, **kwargs: Any
+    ) -> None:
         recorder = self._recorder
-
-        def param(module: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
-            run = partial(original, module, name, *args, **kwargs)
-            if not recorder.is_listening:
-                return run()
-            try:
-                array = recorder.with_busy(True, run)
-            except Exception as error:
-                if type(error).__name__ == "ScopeParamShapeError":
-                    recorder.refused(error, partial(self._refusal, error, module, name, args[1:]))
-                raise
-            with recorder.record.shield(CHECK):
-                if value := recorder.values.maybe(array):
-                    self._take(value, module, name)
-            return array
-
-        return param
+        try:
+            array = recorder.with_busy(True, partial(proceed, module, name, *args, **kwargs))
+        except Exception as error:
+            if type(error).__name__ == "ScopeParamShapeError":
+                recorder.refused(error, partial(self._refusal, error, module, name, args[1:]))
+            raise
+        if value := recorder.values.maybe(array):
+            self._take(value, module, name)
 
     def _take(self, value: Any, module: Any, name: str) -> None:
         model, call = self._model(), self._recorder.record.call

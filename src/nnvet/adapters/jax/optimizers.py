@@ -5,10 +5,12 @@ from functools import partial
 from typing import Any
 
 from nnvet.adapters.base import ForeignOptimizer
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.jax.functions import wrap_exported
-from nnvet.adapters.jax.recorder import CHECK, Recorder
+from nnvet.adapters.jax.recorder import Recorder
 from nnvet.adapters.jax.schedules import Schedules
-from nnvet.adapters.patches import Function, Patches
+from nnvet.adapters.patches import Patches
+from nnvet.adapters.threads import BUILDS
 from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Site
@@ -42,34 +44,25 @@ class Optimizers:
 
     def watch_masks(self, patches: Patches) -> None:
         for name in _MASKS.split():
-            wrap_exported(patches, "optax.transforms", name, self._masking)
+            wrap_exported(patches, "optax.transforms", name, self._recorder.hook(self._mask))
 
-    def _masking(self, original: Function) -> Function:
-        def mask(*args: Any, **kwargs: Any) -> Any:
-            self.freezes |= current_site().direct
-            return original(*args, **kwargs)
-
-        return mask
+    def _mask(self, proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
+        self.freezes |= current_site().direct
 
     def watch_optax(self, patches: Patches) -> None:
+        claims = partial(self._recorder.threads.claims, BUILDS)
         for name in _OPTAX.split():
-            wrap_exported(patches, OPTAX_OPTIMIZERS, name, partial(self._building, name))
+            make = self._recorder.hook(partial(self._build, name), claims)
+            wrap_exported(patches, OPTAX_OPTIMIZERS, name, make)
 
-    def _building(self, name: str, original: Function) -> Function:
-        def build(*args: Any, **kwargs: Any) -> Any:
-            # `inject_hyperparams` builds it again inside every step.
-            if self._recorder.is_on and (site := current_site()).direct:
-                with self._recorder.record.shield(CHECK):
-                    given = bind(original, args, kwargs)
-                    if self._built_at_step != self._recorder.step:
-                        self._built, self._built_at_step = [], self._recorder.step
-                    epsilon = given.get("eps", _USUAL_EPSILON)
-                    rate = given.get("learning_rate")
-                    paced = self._schedules.site_of(rate)
-                    self._built.append(_Built(name, site, rate, paced, epsilon))
-            return original(*args, **kwargs)
-
-        return build
+    def _build(self, name: str, proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
+        # `inject_hyperparams` builds it again inside every step.
+        if self._recorder.is_on and (site := current_site()).direct:
+            given = bind(proceed.original, args, kwargs)
+            if self._built_at_step != self._recorder.step:
+                self._built, self._built_at_step = [], self._recorder.step
+            rate, epsilon = given.get("learning_rate"), given.get("eps", _USUAL_EPSILON)
+            self._built.append(_Built(name, site, rate, self._schedules.site_of(rate), epsilon))
 
     def _only(self) -> _Built | None:
         """With several, as in a GAN, nothing says which of them a step used."""

@@ -1,7 +1,6 @@
 """Writes the operations that a script calls into the record, eagerly or as JAX traces them."""
 
 import inspect
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any, TypeVar
@@ -9,10 +8,12 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
+from nnvet.adapters.hooks import Gate, Hooks
 from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.settings import is_dense, settings_of
 from nnvet.adapters.jax.values import Traced, Values, is_array
 from nnvet.adapters.patches import Function, Setting
+from nnvet.adapters.threads import COMPUTES, Threads
 from nnvet.model.graph import Call, Foreign, Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import NOWHERE
@@ -22,6 +23,7 @@ from nnvet.source.frames import current_site
 T = TypeVar("T")
 
 CHECK = "jax"
+WATCHED = "ops, gradients and compiled calls were watched"
 # Tracing happens once, so it is always watched. An eager op is watched while this allowance lasts.
 EAGER_OPS = 20_000
 LATE_EAGER_OPS = 1500  # left after the first steps, and given again when an op meets a new shape
@@ -55,23 +57,41 @@ class Recorder:
         self.step = 0  # ahead of the record's, which waits for a step's results
         self.update = NOWHERE  # where a parameter last took a step
         self.last_op = 0  # its number
-        self._thread = threading.get_ident()
+        self.threads = Threads.of(record)
+        self.hooks = Hooks(record, self._recover)
         self._allowance = EAGER_OPS
         self._renewals = 0
         self._failure: tuple[int, type, Op] | None = None
         self._escape: tuple[int, type, Call] | None = None
 
+    def hook(
+        self, around: Function, when: Gate | None = None, check: str = CHECK
+    ) -> Callable[[Function], Function]:
+        """For `Patches.wrap`. Unless `when` says otherwise, it hears the script's own calls."""
+        return self.hooks.around(check, around, when or self.is_outside_op)
+
+    def _recover(self) -> None:
+        self.busy = self.paused = False
+
+    def is_outside_op(self) -> bool:
+        return not (self.busy or self.paused) and self.threads.claims(COMPUTES)
+
     @property
     def is_on(self) -> bool:
-        return not self.paused and threading.get_ident() == self._thread
+        return not self.paused and self.threads.claims(COMPUTES)
 
     @property
     def sees_eager(self) -> bool:
         return self._allowance > 0
 
+    def listens(self) -> bool:
+        if self.busy or self.paused or not (self._allowance > 0 or self.values.scopes):
+            return False
+        return self.threads.claims(COMPUTES)
+
     @property
     def is_listening(self) -> bool:
-        return not self.busy and (self._allowance > 0 or bool(self.values.scopes)) and self.is_on
+        return self.listens()
 
     def spend(self) -> None:
         self._allowance -= not self.record.options.trace_everything
@@ -113,24 +133,22 @@ class Recorder:
         self, run: Callable[[], T], describe: Callable[[], Op], results: Callable[[T], Any] | None
     ) -> T:
         """Run one op. With no `results`, or if nothing is recorded, only an error is noted."""
-        if self.busy or not self.is_on:
+        if not self.is_outside_op():
             return run()
-        results = results if self.is_listening else None
+        results = results if self._allowance > 0 or self.values.scopes else None
         try:
             returned = self.with_busy(True, run)
         except Exception as error:
             self.refused(error, describe)
             raise
         if results:
-            with self.record.shield(CHECK):
-                self.add(describe(), jax.tree.leaves(results(returned)))
+            self.add(describe(), jax.tree.leaves(results(returned)))
         return returned
 
     def refused(self, error: Exception, describe: Callable[[], Op | None]) -> None:
         """Note the op that raised `error`, unless an op inside it is known to have."""
-        with self.record.shield(CHECK):
-            if self.refuser(error) is None and (op := describe()):
-                self._failure = id(error), type(error), self.record.add(op)
+        if self.refuser(error) is None and (op := describe()):
+            self._failure = id(error), type(error), self.record.add(op)
 
     def refuser(self, error: BaseException) -> Op | None:
         identity, kind, op = self._failure or (0, None, None)
@@ -179,6 +197,8 @@ class Recorder:
             self.values.assign(array, weight or self.values.new(array, op))
             self.update = op.site if weight else self.update
         self.record.add(op)
+        if not self.last_op:
+            self.record.passed(CHECK, WATCHED)
         self.last_op = op.number
         if scopes := self.values.scopes:
             scopes[0].runs_script |= len(op.site.frames) > scopes[0].depth

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import jax
 
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.jax import _compat
-from nnvet.adapters.jax.functions import wrap_public
 from nnvet.adapters.jax.recorder import CHECK, Recorder
 from nnvet.adapters.jax.values import Scope, Traced, is_array
 from nnvet.adapters.patches import Function, Patches
@@ -36,14 +36,15 @@ class Scopes:
         self._values = recorder.values
 
     def watch(self, patches: Patches) -> None:
-        _compat.hook(patches, "end trace", self._ending)
-        _compat.hook(patches, "size vmap", self._sizing)
+        hook = self._recorder.hook
+        _compat.hook(patches, "end trace", hook(self._end, self._recorder.listens))
+        _compat.hook(patches, "size vmap", hook(self._size, lambda: self._recorder.is_on))
         for name in _LOOPS:
-            wrap_public(patches, jax.lax, name, partial(self._looping, name))
+            patches.wrap(jax.lax, name, hook(partial(self._loop, name)))
         for name, skipped in (("cond", 3), ("switch", 2)):
-            wrap_public(patches, jax.lax, name, partial(self._branching, name, skipped))
+            patches.wrap(jax.lax, name, hook(partial(self._branch, name, skipped)))
         for name in ("checkpoint", "remat"):
-            wrap_public(patches, jax, name, self._checkpointing)
+            patches.wrap(jax, name, self._recorder.hooks.around(CHECK, self._checkpoint))
 
     def inside(self, scope: Scope, run: Callable[[], T]) -> T:
         self._values.scopes.append(scope)
@@ -63,39 +64,23 @@ class Scopes:
             elif array.shape == value.shape:
                 self._values.assign(array, value)
 
-    def _ending(self, original: Function) -> Function:
-        def end(frame: Any, trace: Any, results: Sequence[Any], *rest: Any, **kwargs: Any) -> Any:
-            scopes = self._values.scopes
-            if scopes and self._recorder.is_listening:
-                with self._recorder.record.shield(CHECK):
-                    if trace.parent_trace is scopes[-1].trace:
-                        scopes[-1].results.append([self._values.maybe(one) for one in results])
-            return original(frame, trace, results, *rest, **kwargs)
+    def _end(
+        self, proceed: Proceed, frame: Any, trace: Any, results: Any, *rest: Any, **kwargs: Any
+    ) -> None:
+        scopes = self._values.scopes
+        if scopes and trace.parent_trace is scopes[-1].trace:
+            scopes[-1].results.append([self._values.maybe(one) for one in results])
 
-        return end
-
-    def _run(
-        self,
-        name: str,
-        run: Callable[[], T],
-        arguments: Callable[[], tuple[Any, Any]],
-    ) -> T:
-        """`arguments` gives what the traced function gets whole, and what it gets rows of."""
-        scope = None
-        if self._recorder.is_on and not self._recorder.busy:
-            with self._recorder.record.shield(CHECK):
-                whole, sliced = map(jax.tree.leaves, arguments())
-                scope = Scope([*whole, *sliced], sliced=len(sliced), is_loop=name in _LOOPS)
-        if scope is None:
-            return run()
+    def _run(self, name: str, run: Function, whole: Any, sliced: Any = None) -> None:
+        """The traced function gets `whole` as it is, and `sliced` row by row."""
+        whole, sliced = jax.tree.leaves(whole), jax.tree.leaves(sliced)
+        scope = Scope([*whole, *sliced], sliced=len(sliced), is_loop=name in _LOOPS)
         try:
             result = self.inside(scope, run)
         except Exception as error:
             self._recorder.refused(error, partial(self._mismatch, name, scope))
             raise
-        with self._recorder.record.shield(CHECK):
-            self._finish(name, scope, jax.tree.leaves(result))
-        return result
+        self._finish(name, scope, jax.tree.leaves(result))
 
     def _finish(self, name: str, scope: Scope, results: list[Any]) -> None:
         traced = next((one for one in reversed(scope.results) if len(one) >= len(results)), None)
@@ -144,48 +129,28 @@ class Scopes:
         args = {"equation": ",".join(terms) + "->a"}
         return Op(name, Kind.EINSUM, inputs, current_site(), args=args)
 
-    def _sizing(self, original: Function) -> Function:
-        def size(
-            function: Any, tree: Any, arrays: Any, axes: Any, *rest: Any, **kwargs: Any
-        ) -> Any:
-            try:
-                return original(function, tree, arrays, axes, *rest, **kwargs)
-            except ValueError as error:
-                if self._recorder.is_on:
-                    self._recorder.refused(error, partial(self._lengths, "vmap", arrays, axes))
-                raise
+    def _size(self, proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
+        try:
+            proceed(*args, **kwargs)
+        except ValueError as error:
+            self._recorder.refused(error, partial(self._lengths, "vmap", *args[2:4]))
+            raise
 
-        return size
+    def _loop(self, name: str, proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
+        given = bind(proceed.original, args, kwargs)
+        self._run(name, partial(proceed, *args, **kwargs), *map(given.get, _LOOPS[name]))
 
-    def _looping(self, name: str, original: Function) -> Function:
-        def loop(*args: Any, **kwargs: Any) -> Any:
-            def arguments() -> tuple[Any, Any]:
-                given = bind(original, args, kwargs)
-                return given.get(_LOOPS[name][0]), given.get(_LOOPS[name][1])
+    def _branch(
+        self, name: str, skipped: int, proceed: Proceed, /, *args: Any, **kwargs: Any
+    ) -> None:
+        self._run(name, partial(proceed, *args, **kwargs), (args[skipped:], kwargs.get("operand")))
 
-            return self._run(name, partial(original, *args, **kwargs), arguments)
+    def _checkpoint(self, proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
+        saved = proceed(*args, **kwargs)
+        proceed.result = functools.wraps(saved)(self._recorder.hook(self._checkpointed)(saved))
 
-        return loop
-
-    def _branching(self, name: str, skipped: int, original: Function) -> Function:
-        def branch(*args: Any, **kwargs: Any) -> Any:
-            run = partial(original, *args, **kwargs)
-            return self._run(name, run, lambda: ((args[skipped:], kwargs.get("operand")), None))
-
-        return branch
-
-    def _checkpointing(self, original: Function) -> Function:
-        def checkpoint(*args: Any, **kwargs: Any) -> Any:
-            saved = original(*args, **kwargs)
-
-            @functools.wraps(saved)
-            def call(*args: Any, **kwargs: Any) -> Any:
-                run = partial(saved, *args, **kwargs)
-                return self._run("checkpoint", run, lambda: ((args, kwargs), None))
-
-            return call
-
-        return checkpoint
+    def _checkpointed(self, proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
+        self._run("checkpoint", partial(proceed, *args, **kwargs), (args, kwargs))
 
 
 def whole_of(scope: Scope) -> Sequence[Any]:

@@ -5,23 +5,21 @@ from typing import Any
 import jax
 from jax.extend.core import ClosedJaxpr, JaxprEqn, jaxpr_as_fun
 
-from nnvet.adapters.jax.recorder import CHECK, Recorder
+from nnvet.adapters.jax.recorder import Recorder
 from nnvet.adapters.patches import Function
 from nnvet.model.kinds import Kind
 
 
-def across_devices(recorder: Recorder, run: Function) -> Any:
+def across_devices(recorder: Recorder, run: Function) -> None:
     """Bind a `shard_map`, whose body is the script's own code, and mark its loss and weights."""
     values, results = recorder.values, run()
-    with recorder.record.shield(CHECK):
-        # The body is traced afresh, and so counts as a function of the outermost `jit`.
-        traced = values.scopes[0].results if len(values.scopes) == 1 else []
-        arrays = list(results)
-        inner = traced[-1] if traced and len(traced[-1]) == len(arrays) else []
-        for array, share in zip(arrays, inner, strict=False):
-            if share is not None and (share.from_loss or share.from_gradient):
-                values.assign(array, values.derive("shard_map", Kind.OTHER, share, array))
-    return results
+    # The body is traced afresh, and so counts as a function of the outermost `jit`.
+    traced = values.scopes[0].results if len(values.scopes) == 1 else []
+    arrays = list(results)
+    inner = traced[-1] if traced and len(traced[-1]) == len(arrays) else []
+    for array, share in zip(arrays, inner, strict=False):
+        if share is not None and (share.from_loss or share.from_gradient):
+            values.assign(array, values.derive("shard_map", Kind.OTHER, share, array))
 
 
 def is_mappable(eqn: JaxprEqn) -> bool:

@@ -14,6 +14,7 @@ from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.programs import Program
 from nnvet.adapters.jax.recorder import CHECK, Recorder
 from nnvet.adapters.patches import Patches
+from nnvet.adapters.threads import COMPUTES, TRAINS
 
 FIRST_CALLS = 8  # stay in Python, where a call's arguments can be read before it donates them
 
@@ -37,7 +38,7 @@ class Shortcuts:
         self._given: dict[int, _Shortcut] = {}
 
     def watch(self, patches: Patches) -> None:
-        _compat.after_fast_calls(patches, self._ran)
+        _compat.after_fast_calls(patches, self._recorder.hooks.callback(CHECK, self._ran))
 
     def is_taken(self, function: Any) -> bool:
         return id(function) in self._given
@@ -56,11 +57,9 @@ class Shortcuts:
     def _ran(self, caller: Any, args: Any, kwargs: Any, output: Any) -> None:
         """Runs for every call that C++ makes, JAX's own functions too, so it decides quickly."""
         shortcut = self._given.get(id(_compat.function_of(caller)))
-        if shortcut is None or not self._recorder.is_on:
+        doing = TRAINS if shortcut and shortcut.program.trains else COMPUTES
+        if shortcut is None or not self._recorder.threads.claims(doing) or self._recorder.paused:
             return
-        try:
-            arrays = _compat.inputs_of_call(caller, shortcut.jitted, args, kwargs)
-            if not self._heard(shortcut.jitted, shortcut.program, arrays, jax.tree.leaves(output)):
-                _compat.forget_fast_path(caller)
-        except Exception as error:
-            self._recorder.record.failed_inside(CHECK, error)
+        arrays = _compat.inputs_of_call(caller, shortcut.jitted, args, kwargs)
+        if not self._heard(shortcut.jitted, shortcut.program, arrays, jax.tree.leaves(output)):
+            _compat.forget_fast_path(caller)

@@ -10,9 +10,10 @@ import jax
 from jax.extend import source_info_util
 from jax.extend.core import Primitive
 
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.programs import Program, size_of
-from nnvet.adapters.jax.recorder import CHECK, Recorder
+from nnvet.adapters.jax.recorder import Recorder
 from nnvet.adapters.patches import Function, Patches
 from nnvet.model.location import NOWHERE, Site
 from nnvet.source.frames import current_site
@@ -60,29 +61,21 @@ class Tape:
         self._calls: dict[Program, deque[Run]] = {}  # kept whatever else has run since
 
     def watch(self, patches: Patches) -> None:
-        _compat.hook(patches, "run primitive", self._running)
+        make = self._recorder.hook(self._run, lambda: not self.is_running and self._recorder.is_on)
+        _compat.hook(patches, "run primitive", make)
 
-    def _running(self, original: Function) -> Function:
-        def run(trace: Any, primitive: Primitive, args: Any, params: dict[str, Any], /) -> Any:
-            if self.is_running or not self._recorder.is_on:
-                return original(trace, primitive, args, params)
-            try:
-                results = self.unseen(original, trace, primitive, args, params)
-            except FloatingPointError:
-                with self._recorder.record.shield(CHECK):
-                    self.interrupted = self.begin(primitive, params, args)
-                raise
-            try:
-                outputs = results if primitive.multiple_results else [results]
-                taped = self.begin(primitive, params, args)
-                self.end(taped, outputs)
-                for listener in self.after_loop if primitive.name in _LOOPS else ():
-                    listener(taped)
-            except Exception as error:
-                self._recorder.record.failed_inside(CHECK, error)
-            return results
-
-        return run
+    def _run(
+        self, proceed: Proceed, trace: Any, primitive: Primitive, args: Any, params: dict[str, Any]
+    ) -> None:
+        try:
+            results = self.unseen(proceed, trace, primitive, args, params)
+        except FloatingPointError:
+            self.interrupted = self.begin(primitive, params, args)
+            raise
+        taped = self.begin(primitive, params, args)
+        self.end(taped, results if primitive.multiple_results else [results])
+        for listener in self.after_loop if primitive.name in _LOOPS else ():
+            listener(taped)
 
     def unseen(self, function: Function, /, *args: Any) -> Any:
         self.is_running = True

@@ -77,8 +77,7 @@ class JaxAdapter:
                 record.not_checked(check, "it needs to see the calls of jitted functions")
             return
         for check, parts in dependent.items():
-            if self._install(check, *parts):
-                record.passed(check)
+            self._install(check, *parts)
         # A library may be the one that imports JAX, so it is a part of it that is waited for.
         self._with("optax.losses", partial(watch_losses, recorder))
         self._with(OPTAX_OPTIMIZERS, optimizers.watch_optax)
@@ -92,7 +91,6 @@ class JaxAdapter:
             self._with(library, partial(watch_aliases, recorder, library))
         for library in ("flax.nnx", "equinox.nn"):
             self._with(library, partial(layers.watch, library))
-        record.passed(CHECK, "ops, gradients and compiled calls were watched")
 
     def _install(self, check: str, *parts: Part) -> bool:
         """All of `parts` or, if JAX's insides have moved, none of them."""

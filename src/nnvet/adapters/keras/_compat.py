@@ -1,17 +1,21 @@
-"""Every use of Keras's private API."""
+"""Every use of Keras's private API. Each name is looked up when it is first used."""
 
+import pkgutil
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
-from keras.src import backend
-from keras.src.backend.common import global_state
-from keras.src.backend.common.stateless_scope import get_stateless_scope
-from keras.src.backend.common.symbolic_scope import in_symbolic_scope
-from keras.src.optimizers.base_optimizer import BaseOptimizer
-from keras.src.random import seed_generator
-from keras.src.trainers.compile_utils import CompileLoss
-from keras.src.trainers.epoch_iterator import EpochIterator
+BaseOptimizer: Any
+CompileLoss: Any
+EpochIterator: Any
+in_symbolic_scope: Callable[[], bool]
 
-__all__ = ["BaseOptimizer", "CompileLoss", "EpochIterator", "in_symbolic_scope"]
+_PLACES = {
+    "BaseOptimizer": "optimizers.base_optimizer:BaseOptimizer",
+    "CompileLoss": "trainers.compile_utils:CompileLoss",
+    "EpochIterator": "trainers.epoch_iterator:EpochIterator",
+    "in_symbolic_scope": "backend.common.symbolic_scope:in_symbolic_scope",
+}
 
 # A generator method that yields (first step, last step, iterator of batches), on every back end.
 EPOCH_STEPS = "_enumerate_iterator"
@@ -20,9 +24,28 @@ LAYER_MADE = "_initialize_tracker"
 
 COMPUTE_LOSS = "_compute_loss"  # the model's method through which a stock step gets its loss
 PURGE = "_purge_model_variables"  # the model's method that hands its state over to JAX's steps
-TRIAL_RUN = (backend, "compute_output_spec")  # runs a function for the shapes that it gives
+TRIAL_RUN = "compute_output_spec"  # the back end's way to run a function for the shapes it gives
 
-nn_ops = backend.ops.nn  # where every cross-entropy ends up, however it was asked for
+
+def __getattr__(name: str) -> Any:
+    if name not in _PLACES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = _private(_PLACES[name])
+    return globals()[name]
+
+
+@cache
+def _private(place: str) -> Any:
+    return pkgutil.resolve_name(f"keras.src.{place}")
+
+
+def backend() -> Any:
+    return _private("backend:")
+
+
+def nn_ops() -> Any:
+    """Where every cross-entropy ends up, however it was asked for."""
+    return getattr(backend(), "ops", backend()).nn
 
 
 def parts_of(layer: Any) -> list[Any]:
@@ -32,8 +55,11 @@ def parts_of(layer: Any) -> list[Any]:
 
 def own_weights(layer: Any) -> dict[str, Any]:
     """The back end's array behind each trainable variable of `layer` itself, by name."""
-    scope = get_stateless_scope()
-    found = ((v, scope and scope.get_current_value(v)) for v in layer._trainable_variables)
+    scope = _private("backend.common.stateless_scope:get_stateless_scope")()
+    found = (
+        (v, None if scope is None else scope.get_current_value(v))
+        for v in layer._trainable_variables
+    )
     return {v.name: v._value if array is None else array for v, array in found}
 
 
@@ -44,9 +70,11 @@ def declares_input(layer: Any) -> bool:
 
 def global_generator(make: bool) -> Any:
     """What `keras.random` draws from without a seed. Making it draws from Python's generator."""
+    seeds = _private("random.seed_generator:")
     if make:
-        return seed_generator.global_seed_generator()
-    return global_state.get_global_attribute(seed_generator.GLOBAL_SEED_GENERATOR)
+        return seeds.global_seed_generator()
+    name = getattr(seeds, "GLOBAL_SEED_GENERATOR", "global_seed_generator")
+    return _private("backend.common.global_state:get_global_attribute")(name)
 
 
 def has_schedule(optimizer: Any) -> bool:

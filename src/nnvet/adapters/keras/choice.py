@@ -8,7 +8,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 from nnvet.adapters.keras.backends import BACKEND
-from nnvet.adapters.keras.hooks import Hooks
+from nnvet.adapters.keras.hooks import KerasHooks
 from nnvet.model.events import Crash
 from nnvet.model.traps import BackendChosenLate
 from nnvet.source.frames import current_site
@@ -17,7 +17,7 @@ VARIABLE = "KERAS_BACKEND"
 
 
 class Choice:
-    def __init__(self, hooks: Hooks) -> None:
+    def __init__(self, hooks: KerasHooks) -> None:
         self._record = hooks.record
         self._imported = current_site()
         self._late: BackendChosenLate | None = None

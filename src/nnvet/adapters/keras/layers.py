@@ -6,11 +6,13 @@ from typing import Any
 
 import keras
 
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.keras import _compat
 from nnvet.adapters.keras.backends import BACKEND
-from nnvet.adapters.keras.hooks import CHECK, Hooks
+from nnvet.adapters.keras.hooks import KerasHooks
 from nnvet.adapters.keras.outline import Note, Outline, arrays_in, is_array
-from nnvet.adapters.patches import Function
+from nnvet.adapters.patches import Function, Setting
+from nnvet.adapters.threads import BUILDS, TRAINS
 from nnvet.model.graph import UNKNOWN, Call, Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import NOWHERE, Site
@@ -23,85 +25,69 @@ OPEN_SIZE = 24  # in a retry, the size of an axis that the model leaves open
 
 
 class Layers:
-    def __init__(self, hooks: Hooks, outline: Outline) -> None:
+    def __init__(self, hooks: KerasHooks, outline: Outline) -> None:
         self._outline = outline
         self._record = hooks.record
         self._retry: tuple[Any, tuple[Any, ...], dict[str, Any]] | None = None
-        hooks.after(keras.Layer, _compat.LAYER_MADE, self._made)
-        hooks.around(keras.Layer, "__call__", self._call, may_idle=True)
+        hooks.after(keras.Layer, _compat.LAYER_MADE, self._made, BUILDS)
+        hooks.around(keras.Layer, "__call__", self._call, BUILDS, may_idle=True)
         hooks.around(keras.Layer, "stateless_call", self._call_stateless)
-        for name in ("fit", "evaluate"):
-            hooks.around(keras.Model, name, self._feed)
+        hooks.around(keras.Model, "fit", self._feed, TRAINS)
+        hooks.around(keras.Model, "evaluate", self._feed, BUILDS)
 
     def _made(self, layer: Any) -> None:
         self._outline.note_of(layer).component.built = constructor_site(layer)
 
-    def _feed(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
-        outer, self._outline.is_fed = self._outline.is_fed, True
-        place = NOWHERE
-        with self._record.shield(CHECK):
-            place = _validation_data(current_site()) if outer else NOWHERE
-        try:
-            return call_from(place, original, *args, **kwargs)
-        finally:
-            self._outline.is_fed = outer
+    def _feed(self, proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
+        place = _validation_data(current_site()) if self._outline.is_fed else NOWHERE
+        with Setting(self._outline, "is_fed", True):
+            call_from(place, proceed, *args, **kwargs)
 
-    def _call(self, original: Function, layer: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _call(self, proceed: Function, layer: Any, /, *args: Any, **kwargs: Any) -> None:
         outline, inside_stock, outer = self._outline, self._outline.inside_stock, self._outline.call
         if outline.is_resting and not _is_symbolic(args):
-            return self._call_unseen(original, layer, args, kwargs)
-        try:
-            note = outline.note_of(layer)
-            if inside_stock and not note.component.is_users:
-                call = None
-            else:
-                call = self._enter(layer, note, args, kwargs)
-        except Exception as error:
-            self._record.failed_inside(CHECK, error)
-            call = None
-        if call is None:
-            return original(layer, *args, **kwargs)
-        outline.inside_stock = is_stock = _is_stock(layer)
+            self._call_unseen(proceed, layer, args, kwargs)
+            return
+        note, is_stock = outline.note_of(layer), _is_stock(layer)
+        if inside_stock and not note.component.is_users:
+            return
+        call = self._enter(layer, note, args, kwargs)
+        outline.inside_stock = is_stock
         place = (
             NOWHERE if call.site.direct or isinstance(layer, keras.Model) else note.component.built
         )
         result = None
         try:
-            result = call_from(place, original, layer, *args, **kwargs)
-        except Exception as error:
-            with self._record.shield(CHECK):
+            try:
+                result = call_from(place, proceed, layer, *args, **kwargs)
+            except Exception as error:
                 self._failed(error, layer, call, (args, kwargs), is_stock)
-            raise
-        finally:
-            with self._record.shield(CHECK):
+                raise
+            finally:
                 self._finish(layer, note, call, result, is_stock)
+        finally:
+            outline.inside_stock, outline.call = inside_stock, outer
             if self._record.call is call:
                 self._record.leave(call)
-            outline.inside_stock, outline.call = inside_stock, outer
-        return result
 
-    def _call_stateless(self, original: Function, layer: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _call_stateless(self, proceed: Proceed, layer: Any, /, *args: Any, **kwargs: Any) -> None:
         """This is how JAX's steps call a model. It takes the variables first, and returns them."""
-        if len(args) < 3:
-            return original(layer, *args, **kwargs)
-        state: list[Any] = []
 
         def call(layer: Any, /, *inputs: Any, **settings: Any) -> Any:
-            output, *state[:] = original(layer, *args[:2], *inputs, **settings)
-            return output
+            return proceed(layer, *args[:2], *inputs, **settings)[0]
 
-        return self._call(call, layer, *args[2:], **kwargs), *state
+        if len(args) >= 3:
+            self._call(call, layer, *args[2:], **kwargs)
 
-    def _call_unseen(self, original: Function, layer: Any, args: Any, kwargs: Any) -> Any:
+    def _call_unseen(self, proceed: Function, layer: Any, args: Any, kwargs: Any) -> None:
         """No replay shows an input that was refused before the layer's module was called."""
         try:
-            return original(layer, *args, **kwargs)
+            proceed(layer, *args, **kwargs)
         except Exception as error:
-            with self._record.shield(CHECK):
-                outer, note = self._outline.call, self._outline.note_of(layer)
-                call = self._enter(layer, note, args, kwargs)
-                self._failed(error, layer, call, (args, kwargs), _is_stock(layer))
-                self._outline.call = outer
+            outer, note = self._outline.call, self._outline.note_of(layer)
+            call = self._enter(layer, note, args, kwargs)
+            self._failed(error, layer, call, (args, kwargs), _is_stock(layer))
+            self._outline.call = outer
             raise
 
     def _enter(self, layer: Any, note: Note, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:

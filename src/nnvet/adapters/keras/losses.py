@@ -5,12 +5,13 @@ from typing import Any
 import keras
 import numpy as np
 
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.keras import _compat
 from nnvet.adapters.keras.backends import BACKEND
-from nnvet.adapters.keras.hooks import CHECK, Hooks
+from nnvet.adapters.keras.hooks import CHECK, KerasHooks
 from nnvet.adapters.keras.outline import Outline, is_array
 from nnvet.adapters.keras.vocabulary import loss_meaning
-from nnvet.adapters.patches import Function
+from nnvet.adapters.threads import BUILDS, TRAINS
 from nnvet.model.contents import Contents
 from nnvet.model.graph import Op
 from nnvet.model.kinds import Kind
@@ -31,21 +32,22 @@ MOST_LABELS = 10_000_000
 
 
 class Losses:
-    def __init__(self, hooks: Hooks, outline: Outline) -> None:
+    def __init__(self, hooks: KerasHooks, outline: Outline) -> None:
         self._outline = outline
         self._record = hooks.record
         self._inside_stock = False
         self._caller = NOWHERE  # of the latest compiled loss: `fit`, `evaluate` or a custom step
         self._told: set[tuple[Site, Site, bool]] = set()
         self._labels: Contents | None = None  # all that the `fit` in progress will use
-        hooks.around(keras.Model, "fit", self._fit)
-        hooks.after(keras.Loss, "__init__", self._made)
-        hooks.around(_compat.CompileLoss, "__call__", self._call_compiled, may_idle=True)
+        hooks.around(keras.Model, "fit", self._fit, TRAINS)
+        hooks.after(keras.Loss, "__init__", self._made, BUILDS)
         hooks.around(keras.Loss, "__call__", self._call, may_idle=True)
-        for name in _CROSS_ENTROPIES:
-            hooks.around(_compat.nn_ops, name, self._call_function, may_idle=True)
+        with hooks.record.shield(f"{CHECK}-losses"):
+            hooks.around(_compat.CompileLoss, "__call__", self._call_compiled, may_idle=True)
+            for name in _CROSS_ENTROPIES:
+                hooks.around(_compat.nn_ops(), name, self._call_function, may_idle=True)
 
-    def _fit(self, original: Function, model: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _fit(self, proceed: Proceed, model: Any, /, *args: Any, **kwargs: Any) -> None:
         labels: Any = args[1] if len(args) > 1 else kwargs.get("y")
         outer = self._labels
         is_plain = isinstance(labels, np.ndarray) and labels.dtype.kind in "iuf"
@@ -58,7 +60,7 @@ class Losses:
         is_small = is_plain and labels.size <= MOST_LABELS
         self._labels = Contents(lambda: labels) if is_known and is_small else None
         try:
-            return original(model, *args, **kwargs)
+            proceed(model, *args, **kwargs)
         finally:
             self._labels = outer
 
@@ -69,20 +71,19 @@ class Losses:
         note = self._outline.notes.get(loss)
         return note.component.built if note else NOWHERE
 
-    def _call_compiled(self, original: Function, loss: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _call_compiled(self, proceed: Proceed, loss: Any, /, *args: Any, **kwargs: Any) -> None:
         """A loss given by name is made only now, and so takes the line of `compile` too."""
         if self._outline.is_resting:
-            return original(loss, *args, **kwargs)
-        with self._record.shield(CHECK):
-            self._outline.note_batch(args[:1])
-            self._caller = current_site()
-        return call_from(self._built(loss), original, loss, *args, **kwargs)
+            return
+        self._outline.note_batch(args[:1])
+        self._caller = current_site()
+        call_from(self._built(loss), proceed, loss, *args, **kwargs)
 
     def _call(
-        self, original: Function, loss: Any, /, y_true: Any, y_pred: Any, *args: Any, **kwargs: Any
-    ) -> Any:
+        self, proceed: Proceed, loss: Any, /, y_true: Any, y_pred: Any, *args: Any, **kwargs: Any
+    ) -> None:
         if self._outline.is_resting:
-            return original(loss, y_true, y_pred, *args, **kwargs)
+            return
         function, site = getattr(loss, "fn", None), current_site()
         is_stock = getattr(function, "__module__", "").startswith("keras.")
         place = NOWHERE if site.direct else self._built(loss)
@@ -90,21 +91,23 @@ class Losses:
         op = self._op(name, y_true, y_pred, _compat.loss_settings(loss), place, self._built(loss))
         if op and place.frames and op.name in _SCALE_BOUND:
             place = self._caller if self._caller.frames else place
-        return self._run(op, is_stock, place, original, loss, y_true, y_pred, *args, **kwargs)
+        self._run(op, is_stock, place, proceed, loss, y_true, y_pred, *args, **kwargs)
 
     def _call_function(
-        self, original: Function, /, target: Any, output: Any, *args: Any, **kwargs: Any
-    ) -> Any:
+        self, proceed: Proceed, /, target: Any, output: Any, *args: Any, **kwargs: Any
+    ) -> None:
         if self._inside_stock or self._outline.is_resting:
-            return original(target, output, *args, **kwargs)
+            return
         settings = dict(zip(("from_logits", "axis"), args, strict=False)) | kwargs
-        op = self._op(original.__name__, target, output, settings, NOWHERE, current_site())
-        return self._run(op, True, NOWHERE, original, target, output, *args, **kwargs)
+        op = self._op(proceed.original.__name__, target, output, settings, NOWHERE, current_site())
+        self._run(op, True, NOWHERE, proceed, target, output, *args, **kwargs)
 
-    def _run(self, op: Op | None, is_stock: bool, place: Site, /, *call: Any, **kwargs: Any) -> Any:
+    def _run(
+        self, op: Op | None, is_stock: bool, place: Site, /, *call: Any, **kwargs: Any
+    ) -> None:
         outer, self._inside_stock = self._inside_stock, is_stock
         try:
-            result = call_from(place, *call, **kwargs)
+            call_from(place, *call, **kwargs)
         except Exception as error:
             if is_stock:
                 self._outline.failed(error, op)
@@ -116,23 +119,21 @@ class Losses:
             self._told.add(key)
             event = LossCalled if is_stock else OwnLossCalled
             self._record.emit(event(op, recovers_logits=BACKEND == "tensorflow"))
-        return result
 
     def _op(
         self, function: str, target: Any, output: Any, settings: Any, place: Site, built: Site
     ) -> Op | None:
-        with self._record.shield(CHECK):
-            if is_array(target) and is_array(output):
-                site = current_site()
-                data = Site(site.frames[-1:]) if place.frames else site
-                inputs = (
-                    self._outline.value_of(output, site),
-                    self._outline.value_of(target, data),
-                )
-                logits, axis = settings.get("from_logits", False), settings.get("axis", -1)
-                name, args = loss_meaning(function, logits, axis)
-                args |= {"prediction": inputs[0], "target": inputs[1], "built": built}
-                args["ignore_index"] = settings.get("ignore_class")
-                args["labels"] = self._labels if place.frames else None
-                return Op(name, Kind.LOSS, inputs, place if place.frames else site, args=args)
+        if is_array(target) and is_array(output):
+            site = current_site()
+            data = Site(site.frames[-1:]) if place.frames else site
+            inputs = (
+                self._outline.value_of(output, site),
+                self._outline.value_of(target, data),
+            )
+            logits, axis = settings.get("from_logits", False), settings.get("axis", -1)
+            name, args = loss_meaning(function, logits, axis)
+            args |= {"prediction": inputs[0], "target": inputs[1], "built": built}
+            args["ignore_index"] = settings.get("ignore_class")
+            args["labels"] = self._labels if place.frames else None
+            return Op(name, Kind.LOSS, inputs, place if place.frames else site, args=args)
         return None

@@ -6,10 +6,11 @@ from typing import Any
 import keras
 from torch import nn
 
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.identity import IdentityMap
 from nnvet.adapters.keras import _compat
 from nnvet.adapters.keras.backends import Backend, is_compiling
-from nnvet.adapters.keras.hooks import CHECK, Hooks
+from nnvet.adapters.keras.hooks import CHECK, KerasHooks
 from nnvet.adapters.patches import Function
 from nnvet.adapters.torch.tracer import Tracer
 from nnvet.model.events import Backward
@@ -30,7 +31,7 @@ class _Loss(nn.Module):
 
 
 class OnTorch(Backend):
-    def __init__(self, hooks: Hooks, tracer: Tracer) -> None:
+    def __init__(self, hooks: KerasHooks, tracer: Tracer) -> None:
         self._tracer = tracer
         self._losses: IdentityMap[Any, _Loss] = IdentityMap()
         self._seeds: list[tuple[int, Any]] = []  # drawn in this step, by their generator's `id`
@@ -38,12 +39,14 @@ class OnTorch(Backend):
         self._replayed: tuple[object, list[tuple[int, Any]]] = (None, [])
         self._scored: weakref.ref[Any] | None = None  # the model of the latest traced loss
         tracer.record.listen(Backward, self._add_starved, first=True)
-        hooks.is_idle = lambda: is_compiling() or (tracer.muted and tracer.routine.on)
+        hooks.is_idle = lambda: (
+            is_compiling() or (tracer.muted and tracer.routine.on and not tracer.splice)
+        )
         hooks.around(keras.Model, "train_step", self._train_step)
         hooks.around(keras.Model, _compat.COMPUTE_LOSS, self._compute_loss)
         hooks.around(keras.Model, "compute_metrics", self._compute_metrics)
         hooks.around(keras.random.SeedGenerator, "next", self._next_seed)
-        hooks.around(keras.Variable, "assign", self._assign)
+        hooks.around(keras.Variable, "assign", self._assign, may_idle=True)
 
     def is_resting(self) -> bool:
         return not self._tracer.detailed
@@ -56,52 +59,52 @@ class OnTorch(Backend):
         theirs.is_users, theirs.built = component.is_users, component.built
         theirs.path = theirs.path or component.path
 
-    def _train_step(self, original: Function, model: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _train_step(self, proceed: Proceed, model: Any, /, *args: Any, **kwargs: Any) -> None:
         """Keras's own step computes nothing outside the model and the loss, unless it scales."""
-        if _scales_loss(model.optimizer):
-            return original(model, *args, **kwargs)
-        return self._tracer.skim(original, model, *args, **kwargs)
+        if not _scales_loss(model.optimizer):
+            self._tracer.skim(proceed, model, *args, **kwargs)
 
-    def _compute_loss(self, original: Function, model: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _compute_loss(self, proceed: Proceed, model: Any, /, *args: Any, **kwargs: Any) -> None:
         tracer = self._tracer
         self._scored = weakref.ref(model) if tracer.detailed else None
         if tracer.detailed or tracer.muted or _compat.in_symbolic_scope():
-            return original(model, *args, **kwargs)
+            return
         if model not in self._losses:
-            self._losses[model] = _Loss(model, original)
-        return self._losses[model](*args, **kwargs)
+            self._losses[model] = _Loss(model, proceed.original)
+        proceed.original = self._losses[model]
+        proceed(*args, **kwargs)
 
     def _add_starved(self, event: Backward) -> None:
         """Without an optimizer of its own, PyTorch knows only the weights that got a gradient."""
-        if self._scored and (model := self._scored()):
+        if self._scored and (model := self._scored()) is not None:
             self._scored = None
             with self._tracer.record.shield(CHECK):
                 weights = (self._tracer.values.of(one.value) for one in model.trainable_weights)
                 event.gradients = {**dict.fromkeys(weights), **event.gradients}
 
-    def _compute_metrics(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
-        if self._tracer.detailed:
-            return original(*args, **kwargs)
-        return self._tracer.quietly(original, *args, **kwargs)
+    def _compute_metrics(self, proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
+        if not self._tracer.detailed:
+            self._tracer.quietly(proceed, *args, **kwargs)
 
-    def _assign(self, original: Function, variable: Any, /, value: Any) -> Any:
+    def _assign(self, proceed: Proceed, variable: Any, /, value: Any) -> None:
         """A replay must leave moving averages, metrics and seeds as they are."""
-        return value if self._tracer.splice else original(variable, value)
+        if self._tracer.splice:
+            proceed.result = value
 
-    def _next_seed(self, original: Function, generator: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _next_seed(self, proceed: Proceed, generator: Any, /, *args: Any, **kwargs: Any) -> None:
         """A replay is given the seeds that its step drew."""
-        tracer, seed = self._tracer, original(generator, *args, **kwargs)
+        tracer, seed = self._tracer, proceed(generator, *args, **kwargs)
         if self._seeds_step != tracer.record.step:
             self._seeds, self._seeds_step = [], tracer.record.step
         if not tracer.splice:
             if len(self._seeds) < MOST_SEEDS and not _compat.in_symbolic_scope():
                 self._seeds.append((id(generator), seed))
-            return seed
+            return
         if self._replayed[0] is not tracer.recorder:
             self._replayed = (tracer.recorder, list(self._seeds))
         unused = self._replayed[1]
         place = next((n for n, (owner, _) in enumerate(unused) if owner == id(generator)), None)
-        return seed if place is None else unused.pop(place)[1]
+        proceed.result = seed if place is None else unused.pop(place)[1]
 
 
 def _scales_loss(optimizer: Any) -> bool:

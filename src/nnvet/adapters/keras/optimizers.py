@@ -7,11 +7,12 @@ from typing import Any
 import keras
 
 from nnvet.adapters.base import ForeignOptimizer
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.identity import IdentityMap
 from nnvet.adapters.keras import _compat
 from nnvet.adapters.keras.backends import BACKEND, Backend
-from nnvet.adapters.keras.hooks import CHECK, Hooks
-from nnvet.adapters.patches import Function
+from nnvet.adapters.keras.hooks import CHECK, KerasHooks
+from nnvet.adapters.threads import BUILDS
 from nnvet.model.location import NOWHERE, Site
 from nnvet.model.training import Scheduled
 from nnvet.source.frames import constructor_site
@@ -21,7 +22,7 @@ MOST_COMING = 100
 
 
 class Optimizers:
-    def __init__(self, hooks: Hooks, backend: Backend) -> None:
+    def __init__(self, hooks: KerasHooks, backend: Backend) -> None:
         self._quietly = backend.quietly
         self._record = hooks.record
         # The line that sets the rate of each optimizer, and that made each schedule.
@@ -30,13 +31,14 @@ class Optimizers:
         self._rate: float | None = None
         self._first_steps: IdentityMap[Any, int] = IdentityMap()
         self._coming: deque[tuple[int, float]] = deque(maxlen=MOST_COMING)  # a step, and its rate
-        hooks.after(_compat.BaseOptimizer, "__init__", self._made)
-        hooks.around(_compat.BaseOptimizer, "apply", self._apply)
+        with hooks.record.shield(f"{CHECK}-optimizers"):
+            hooks.after(_compat.BaseOptimizer, "__init__", self._made, BUILDS)
+            hooks.around(_compat.BaseOptimizer, "apply", self._apply)
         hooks.around(keras.metrics.Mean, "update_state", backend.quietly)
         hooks.around(keras.Model, "get_metrics_result", backend.quietly)
         schedules = keras.optimizers.schedules.LearningRateSchedule.__subclasses__()
         for kind in (*schedules, keras.callbacks.LearningRateScheduler):
-            hooks.after(kind, "__init__", self._schedule_made)
+            hooks.after(kind, "__init__", self._schedule_made, BUILDS)
         hooks.after(keras.callbacks.LearningRateScheduler, "on_train_begin", self._paced)
         hooks.after(keras.callbacks.ReduceLROnPlateau, "on_train_begin", self._paced_by_metric)
         if BACKEND == "jax":
@@ -60,16 +62,14 @@ class Optimizers:
         site = self._sites.get(callback.model.optimizer, NOWHERE)
         self._record.emit(Scheduled(site, site, peak=0.0, follows_metric=True, updates=1))
 
-    def _apply(self, original: Function, optimizer: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _apply(self, proceed: Proceed, optimizer: Any, /, *args: Any, **kwargs: Any) -> None:
         self._latest = weakref.ref(optimizer)
-        return self._quietly(original, optimizer, *args, **kwargs)
+        self._quietly(proceed, optimizer, *args, **kwargs)
 
-    def _purge(self, original: Function, model: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _purge(self, proceed: Proceed, model: Any, /, *args: Any, **kwargs: Any) -> None:
         """On JAX, `fit` empties the optimizer's variables until the epoch ends."""
         if kwargs.get("optimizer_variables"):
-            with self._record.shield(CHECK):
-                self._read_ahead(model.optimizer)
-        return original(model, *args, **kwargs)
+            self._read_ahead(model.optimizer)
 
     def _read_ahead(self, optimizer: Any) -> None:
         """The record hears of JAX's steps only once their results are ready."""

@@ -65,7 +65,7 @@ class Outline:
         return self.backend.is_resting() and not _compat.in_symbolic_scope()
 
     def note_of(self, thing: Any, built: Site = NOWHERE) -> Note:
-        note = self.notes.get(thing)
+        note: Note | None = self.notes.get(thing)
         if note is None:
             code = getattr(type(thing).call, "__code__", None)
             own = code is not None and is_users(code.co_filename)
@@ -80,7 +80,7 @@ class Outline:
     def value_of(self, tensor: Any, site: Site) -> Value:
         if known := self.known(tensor):
             return known
-        if maker := _compat.maker_of(tensor):
+        if (maker := _compat.maker_of(tensor)) is not None:
             site = self.note_of(maker).component.built  # that of a model's `Input`
         return self.theirs(tensor) or self.bind(tensor, describe(tensor, site, Role.INPUT))
 

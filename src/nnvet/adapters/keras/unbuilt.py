@@ -1,6 +1,7 @@
 """Notices a model that is used before it has weights."""
 
 import ast
+import functools
 import inspect
 import re
 import weakref
@@ -8,9 +9,9 @@ from typing import Any
 
 import keras
 
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.keras import _compat
-from nnvet.adapters.keras.backends import is_compiling
-from nnvet.adapters.keras.hooks import CHECK, Hooks
+from nnvet.adapters.keras.hooks import KerasHooks
 from nnvet.adapters.keras.outline import Outline
 from nnvet.model.events import Crash
 from nnvet.model.location import Site
@@ -31,7 +32,7 @@ _WEIGHT_LISTS = ("weights", "variables", "trainable_weights", "trainable_variabl
 
 
 class Unbuilt:
-    def __init__(self, hooks: Hooks, outline: Outline) -> None:
+    def __init__(self, hooks: KerasHooks, outline: Outline) -> None:
         self._outline = outline
         self._record = hooks.record
         self._emptied: tuple[weakref.ref[Any], Site] | None = None
@@ -42,18 +43,21 @@ class Unbuilt:
         for name in _WEIGHT_LISTS:
             self._watch_list(hooks, name)
 
-    def _watch_list(self, hooks: Hooks, name: str) -> None:
+    def _watch_list(self, hooks: KerasHooks, name: str) -> None:
+        """`fit` reads these of every layer in every step, so a built one passes no hook."""
         original = vars(keras.Layer)[name]
+        hooked = hooks.maker(self._read_unbuilt)(original.fget)
 
+        @functools.wraps(original.fget)
         def read(layer: Any) -> Any:
-            weights = original.fget(layer)
-            if not weights and not getattr(layer, "built", True) and not is_compiling():
-                with self._record.shield(CHECK):
-                    self._listed(layer)
-            return weights
+            return (original.fget if getattr(layer, "built", True) else hooked)(layer)
 
         setattr(keras.Layer, name, original.getter(read))
         hooks.patches.on_undo(lambda: setattr(keras.Layer, name, original))
+
+    def _read_unbuilt(self, proceed: Proceed, layer: Any) -> None:
+        if not proceed(layer):
+            self._listed(layer)
 
     def _listed(self, layer: Any) -> None:
         if not getattr(layer, "built", True) and (site := current_site()).direct:
@@ -67,9 +71,11 @@ class Unbuilt:
 
     def explain(self, crash: Crash) -> None:
         text = str(crash.error)
-        if _SAYS_UNBUILT.search(text) and (layer := self._suspect(crash)):
+        if _SAYS_UNBUILT.search(text) and (layer := self._suspect(crash)) is not None:
             crash.traps += (self._use_of(layer, crash.site),)
-        elif _SAYS_EMPTY.search(text) and self._emptied and (layer := self._emptied[0]()):
+        elif _SAYS_EMPTY.search(text) and self._emptied:
+            if (layer := self._emptied[0]()) is None:
+                return
             crash.traps += (self._use_of(layer, self._emptied[1]),)
 
     def _suspect(self, crash: Crash) -> Any:

@@ -4,7 +4,7 @@ import keras
 
 from nnvet.adapters.keras.backends import BACKEND, Backend
 from nnvet.adapters.keras.choice import Choice
-from nnvet.adapters.keras.hooks import Hooks
+from nnvet.adapters.keras.hooks import KerasHooks
 from nnvet.adapters.keras.layers import Layers
 from nnvet.adapters.keras.losses import Losses
 from nnvet.adapters.keras.on_tensorflow import OnTensorFlow
@@ -23,7 +23,7 @@ from nnvet.source.frames import error_chain
 
 class KerasAdapter:
     def __init__(self, record: Record) -> None:
-        self._hooks = hooks = Hooks(record)
+        self._hooks = hooks = KerasHooks(record)
         try:
             self._outline = outline = Outline(record, _backend(hooks))
             self._choice = Choice(hooks)
@@ -67,7 +67,7 @@ def _met_nan(op: Op) -> bool:
     return any(map(has_nan, op.inputs))
 
 
-def _backend(hooks: Hooks) -> Backend:
+def _backend(hooks: KerasHooks) -> Backend:
     if BACKEND == "tensorflow":
         return OnTensorFlow(hooks.record)
     if BACKEND == "torch":

@@ -10,11 +10,13 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.autograph.impl import api as autograph
+from tensorflow.python.client import session
 from tensorflow.python.eager import backprop, context, core, record
 from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
 from tensorflow.python.framework import constant_op, op_def_registry, ops
 from tensorflow.python.ops import resource_variable_ops
 
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.patches import Function as Plain
 from nnvet.adapters.patches import Patches
 
@@ -31,37 +33,33 @@ rank_of = EagerTensor._rank
 
 # (run, op type, flat inputs, attributes as name, value, name, ...) -> what `run()` returns
 OpHook = Callable[[Callable[[], Any], str, list[Any], Sequence[Any]], Any]
+# Turns a hook into the `make` of `Patches.wrap`.
+Hooker = Callable[[Plain], Callable[[Plain], Plain]]
 
 
-def hook_ops(patches: Patches, hook: OpHook, wants: Callable[[str], bool]) -> None:
-    """Pass each eager op of a type that it `wants` through `hook`.
+def hook_ops(patches: Patches, hooker: Hooker, hook: OpHook, wants: Callable[[str], bool]) -> None:
+    """Pass each eager op of a type that it `wants` through `hook`, whose result stands.
 
     Op callbacks would never see the op that fails.
     """
 
-    def fast(execute: Plain) -> Plain:
-        def wrapper(ctx: Any, op_type: str, name: str, *rest: Any) -> Any:
-            if not wants(op_type):
-                return execute(ctx, op_type, name, *rest)
+    def fast(proceed: Proceed, ctx: Any, op_type: str, name: str, *rest: Any) -> None:
+        if wants(op_type):
             listed = _input_is_list(op_type)
             inputs: list[Any] = []
             for is_list, given in zip(listed, rest, strict=False):
                 inputs += given if is_list and isinstance(given, list | tuple) else [given]
-            run = partial(execute, ctx, op_type, name, *rest)
-            return hook(run, op_type, inputs, rest[len(listed) :])
+            run = partial(proceed, ctx, op_type, name, *rest)
+            proceed.result = hook(run, op_type, inputs, rest[len(listed) :])
 
-        return wrapper
+    def slow(proceed: Proceed, *arguments: Any) -> None:
+        _, _, op, inputs, attrs, _ = arguments
+        op_type = op.decode() if isinstance(op, bytes) else op
+        if wants(op_type):
+            proceed.result = hook(partial(proceed, *arguments), op_type, list(inputs), attrs or ())
 
-    def slow(execute: Plain) -> Plain:
-        def wrapper(ctx: Any, device: str, op: Any, inputs: Any, attrs: Any, count: int) -> Any:
-            op_type = op.decode() if isinstance(op, bytes) else op
-            run = partial(execute, ctx, device, op, inputs, attrs, count)
-            return hook(run, op_type, list(inputs), attrs or ()) if wants(op_type) else run()
-
-        return wrapper
-
-    patches.wrap(pywrap_tfe, "TFE_Py_FastPathExecute", fast)
-    patches.wrap(pywrap_tfe, "TFE_Py_Execute", slow)
+    patches.wrap(pywrap_tfe, "TFE_Py_FastPathExecute", hooker(fast))
+    patches.wrap(pywrap_tfe, "TFE_Py_Execute", hooker(slow))
 
 
 @cache
@@ -91,48 +89,16 @@ def is_flat(op_type: str) -> bool:
         return False
 
 
-def _after(patches: Patches, owner: Any, name: str, seen: Plain) -> None:
-    def make(original: Plain) -> Plain:
-        def wrapper(*args: Any, **kwargs: Any) -> Any:
-            result = original(*args, **kwargs)
-            seen(result, *args, **kwargs)
-            return result
-
-        return wrapper
-
-    patches.wrap(owner, name, make)
-
-
-def after_imports(patches: Patches, seen: Callable[[Any, Any], None]) -> None:
-    """Call `seen(tensor, data)` when plain data becomes a tensor."""
-    _after(patches, constant_op, "convert_to_eager_tensor", lambda t, data, *_, **__: seen(t, data))
-
-
-def after_exports(patches: Patches, seen: Callable[[Any, Any], None]) -> None:
-    """Call `seen(tensor, data)` when a tensor becomes plain data."""
-    for method in ("numpy", "__array__", "__float__"):
-        _after(patches, ops._EagerTensorBase, method, lambda data, t, *_, **__: seen(t, data))
-
-
-def after_prints(patches: Patches, seen: Callable[[Any], None]) -> None:
-    """Call `seen(tensor)` when a tensor becomes text."""
-    for method in ("__str__", "__format__"):
-        _after(patches, ops._EagerTensorBase, method, lambda _, tensor, *__: seen(tensor))
-
-
-def after_variables(patches: Patches, seen: Callable[[Any, Any], None]) -> None:
-    """Call `seen(variable, initial_value)` as one is made, and `seen(variable, None)` at a use."""
-
-    def made(_: None, variable: Any, initial_value: Any = None, *__: Any, **___: Any) -> None:
-        seen(variable, initial_value)
-
-    _after(patches, resource_variable_ops.ResourceVariable, "__init__", made)
-    _after(patches, resource_variable_ops, "variable_accessed", made)
-
-
-def after_rewrites(patches: Patches, seen: Plain) -> None:
-    """Call `seen(copy, function, ...)` when AutoGraph has rewritten a function."""
-    _after(patches, autograph, "_convert_actual", seen)
+# Where TensorFlow does each of these, as (owner, name).
+IMPORT = (constant_op, "convert_to_eager_tensor")  # plain data becomes a tensor
+EXPORTS = [(ops._EagerTensorBase, name) for name in ("numpy", "__array__", "__float__")]
+PRINTS = [(ops._EagerTensorBase, name) for name in ("__str__", "__format__")]
+VARIABLE_USES = [
+    (resource_variable_ops.ResourceVariable, "__init__"),
+    (resource_variable_ops, "variable_accessed"),
+]
+REWRITE = (autograph, "_convert_actual")  # AutoGraph makes its copy of a function
+SESSION_RUN = (session.BaseSession, "run")
 
 
 def original_lines(copy: Any) -> dict[int, int]:
@@ -152,15 +118,15 @@ def handle_of(variable: Any) -> Any:
     return getattr(variable, "_handle", None)
 
 
-def hook_gradients(patches: Patches, hook: Plain) -> None:
+def hook_gradients(patches: Patches, hooker: Hooker, hook: Plain) -> None:
     """Pass each backward step through `hook(run, op_type, inputs, outputs, incoming)`."""
     original = backprop._gradient_function
 
-    def wrapper(*arguments: Any) -> Any:
+    def around(proceed: Proceed, *arguments: Any) -> None:
         op_type, _, _, inputs, outputs, incoming, *_ = arguments
-        return hook(lambda: original(*arguments), op_type, inputs or (), outputs or (), incoming)
+        hook(partial(proceed, *arguments), op_type, inputs or (), outputs or (), incoming)
 
-    pywrap_tfe.TFE_Py_RegisterGradientFunction(wrapper)
+    pywrap_tfe.TFE_Py_RegisterGradientFunction(hooker(around)(original))
     patches.on_undo(lambda: pywrap_tfe.TFE_Py_RegisterGradientFunction(original))
 
 

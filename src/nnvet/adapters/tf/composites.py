@@ -4,8 +4,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from nnvet.adapters.patches import Function, Patches
-from nnvet.adapters.tf.recorder import CHECK, Recorder, here
+from nnvet.adapters.hooks import Proceed
+from nnvet.adapters.patches import Patches
+from nnvet.adapters.tf.recorder import Recorder, here
 from nnvet.model.graph import Op
 from nnvet.model.kinds import Kind
 from nnvet.source.arguments import bind
@@ -21,15 +22,11 @@ def watch_losses(recorder: Recorder, patches: Patches) -> None:
             op = Op("binary_cross_entropy", Kind.LOSS, (logits, labels), here(), args=args)
             recorder.add(op, [result])
 
-    def make(original: Function) -> Function:
-        def loss(*args: Any, **kwargs: Any) -> Any:
-            result = original(*args, **kwargs)
-            if recorder.is_on and tf.executing_eagerly():
-                with recorder.paused(), recorder.record.shield(CHECK):
-                    summarise(bind(original, args, kwargs), result)
-            return result
-
-        return loss
+    def loss(proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
+        result = proceed(*args, **kwargs)
+        if tf.executing_eagerly():
+            with recorder.paused():
+                summarise(bind(proceed.original, args, kwargs), result)
 
     for name in _BINARY_LOSSES:
-        patches.wrap(tf.nn, name, make)
+        patches.wrap(tf.nn, name, recorder.hook(loss))

@@ -13,12 +13,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from nnvet.adapters.patches import Function, Patches
+from nnvet.adapters.hooks import Proceed
+from nnvet.adapters.patches import Patches
 from nnvet.adapters.tf import _compat, guard
 from nnvet.adapters.tf.recorder import here
 from nnvet.adapters.tf.reruns import Invocation, Refused, eagerly, sandbox
 from nnvet.adapters.tf.rewind import Rewind
 from nnvet.adapters.tf.tapes import Tapes
+from nnvet.adapters.threads import BUILDS, TRAINS
 from nnvet.model.contents import Contents
 from nnvet.model.events import Event, Measured, NonFinite
 from nnvet.model.graph import Op, Value
@@ -52,35 +54,34 @@ class Functions:
         self._record.listen(Measured, self._keep_score)
 
     def install(self, patches: Patches) -> None:
-        patches.wrap(_compat.Function, "__call__", self._calling)
+        make = self._recorder.hooks.around(CHECK, self._call, tf.executing_eagerly)
+        patches.wrap(_compat.Function, "__call__", make)
 
-    def _calling(self, call: Function) -> Function:
-        recorder = self._recorder
-
-        def wrapper(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-            if not (recorder.is_on and tf.executing_eagerly()) or tf.config.functions_run_eagerly():
-                return call(function, *args, **kwargs)
-            if self._record.step == self._record.options.armed_step:
-                # This is `--rerun`'s own process, whose results are of no use to anyone.
-                with eagerly(recorder, lambda event: self._record.emit(event)):
-                    return call(function, *args, **kwargs)
-            invocation = Invocation(function, args, kwargs, here(), self._record.step)
-            trains, outer = function in self._trainers, recorder.guard
-            is_saved = trains and self._rewind.has_saved_for(function)
-            recorder.guard = None if is_saved else self._saver(function)
-            try:
-                with recorder.paused(trains):
-                    result = call(function, *args, **kwargs)
-            except Exception as error:
-                self._failure = (id(error), invocation)
-                raise
-            finally:
-                recorder.guard = outer
-            with recorder.paused(), self._record.shield(CHECK):
-                self._returned(invocation, result)
-            return result
-
-        return wrapper
+    def _call(self, proceed: Proceed, function: Any, /, *args: Any, **kwargs: Any) -> None:
+        recorder, trains = self._recorder, function in self._trainers
+        if not (recorder.threads.claims(TRAINS if trains else BUILDS) and recorder.is_on):
+            return
+        if tf.config.functions_run_eagerly():
+            return
+        if self._record.step == self._record.options.armed_step:
+            # This is `--rerun`'s own process, whose results are of no use to anyone.
+            with eagerly(recorder, lambda event: self._record.emit(event)):
+                proceed(function, *args, **kwargs)
+            return
+        invocation = Invocation(function, args, kwargs, here(), self._record.step)
+        outer = recorder.guard
+        is_saved = trains and self._rewind.has_saved_for(function)
+        recorder.guard = None if is_saved else self._saver(function)
+        try:
+            with recorder.paused(trains):
+                result = proceed(function, *args, **kwargs)
+        except Exception as error:
+            self._failure = (id(error), invocation)
+            raise
+        finally:
+            recorder.guard = outer
+        with recorder.paused():
+            self._returned(invocation, result)
 
     def _saver(self, function: Any) -> _compat.OpHook:
         """A first call makes its variables as it is traced, so they are saved just after that."""
@@ -92,7 +93,7 @@ class Functions:
                     self._trainers.add(function)
                 wanted = function in self._trainers and not self._guard.has_reported
                 if wanted and not self._rewind.has_saved_for(function):
-                    with self._recorder.paused(), self._record.shield(CHECK):
+                    with self._recorder.paused():
                         self._rewind.save(inputs)
             return run()
 

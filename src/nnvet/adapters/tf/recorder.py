@@ -1,10 +1,10 @@
 """Writes TensorFlow's eager ops into the record."""
 
 import sys
-import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -12,11 +12,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from nnvet.adapters.patches import Patches, Setting
+from nnvet.adapters.hooks import Hooks, Proceed, after
+from nnvet.adapters.patches import Function, Patches, Setting
 from nnvet.adapters.tf import _compat
 from nnvet.adapters.tf._compat import EagerTensor
 from nnvet.adapters.tf.values import Values, elements
 from nnvet.adapters.tf.vocabulary import Meaning, TfOp, meaning_of
+from nnvet.adapters.threads import COMPUTES, Threads
 from nnvet.model.events import Event, Measured
 from nnvet.model.graph import Foreign, Op, Role, Value
 from nnvet.model.kinds import Kind
@@ -40,7 +42,7 @@ live_recorders: set["Recorder"] = set()
 
 
 class Recorder:
-    """Records while installed, on the thread that made it."""
+    """Records while installed, on the watched thread."""
 
     def __init__(self, record: Record) -> None:
         self.record = record
@@ -50,32 +52,45 @@ class Recorder:
         self.guard: _compat.OpHook | None = None  # stands between an op and its execution
         self.emit: Callable[[Event], None] = record.emit  # a rerun passes on only some events
         self.on_export: Callable[[Value, Any], None] = lambda value, data: None
-        self._thread: int | None = threading.get_ident()
-        self._owner = self._thread
+        self.threads = Threads.of(record)
+        self.hooks = Hooks(record, partial(setattr, self, "_is_paused", False))
+        self.hooks.is_strict = lambda: self.is_rerunning
+        self._is_paused = False
         self._sightings: Counter[object] = Counter()
 
     def install(self, patches: Patches) -> None:
-        _compat.hook_ops(patches, self._execute, self._wants)
-        _compat.after_imports(patches, self._watching(self._imported))
-        _compat.after_exports(patches, self._watching(self._exported))
-        _compat.after_prints(patches, self._watching(self._printed))
-        _compat.after_variables(patches, self._variable_seen)
+        hooker = partial(self.hooks.around, CHECK, when=self._hears_ops)
+        _compat.hook_ops(patches, hooker, self._execute, self._wants)
+        patches.wrap(*_compat.IMPORT, self._after(self._imported))
+        for place in _compat.EXPORTS:
+            patches.wrap(*place, self._after(self._exported))
+        for place in _compat.PRINTS:
+            patches.wrap(*place, self._after(self._printed))
+        for place in _compat.VARIABLE_USES:
+            patches.wrap(*place, self.hooks.around(CHECK, after(self._variable_seen)))
         patches.on_undo(self.let_go)
         live_recorders.add(self)
         patches.on_undo(lambda: live_recorders.remove(self))
 
+    def hook(
+        self, around: Function, check: str = CHECK, doing: int = COMPUTES
+    ) -> Callable[[Function], Function]:
+        """For `Patches.wrap`. To call the original is a sign of `doing` that."""
+        claims = self.threads.claims
+        return self.hooks.around(check, around, lambda: not self._is_paused and claims(doing))
+
     @property
     def is_on(self) -> bool:
-        return self._thread == threading.get_ident()
+        return not self._is_paused and self.threads.claims(COMPUTES)
 
     @property
     def is_rerunning(self) -> bool:
         return self.emit != self.record.emit
 
     def paused(self, pause: bool = True) -> AbstractContextManager[None]:
-        if threading.get_ident() != self._owner:
+        if not self.threads.claims():
             return nullcontext()
-        return Setting(self, "_thread", None if pause else self._owner)
+        return Setting(self, "_is_paused", pause)
 
     def let_go(self) -> None:
         """Forget the numbers of the stretch that has ended."""
@@ -117,42 +132,39 @@ class Recorder:
         if tracked:
             self.readers.setdefault(op.inputs[0], []).append(op)
 
-    def _watching(self, action: Callable[..., None]) -> Callable[..., None]:
-        def watched(*arguments: Any) -> None:
-            if self.is_on:
-                self._attempt(action, *arguments)
+    def _after(self, seen: Callable[[Any, Any], None]) -> Callable[[Function], Function]:
+        """Call `seen(first argument, result)`, paused."""
 
-        return watched
+        def around(proceed: Proceed, first: Any, /, *args: Any, **kwargs: Any) -> None:
+            self._unheard(seen, first, proceed(first, *args, **kwargs))
 
-    def _attempt(self, action: Callable[..., None], *arguments: Any) -> None:
-        """As `paused` and `Record.shield` together, at a cost fit for every op."""
-        self._thread = None
+        return self.hook(around)
+
+    def _unheard(self, action: Callable[..., None], *arguments: Any) -> None:
+        """As `paused`, at a cost fit for every op."""
+        self._is_paused = True
         try:
             action(*arguments)
-        except Exception as error:
-            self.record.failed_inside(CHECK, error)
         finally:
-            self._thread = self._owner
+            self._is_paused = False
+
+    def _hears_ops(self) -> bool:
+        return (self.guard is not None or not self._is_paused) and self.threads.claims(COMPUTES)
 
     def _wants(self, op_type: str) -> bool:
-        if self.guard:
-            return True
-        return self._thread is not None and (op_type not in _UNWRAPPING or self.is_due(op_type))
+        return self.guard is not None or op_type not in _UNWRAPPING or self.is_due(op_type)
 
     def _execute(
         self, run: Callable[[], Any], op_type: str, inputs: list[Any], attributes: Sequence[Any]
     ) -> Any:
         try:
-            if self.guard and threading.get_ident() == self._owner:
-                result = self.guard(run, op_type, inputs, attributes)
-            else:
-                result = run()
+            result = self.guard(run, op_type, inputs, attributes) if self.guard else run()
         except _compat.OpFailure as error:
-            if self.is_on:
-                self._attempt(self._failed, error, op_type, inputs, attributes)
+            if not self._is_paused:
+                self._unheard(self._failed, error, op_type, inputs, attributes)
             raise
-        if self.is_on and op_type not in _DATALESS:
-            self._attempt(self._ran, result, op_type, inputs, attributes)
+        if not self._is_paused and op_type not in _DATALESS:
+            self._unheard(self._ran, result, op_type, inputs, attributes)
         return result
 
     def _failed(
@@ -215,7 +227,7 @@ class Recorder:
         self.add(op, [array])
         return op.outputs[0]
 
-    def _imported(self, tensor: Any, data: Any) -> None:
+    def _imported(self, data: Any, tensor: Any) -> None:
         if isinstance(data, int | float):
             self.values.bind(tensor, data)
         elif tensor is not data and not _may_be_sizes(tensor):
@@ -229,22 +241,23 @@ class Recorder:
             if value.is_float:
                 self.on_export(value, data)
 
-    def _printed(self, tensor: Any) -> None:
+    def _printed(self, tensor: Any, text: str) -> None:
         value = self.values.known(tensor)
         if isinstance(value, Value) and value.is_float:
             self.on_export(value, elements(tensor))
 
-    def _variable_seen(self, variable: Any, initial_value: Any) -> None:
+    def _variable_seen(
+        self, variable: Any, /, initial_value: Any = None, *args: Any, **kwargs: Any
+    ) -> None:
         """Runs while graphs are traced too, since a rerun must know what it may write."""
         if self.values.known(_compat.handle_of(variable)):
             return
-        with self.record.shield(CHECK):
-            value = self.values.of_variable(variable, here())
-            source = self.values.known(initial_value)
-            if isinstance(source, Value):
-                value.op = Op("parameter", Kind.PARAMETER, (source,), value.site)
-                value.op.outputs = (value,)
-                self.record.add(value.op)
+        value = self.values.of_variable(variable, here())
+        source = self.values.known(initial_value)
+        if isinstance(source, Value):
+            value.op = Op("parameter", Kind.PARAMETER, (source,), value.site)
+            value.op.outputs = (value,)
+            self.record.add(value.op)
 
 
 def _identity(error: BaseException) -> tuple[int, str]:

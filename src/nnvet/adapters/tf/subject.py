@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import count
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from nnvet.adapters.hooks import Hooks
 from nnvet.adapters.patches import Patches
 from nnvet.adapters.tf import _compat
-from nnvet.adapters.tf.recorder import Recorder, here
+from nnvet.adapters.tf.recorder import CHECK, Recorder, here
 from nnvet.adapters.tf.vocabulary import meaning_of
 from nnvet.model.graph import Op, Value
+from nnvet.model.record import Record
 from nnvet.symmetry.subject import Setting, Subject, Trace, UnavailableError
 from nnvet.symmetry.trees import Array, Arrays, Path, with_leaves
 
@@ -88,7 +91,7 @@ class TensorFlowSubject(Subject):
                 new = edit.apply(operands, result[0] if is_list else result, self)
             return [new, *result[1:]] if is_list else new
 
-        recorder.guard = edited
+        recorder.guard, recorder.hooks.is_strict = edited, lambda: True
         recorder.install(patches)
         try:
             trace.inputs = named(tensors)
@@ -128,7 +131,9 @@ def _isolated() -> Iterator[None]:
         tf.config.run_functions_eagerly(True)
         stack.callback(put_back)
         stack.callback(patches.undo)
-        _compat.hook_ops(patches, hook, wants=lambda op_type: True)
+        hooks = Hooks(Record())
+        hooks.is_strict = lambda: True
+        _compat.hook_ops(patches, partial(hooks.around, CHECK), hook, wants=lambda op_type: True)
         yield
 
 

@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
 
 from nnvet.adapters.base import ForeignOptimizer
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.identity import IdentityMap
-from nnvet.adapters.patches import Function, Patches
+from nnvet.adapters.patches import Patches
 from nnvet.adapters.tf import _compat
 from nnvet.adapters.tf.guard import Guard
 from nnvet.adapters.tf.norms import is_finite, norms_of
 from nnvet.adapters.tf.recorder import Recorder, here
 from nnvet.adapters.tf.vocabulary import TfOp, meaning_of
+from nnvet.adapters.threads import RUNS_MODEL, TRAINS
 from nnvet.model.events import Backward, Step
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
@@ -34,10 +37,12 @@ class Tapes:
         self.last_cut: NoGradients | None = None  # set if the latest request got none at all
 
     def install(self, patches: Patches) -> None:
-        patches.wrap(tf.GradientTape, "__enter__", self._entering)
-        patches.wrap(tf.GradientTape, "watch", self._watching)
-        patches.wrap(tf.GradientTape, "gradient", self._differentiating)
-        _compat.hook_gradients(patches, self._step_back)
+        hook = partial(self.recorder.hook, check=CHECK)
+        patches.wrap(tf.GradientTape, "__enter__", hook(self._enter, doing=RUNS_MODEL))
+        patches.wrap(tf.GradientTape, "watch", hook(self._watch))
+        make = self.recorder.hooks.around(CHECK, self._gradient)
+        patches.wrap(tf.GradientTape, "gradient", make)
+        _compat.hook_gradients(patches, hook, self._step_back)
 
     def end_step(self, site: Site, loss: float | None, norm: float | None = None) -> None:
         record = self._record
@@ -45,25 +50,16 @@ class Tapes:
         record.end_step(Step(record.step, loss, norm, rate, site, built))
         self.recorder.let_go()
 
-    def _entering(self, enter: Function) -> Function:
-        def wrapper(tape: Any) -> Any:
-            if self.recorder.is_on and tf.executing_eagerly():
-                with self._record.shield(CHECK):
-                    self.guard.settle()
-            lately = self._record.recent_ops or self._record.lasting_ops
-            self._starts.setdefault(tape, lately[-1].number if lately else 0)
-            return enter(tape)
+    def _enter(self, proceed: Proceed, tape: Any) -> None:
+        if tf.executing_eagerly():
+            self.guard.settle()
+        lately = self._record.recent_ops or self._record.lasting_ops
+        self._starts.setdefault(tape, lately[-1].number if lately else 0)
 
-        return wrapper
-
-    def _watching(self, watch: Function) -> Function:
-        def wrapper(tape: Any, tensor: Any) -> None:
-            watch(tape, tensor)
-            with self._record.shield(CHECK):
-                for value in filter(None, map(self.recorder.value_of, tf.nest.flatten(tensor))):
-                    value.tracks_gradient = True
-
-        return wrapper
+    def _watch(self, proceed: Proceed, tape: Any, /, tensor: Any) -> None:
+        proceed(tape, tensor)
+        for value in filter(None, map(self.recorder.value_of, tf.nest.flatten(tensor))):
+            value.tracks_gradient = True
 
     def _step_back(
         self,
@@ -72,24 +68,22 @@ class Tapes:
         inputs: Sequence[Any],
         outputs: Sequence[Any],
         incoming: Sequence[Any],
-    ) -> Any:
+    ) -> None:
         recorder = self.recorder
-        if not (recorder.is_on and tf.executing_eagerly()):
-            return run()
+        if not tf.executing_eagerly():
+            return
         with recorder.paused():
             result = run()
-            with self._record.shield(CHECK):
-                name = meaning_of(op_type, ()).name
-                forward = self._forward_op(name, inputs, outputs)
-                site = forward.site if forward else here()
-                read = (*filter(None, map(recorder.value_of, incoming)),)
-                op = Op(f"{name}_backward", Kind.GRADIENT, read, site, forward=forward)
-                op.inputs += forward.inputs if forward else ()
-                parts = (getattr(part, "values", part) for part in tf.nest.flatten(result))
-                made = [part for part in parts if isinstance(part, _compat.EagerTensor)]
-                # A gradient that passes through unchanged keeps the op that made it.
-                recorder.add(op, [part for part in made if not recorder.values.known(part)])
-        return result
+            name = meaning_of(op_type, ()).name
+            forward = self._forward_op(name, inputs, outputs)
+            site = forward.site if forward else here()
+            read = (*filter(None, map(recorder.value_of, incoming)),)
+            op = Op(f"{name}_backward", Kind.GRADIENT, read, site, forward=forward)
+            op.inputs += forward.inputs if forward else ()
+            parts = (getattr(part, "values", part) for part in tf.nest.flatten(result))
+            made = [part for part in parts if isinstance(part, _compat.EagerTensor)]
+            # A gradient that passes through unchanged keeps the op that made it.
+            recorder.add(op, [part for part in made if not recorder.values.known(part)])
 
     def _forward_op(self, name: str, inputs: Sequence[Any], outputs: Sequence[Any]) -> Op | None:
         """TensorFlow keeps only those of an op's inputs and outputs that its gradient needs."""
@@ -102,15 +96,15 @@ class Tapes:
             (op for op in reversed(users) if op.name == name and set(op.inputs) >= set(read)), None
         )
 
-    def _differentiating(self, gradient: Function) -> Function:
-        def wrapper(tape: Any, target: Any, sources: Any, *args: Any, **kwargs: Any) -> Any:
-            gradients = gradient(tape, target, sources, *args, **kwargs)
-            if self.recorder.is_on:
-                with self.recorder.paused(), self._record.shield(CHECK):
-                    self._differentiated(tape, target, sources, gradients)
-            return gradients
-
-        return wrapper
+    def _gradient(
+        self, proceed: Proceed, tape: Any, /, target: Any, sources: Any, *args: Any, **kwargs: Any
+    ) -> None:
+        # A strategy's replicas trace their gradients on threads of their own.
+        doing = TRAINS if tf.executing_eagerly() else RUNS_MODEL
+        if self.recorder.threads.claims(doing) and self.recorder.is_on:
+            gradients = proceed(tape, target, sources, *args, **kwargs)
+            with self.recorder.paused():
+                self._differentiated(tape, target, sources, gradients)
 
     def _differentiated(self, tape: Any, target: Any, sources: Any, gradients: Any) -> None:
         value_of = self.recorder.value_of

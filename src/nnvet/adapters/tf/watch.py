@@ -1,6 +1,10 @@
 """The TensorFlow adapter."""
 
+from typing import Any
+
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.patches import Patches
+from nnvet.adapters.tf import _compat
 from nnvet.adapters.tf.autograph import map_lines_back
 from nnvet.adapters.tf.composites import watch_losses
 from nnvet.adapters.tf.functions import Functions
@@ -9,7 +13,9 @@ from nnvet.adapters.tf.tapes import Tapes
 from nnvet.model.events import Crash
 from nnvet.model.graph import Value
 from nnvet.model.record import Record
-from nnvet.source.frames import site_of_error
+from nnvet.source.frames import current_site, site_of_error
+
+CHECK = "tensorflow-session"
 
 
 class TensorFlowAdapter:
@@ -24,9 +30,16 @@ class TensorFlowAdapter:
                 part.install(self._patches)
             map_lines_back(record, self._patches)
             watch_losses(self._recorder, self._patches)
+            self._patches.wrap(*_compat.SESSION_RUN, self._recorder.hooks.around(CHECK, self._run))
         except Exception:
             self._patches.undo()
             raise
+
+    def _run(self, proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
+        """A library may use a session after training, to convert the model."""
+        record = self._recorder.record
+        if CHECK not in record.checks and (not record.step or current_site().direct):
+            record.not_checked(CHECK, "nnvet cannot see into a TensorFlow 1 Session's graph")
 
     def value_of(self, thing: object) -> Value | None:
         return self._recorder.value_of(thing)

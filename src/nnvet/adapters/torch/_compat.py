@@ -1,5 +1,6 @@
-"""PyTorch's private interfaces, in one place."""
+"""PyTorch's private interfaces, in one place. Each is looked up when it is first used."""
 
+import pkgutil
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,39 +9,73 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 _C: Any = torch._C
-_frames = _C._dynamo.eval_frame
+_FRAMES = "torch._C:_dynamo.eval_frame"
 
-mode_count: Callable[[], int] = _C._len_torch_function_stack
-push_mode: Callable[[TorchFunctionMode], None] = _C._push_on_torch_function_stack
-_pop_mode: Callable[[], TorchFunctionMode] = _C._pop_torch_function_stack
-any_autocast: Callable[[], bool] = _C._is_any_autocast_enabled
-jit_tracing: Callable[[], object] = _C._get_tracing_state
+mode_count: Callable[[], int]
+mode_at: Callable[[int], TorchFunctionMode]
+push_mode: Callable[[TorchFunctionMode], None]
+pop_top_mode: Callable[[], TorchFunctionMode]
+any_autocast: Callable[[], bool]
+jit_tracing: Callable[[], object]
 # Not None between the graph breaks of a compiled function, where Dynamo takes up every new frame.
-dynamo_callback: Callable[[], object] = _frames.get_eval_frame_callback
+dynamo_callback: Callable[[], object]
 # Each tensor's norm of an order, in one kernel where the device allows.
-norms: Callable[[list[Tensor], float], Sequence[Tensor]] = torch._foreach_norm
+norms: Callable[[list[Tensor], float], Sequence[Tensor]]
+LoaderIterator: Any
+WorkerIterator: Any
+FETCHERS: tuple[Any, ...]
 
-LoaderIterator: Any = torch.utils.data.dataloader._BaseDataLoaderIter
-WorkerIterator: Any = torch.utils.data.dataloader._MultiProcessingDataLoaderIter
-_fetch: Any = torch.utils.data._utils.fetch
-FETCHERS = (_fetch._MapDatasetFetcher, _fetch._IterableDatasetFetcher)
+_PLACES = {
+    "mode_count": "torch._C:_len_torch_function_stack",
+    "mode_at": "torch._C:_get_function_stack_at",
+    "push_mode": "torch._C:_push_on_torch_function_stack",
+    "pop_top_mode": "torch._C:_pop_torch_function_stack",
+    "any_autocast": "torch._C:_is_any_autocast_enabled",
+    "jit_tracing": "torch._C:_get_tracing_state",
+    "dynamo_callback": f"{_FRAMES}.get_eval_frame_callback",
+    "norms": "torch:_foreach_norm",
+    "LoaderIterator": "torch.utils.data.dataloader:_BaseDataLoaderIter",
+    "WorkerIterator": "torch.utils.data.dataloader:_MultiProcessingDataLoaderIter",
+    "FETCHERS": "torch.utils.data._utils.fetch:_MapDatasetFetcher "
+    "torch.utils.data._utils.fetch:_IterableDatasetFetcher",
+}
+# Slower or blunter, for a PyTorch that lacks the private name.
+_FALLBACKS: dict[str, Callable[..., Any]] = {
+    "any_autocast": lambda: torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda"),
+    "dynamo_callback": type(None),  # before 2.7
+    "norms": lambda tensors, order: [torch.linalg.vector_norm(one, order) for one in tensors],
+}
+
 NEXT_KEYS = "_next_index"  # the iterator's method that asks the sampler for a batch
 CONVERT_MODULE = "_apply"  # the method behind `to`, `half`, `cuda` and the like
 SET_DEFAULT_GROUP = "_update_default_pg"  # every way of joining a process group calls it
 
 
+def __getattr__(name: str) -> Any:
+    if name not in _PLACES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    try:
+        found = tuple(map(pkgutil.resolve_name, _PLACES[name].split()))
+    except AttributeError:
+        if name not in _FALLBACKS:
+            raise
+        found = (_FALLBACKS[name],)
+    globals()[name] = found if len(found) > 1 else found[0]
+    return globals()[name]
+
+
 def pop_mode(mode: TorchFunctionMode) -> bool:
     """Take `mode` off the stack, if it is on top."""
-    if not mode_count():
+    if not _C._len_torch_function_stack():
         return False
-    if (top := _pop_mode()) is not mode:
-        push_mode(top)
+    if (top := _C._pop_torch_function_stack()) is not mode:
+        _C._push_on_torch_function_stack(top)
     return top is mode
 
 
 def under_foreign_mode() -> bool:
     """Whether a mode is active that will pop the top of the stack, taking it for itself."""
-    modes = (_C._get_function_stack_at(position) for position in range(mode_count()))
+    modes = map(_C._get_function_stack_at, range(_C._len_torch_function_stack()))
     return any(type(mode).__name__ != "DeviceContext" for mode in modes)
 
 
@@ -57,9 +92,23 @@ def in_custom_function() -> bool:
 
 def hide_from_dynamo(function: Callable[..., Any]) -> None:
     """Dynamo then compiles what `function` calls, as if `function` were not there."""
-    action = _frames._FrameAction
-    strategy = _frames._FrameExecStrategy(action.SKIP, action.DEFAULT)
-    _frames.set_code_exec_strategy(function.__code__, strategy)
+    frames = pkgutil.resolve_name(_FRAMES)
+    if hasattr(frames, "_FrameAction"):
+        strategy = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.DEFAULT)
+        frames.set_code_exec_strategy(function.__code__, strategy)
+    else:  # before 2.7
+        frames.skip_code(function.__code__)
+
+
+def script_as(wrapper: Any, original: Any) -> None:
+    """TorchScript knows some functions as operators of its own, by their identity."""
+    builtins: Any = torch.jit._builtins
+    if operator := builtins._find_builtin(original):
+        builtins._register_builtin(wrapper, operator)
+
+
+def in_backward() -> bool:
+    return bool(_C._current_graph_task_id() != -1)
 
 
 def is_compiled(module: nn.Module) -> bool:

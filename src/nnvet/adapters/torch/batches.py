@@ -10,7 +10,7 @@ from typing import Any
 
 from torch.utils.data import IterableDataset, Subset
 
-from nnvet.adapters.patches import Function
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.nesting import tensors_in
 from nnvet.adapters.torch.sensor import Sensor
@@ -29,20 +29,18 @@ class Batches(Sensor):
         self._iterator: Callable[[], object] = lambda: None  # the latest that was read
         tracer.hook(_compat.LoaderIterator, "__next__", self._load)
 
-    def _load(self, original: Function, iterator: Any) -> Any:
+    def _load(self, proceed: Proceed, iterator: Any) -> None:
         """A validation set is first read long after the steps that are traced in detail."""
         tracer = self._tracer
-        with tracer.record.shield(self.name):
-            is_usual = tracer.routine.on and self._iterator() is iterator
-            if not (tracer.muted or is_usual):
-                self._iterator = weakref.ref(iterator)
-                if tracer.novelty.is_new((self.name, current_site())):
-                    tracer.show_detail()
+        is_usual = tracer.routine.on and self._iterator() is iterator
+        if not (tracer.muted or is_usual):
+            self._iterator = weakref.ref(iterator)
+            if tracer.novelty.is_new((self.name, current_site())):
+                tracer.show_detail()
         try:
-            return original(iterator)
+            proceed(iterator)
         except RuntimeError as error:
-            with tracer.record.shield(self.name):
-                tracer.quietly(self._note_samples, iterator, error)
+            tracer.quietly(self._note_samples, iterator, error)
             raise
 
     def _note_samples(self, iterator: Any, error: RuntimeError) -> None:

@@ -6,9 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.variable import Variable, VariableMeta
 
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.patches import Function
+from nnvet.adapters.threads import BUILDS
 from nnvet.adapters.torch import _compat
-from nnvet.adapters.torch.tracer import TRACING, Tracer
+from nnvet.adapters.torch.tracer import Tracer
 from nnvet.adapters.torch.values import describe
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
@@ -18,26 +20,23 @@ from nnvet.source.frames import constructor_site, current_site
 class Births:
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
-        tracer.hook(nn.Module, "__init__", self._module)
-        tracer.hook(nn.Module, "__setstate__", self._module)  # a copy, or a loaded model
+        tracer.hook(nn.Module, "__init__", self._module, BUILDS)
+        tracer.hook(nn.Module, "__setstate__", self._module, BUILDS)  # a copy, or a loaded model
         tracer.hook(nn.Module, _compat.CONVERT_MODULE, self._convert)
-        tracer.hook(nn.Parameter, "__new__", self._parameter)
+        tracer.hook(nn.Parameter, "__new__", self._parameter, BUILDS)
         tracer.hook(torch, "from_numpy", self._from_numpy)
         tracer.hook(VariableMeta, "__call__", self._variable)
         tracer.hook(torch.utils, "swap_tensors", self._swap)
 
-    def _module(self, original: Function, module: nn.Module, /, *args: Any, **kwargs: Any) -> None:
-        original(module, *args, **kwargs)
-        with self._tracer.record.shield(TRACING):
-            self._tracer.components.built(module, constructor_site(module))
+    def _module(self, proceed: Proceed, module: nn.Module, /, *args: Any, **kwargs: Any) -> None:
+        proceed(module, *args, **kwargs)
+        self._tracer.components.built(module, constructor_site(module))
         self._tracer.sensors.tell("module_made", module)
 
-    def _parameter(self, original: Function, cls: type, /, *args: Any, **kwargs: Any) -> Any:
+    def _parameter(self, proceed: Proceed, cls: type, /, *args: Any, **kwargs: Any) -> None:
         tracer = self._tracer
-        parameter = tracer.quietly(original, cls, *args, **kwargs)
-        with tracer.record.shield(TRACING):
-            tracer.quietly(self._note_parameter, parameter, (*args, kwargs.get("data"))[0])
-        return parameter
+        parameter = tracer.quietly(proceed, cls, *args, **kwargs)
+        tracer.quietly(self._note_parameter, parameter, (*args, kwargs.get("data"))[0])
 
     def _note_parameter(self, parameter: Tensor, data: Any) -> None:
         values, site = self._tracer.values, current_site()
@@ -50,19 +49,15 @@ class Births:
             self._tracer.record.add(op)  # a layer's result, which is hereby cut from its graph
         self._tracer.sensors.tell("parameter_made", op.outputs[0])
 
-    def _convert(self, original: Function, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+    def _convert(self, proceed: Proceed, module: nn.Module, /, *args: Any, **kwargs: Any) -> None:
         tracer = self._tracer
         if tracer.muted:
-            return original(module, *args, **kwargs)
+            return
         tracer.mute()
-        before: dict[str, Value] = {}
         try:
-            with tracer.record.shield(TRACING):
-                before = {name: tracer.values.of(t) for name, t in _state_of(module).items()}
-            result = original(module, *args, **kwargs)
-            with tracer.record.shield(TRACING):
-                self._note_conversions(module, before)
-            return result
+            before = {name: tracer.values.of(t) for name, t in _state_of(module).items()}
+            proceed(module, *args, **kwargs)
+            self._note_conversions(module, before)
         finally:
             tracer.unmute()
 
@@ -78,25 +73,26 @@ class Births:
                 value.role, value.name, value.owner = old.role, old.name, old.owner
                 op.outputs = (value,)
 
-    def _from_numpy(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
-        tracer = self._tracer
-        if tracer.muted or tracer.resting:
-            return original(*args, **kwargs)
-        return tracer.unheard(tracer.mode.__torch_function__, original, (), args, kwargs)
+    def _from_numpy(self, proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
+        self._as_op(proceed, proceed.original, args, kwargs)
 
-    def _variable(self, original: Function, cls: type, /, *args: Any, **kwargs: Any) -> Any:
-        tracer = self._tracer
-        if tracer.muted or tracer.resting or cls is not Variable:
-            return original(cls, *args, **kwargs)
-        return tracer.unheard(tracer.mode.__torch_function__, _detach, (), args, kwargs)
+    def _variable(self, proceed: Proceed, cls: type, /, *args: Any, **kwargs: Any) -> None:
+        if cls is Variable:
+            self._as_op(proceed, _detach, args, kwargs)
 
-    def _swap(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+    def _as_op(self, proceed: Proceed, function: Function, args: Any, kwargs: Any) -> None:
+        tracer = self._tracer
+        if not (tracer.muted or tracer.resting or tracer.mode is None):
+            proceed.original = tracer.mode.call
+            tracer.unheard(proceed, function, *args, **kwargs)
+
+    def _swap(self, proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
         """PyTorch refuses to swap tensors that have weak references."""
         tracer = self._tracer
         for tensor in (*args, *kwargs.values()):
             tracer.values.forget(tensor)
         tracer.begin_stretch(tracer.detailed)
-        return tracer.quietly(original, *args, **kwargs)
+        tracer.quietly(proceed, *args, **kwargs)
 
 
 def _detach(*args: Any, **kwargs: Any) -> Any:

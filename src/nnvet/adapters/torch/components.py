@@ -12,7 +12,7 @@ from nnvet.model.graph import Component, Role
 from nnvet.model.location import NOWHERE, Site
 from nnvet.source.frames import is_users
 
-_FRAMES_TO_COPY = 8  # nnvet's hook, and each `__setstate__` of the module's classes
+_FRAMES_TO_COPY = 10  # nnvet's hook, and each `__setstate__` of the module's classes
 
 _IRREPS = ("irreps_in", "irreps_in1", "irreps_in2", "irreps_out")  # as e3nn's layers declare them
 

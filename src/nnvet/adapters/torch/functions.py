@@ -1,7 +1,7 @@
 """Sees PyTorch's functions as they are called."""
 
+import operator
 import sys
-from collections.abc import Hashable
 from typing import Any
 
 from torch import Tensor, is_grad_enabled
@@ -10,7 +10,9 @@ from torch.compiler import is_dynamo_compiling
 from torch.nn import Parameter, functional
 from torch.overrides import TorchFunctionMode
 
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.patches import Function
+from nnvet.adapters.threads import COMPUTES
 from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.recorder import TorchOp
 from nnvet.adapters.torch.routine import Habit, Note
@@ -27,113 +29,122 @@ _SCORING = frozenset([Kind.LOSS, Kind.REDUCE])
 _FINITENESS_TESTS = frozenset(["isnan", "isinf", "isfinite"])
 _DETOUR = "handle_torch_function"  # PyTorch's, and the shorter one here
 _PLAIN = frozenset([Tensor, Parameter, type(None)])
+_PAST_TENSOR = ("__len__", "backward")
+_PAST_PROFILER = ("__enter__", "__exit__")
 _UNSEEN: Any = object()
-
-Begun = tuple[Hashable, Hashable, TorchOp, list[Tensor], Entry | None]
 
 
 class FunctionCalls(TorchFunctionMode):
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
         self._specs: dict[Any, Spec | None] = {}
-        _compat.hide_from_dynamo(FunctionCalls.__torch_function__)
-        # These are no ops, come in every step, and reach a mode by a slow way.
-        tracer.overlook(Tensor, "__len__", "backward")
-        tracer.overlook(record_function, "__enter__", "__exit__")
-        tracer.patches.wrap(functional, _DETOUR, self._shorten)
+        self._threads, self._local = tracer.threads, tracer.threads.local
+        # Makes the call `func(*args, **kwargs)`, and records it.
+        self.call = tracer.hooks.around(TRACING, self._call)(operator.call)
+        tracer.hide_from_dynamo(FunctionCalls.__torch_function__)
+        with tracer.record.shield(TRACING):
+            # These are no ops, come in every step, and reach a mode by a slow way.
+            for owner, names in ((Tensor, _PAST_TENSOR), (record_function, _PAST_PROFILER)):
+                for name in names:
+                    tracer.patches.wrap(owner, name, self._bypass)
+            tracer.patches.wrap(functional, _DETOUR, self._shorten)
+
+    # These two watch nothing and call nothing of nnvet's that could fail, so they are no hooks.
+
+    def _bypass(self, original: Function) -> Function:
+        """Run a method with the mode off the stack, as `__torch_function__` would."""
+        count, at, callback = _compat.mode_count, _compat.mode_at, _compat.dynamo_callback
+        pop, push = _compat.pop_top_mode, _compat.push_mode
+
+        def bypass(*args: Any, **kwargs: Any) -> Any:
+            if is_dynamo_compiling() or callback() or not (modes := count()):
+                return original(*args, **kwargs)
+            if at(modes - 1) is not self or self._threads.holder is not self._local.seat:
+                return original(*args, **kwargs)
+            pop()
+            try:
+                return original(*args, **kwargs)
+            finally:
+                push(self)
+
+        self._tracer.hide_from_dynamo(bypass)
+        return bypass
 
     def _shorten(self, detour: Function) -> Function:
         """`torch.nn.functional` reaches a mode by a long way in Python, which subclasses need."""
+        count, at, callback = _compat.mode_count, _compat.mode_at, _compat.dynamo_callback
+        pop, push = _compat.pop_top_mode, _compat.push_mode
 
         def handle_torch_function(func: Any, tensors: Any, /, *args: Any, **kwargs: Any) -> Any:
-            if is_dynamo_compiling() or _compat.dynamo_callback():
+            if is_dynamo_compiling() or callback() or not (modes := count()):
                 return detour(func, tensors, *args, **kwargs)
-            if not (_PLAIN.issuperset(map(type, tensors)) and _compat.pop_mode(self)):
+            if at(modes - 1) is not self or not _PLAIN.issuperset(map(type, tensors)):
                 return detour(func, tensors, *args, **kwargs)
+            pop()
             try:
                 return self.__torch_function__(func, (), args, kwargs)
             finally:
-                _compat.push_mode(self)
+                push(self)
 
-        _compat.hide_from_dynamo(handle_torch_function)
+        self._tracer.hide_from_dynamo(handle_torch_function)
         return handle_torch_function
 
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        tracer = self._tracer
         kwargs = kwargs or {}
-        if is_dynamo_compiling() or tracer.muted or _compat.dynamo_callback():
+        if is_dynamo_compiling() or self._tracer.muted or _compat.dynamo_callback():
             return func(*args, **kwargs)
         if types and types[-1] is not Tensor and types[-1].__module__.startswith("keras."):
             return NotImplemented  # a Keras variable repeats the call with the tensor in it
-        begun = self._begin(func, args, kwargs)
-        if begun is None:
-            return func(*args, **kwargs)
-        tracer.muted = True  # `autograd.grad` may run modules again
-        try:
-            if isinstance(begun, Habit):
-                return tracer.routine.run(begun, func, func, args, kwargs)
-            return self._run(begun, func, args, kwargs)
-        finally:
-            tracer.muted = False
+        return self.call(func, *args, **kwargs)
 
-    def _begin(
-        self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Habit | Begun | None:
+    def _call(self, proceed: Proceed, func: Any, /, *args: Any, **kwargs: Any) -> None:
         tracer = self._tracer
-        try:
-            spec = self._specs.get(func, _UNSEEN)
-            if spec is _UNSEEN:
-                spec = self._specs[func] = spec_of(func)
-            if spec is None or tracer.resting:
-                return None
-            if spec is GRADIENT_READ or spec is GRADIENT_SET:
-                tracer.sensors.tell("gradient_touched", spec.in_place)
-                return None
-            frame: Any = sys._getframe(2)
-            if frame.f_code.co_name == _DETOUR:
-                while frame.f_code.co_name == _DETOUR:
-                    frame = frame.f_back
+        spec: Any = self._specs.get(func, _UNSEEN)
+        if spec is _UNSEEN:
+            spec = self._specs[func] = spec_of(func)
+        is_off = spec is None or tracer.resting or tracer.thread is None
+        if is_off or not (
+            self._threads.holder is self._local.seat or self._threads.claims(COMPUTES)
+        ):
+            return
+        if spec is GRADIENT_READ or spec is GRADIENT_SET:
+            tracer.sensors.tell("gradient_touched", spec.in_place)
+            return
+        frame: Any = sys._getframe(3)
+        while frame.f_code.co_name == _DETOUR:
+            frame = frame.f_back
+            if frame.f_code.co_name != _DETOUR:
                 frame = frame.f_back  # past the function itself, which is written in Python
-            line = (
-                func,
-                is_grad_enabled(),
-                _compat.any_autocast(),
-                id(frame.f_code),
-                frame.f_lasti,
-            )
-            if tracer.routine.on and (habit := tracer.routine.habit_at(line)):
-                return habit
+        line = (func, is_grad_enabled(), _compat.any_autocast(), id(frame.f_code), frame.f_lasti)
+        habit = tracer.routine.habit_at(line) if tracer.routine.on else None
+        if habit is None:
             if _compat.jit_tracing():
-                return None
+                return
             site = site_of(frame) if tracer.splice is None else tracer.site(frame)
             key = (*line[:3], id(site))
-            if tracer.routine.on and (habit := tracer.routine.habit_for(key)):
-                return habit
+            habit = tracer.routine.habit_for(key) if tracer.routine.on else None
+        if habit is None:
             op, tensors = tracer.recorder.begin(spec, args, kwargs, site)
             tracer.spend(1)
             entry = None if tracer.depth else self._tape_op(func, op, tensors)
-            return key, line, op, tensors, entry
-        except Exception as error:
-            tracer.record.failed_inside(TRACING, error)
-            return None
-
-    def _run(self, begun: Begun, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        tracer, (key, line, op, tensors, entry) = self._tracer, begun
+        proceed.original = func
+        tracer.muted = True  # `autograd.grad` may run modules again
         try:
-            result = func(*args, **kwargs)
-        except Exception as error:
-            with tracer.record.shield(TRACING):
+            if habit is not None:
+                tracer.routine.run(habit, func, proceed, args, kwargs)
+                return
+            try:
+                result = proceed(*args, **kwargs)
+            except Exception as error:
                 tracer.refused(error, op, tensors, entry)
-            raise
-        try:
+                raise
             self._end(op, tensors, entry, result)
             if not (tracer.detailed or tracer.depth) and (habit := self._as_habit(op)):
                 tracer.routine.learn(key, habit, op, line if op.site.direct else None)
-        except Exception as failure:
-            tracer.record.failed_inside(TRACING, failure)
-        return result
+        finally:
+            tracer.muted = False
 
     def _as_habit(self, op: TorchOp) -> Habit | None:
         """None if a sensor has to see the op as it runs."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from torch import Tensor
 
+from nnvet.adapters.hooks import Hooks
 from nnvet.adapters.torch.contents import Copier
 from nnvet.adapters.torch.recorder import Recorder
 from nnvet.adapters.torch.values import describe
@@ -21,6 +22,7 @@ class GradientTrace:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._copier = Copier(most_elements=1 << 16, budget=64 << 20, exact=True)
+        self._hook = Hooks(recorder.record).callback("non-finite", self._ran)
         self._hooked: set[Any] = set()
         self._incoming: dict[int, list[Value]] = defaultdict(list)  # by the id of a node
         self._into_leaf: dict[int, list[Value]] = defaultdict(list)
@@ -57,7 +59,7 @@ class GradientTrace:
             if node is None or node in self._hooked or hasattr(node, "variable"):
                 continue
             self._hooked.add(node)
-            node.register_hook(partial(self._ran, op, key=id(node), edges=node.next_functions))
+            node.register_hook(partial(self._hook, op, key=id(node), edges=node.next_functions))
             nodes += [earlier for earlier, _ in node.next_functions]
 
     def _fault_in_written_backward(self, gradients: Sequence[Tensor | None]) -> Op | None:

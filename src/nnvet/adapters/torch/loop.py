@@ -11,8 +11,10 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from nnvet.adapters.base import ForeignOptimizer
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.identity import IdentityMap
 from nnvet.adapters.patches import Function
+from nnvet.adapters.threads import RUNS_MODEL, TRAINS
 from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.gradients import leaves_of, norms_of, total_norm
 from nnvet.adapters.torch.nesting import tensors_in
@@ -22,8 +24,6 @@ from nnvet.model.events import Backward, Step
 from nnvet.model.graph import Role
 from nnvet.model.location import NOWHERE, Site
 from nnvet.source.frames import constructor_site, current_site
-
-LOOP = "torch-loop"
 
 
 @dataclass(slots=True)
@@ -40,6 +40,8 @@ class Loop:
     A step ends with an optimizer's update or, where there is no optimizer, with a backward pass.
     """
 
+    name = "torch-loop"
+
     def __init__(self, tracer: Tracer, sensors: Sensors) -> None:
         self._tracer = tracer
         self._sensors = sensors
@@ -55,15 +57,19 @@ class Loop:
         self._pass_site = NOWHERE
         self._in_backward = False
         self._update: tuple[int, bool, Update] | None = None  # the outermost one in progress
-        tracer.hook(torch.autograd, "backward", self._backward)
+        tracer.hook(torch.autograd, "backward", self._backward, TRAINS)
         tracer.hook(torch.amp.GradScaler, "scale", self._scale)
-        tracer.hook(Optimizer, "__init__", self._build_optimizer)
+        tracer.hook(Optimizer, "__init__", self._build_optimizer, RUNS_MODEL)
         tracer.hook(Optimizer, "zero_grad", self._zero)
         tracer.hook(nn.Module, "zero_grad", self._zero)
         tracer.hook(nn.utils, "clip_grad_norm_", tracer.quietly)
-        tracer.hook(_compat.LoaderIterator, "__next__", self._load)
-        hooks = (tracer.hooked(_ignore, hook) for hook in (self._before_step, self._after_step))
-        for handle in _compat.register_step_hooks(*hooks):
+        with tracer.record.shield("batches"):
+            tracer.hook(_compat.LoaderIterator, "__next__", self._load)
+        gate = tracer.gate(TRAINS)
+        before = tracer.hooks.callback(self.name, self._before_step, gate)
+        after = tracer.hooks.callback(self.name, self._after_step, gate)
+        tracer.hide_from_dynamo(before, gate)
+        for handle in _compat.register_step_hooks(before, after):
             tracer.patches.on_undo(handle.remove)
 
     def parameters(self) -> list[Tensor]:
@@ -76,38 +82,41 @@ class Loop:
                 held += group["params"]
         return held if len(references) < 2 else list({id(p): p for p in held}.values())
 
-    def _load(self, original: Function, iterator: Any) -> Any:
+    def _load(self, proceed: Proceed, iterator: Any) -> None:
         tracer = self._tracer
         # A dataset's ops are many and slight, so they are traced only in a detailed stretch.
-        batch = original(iterator) if tracer.detailed else tracer.quietly(original, iterator)
-        if not tracer.muted:
-            tracer.quietly(self._note_batch, iterator, batch)
-        return batch
+        is_traced = tracer.detailed
+        batch = proceed(iterator) if is_traced else None
+        was_muted = tracer.mute()
+        try:
+            batch = batch if is_traced else proceed(iterator)
+            if not was_muted:
+                self._note_batch(iterator, batch)
+        finally:
+            tracer.unmute(was_muted)
 
     def _note_batch(self, iterator: Any, batch: Any) -> None:
         site = current_site()
-        with self._tracer.record.shield(LOOP):
-            values = self._tracer.values
-            for tensor in tensors_in(batch):
-                values.of(tensor, site).role = Role.BATCH
+        for tensor in tensors_in(batch):
+            self._tracer.values.of(tensor, site).role = Role.BATCH
         self._sensors.tell("batch_loaded", iterator, batch, site)
 
-    def _scale(self, original: Function, scaler: Any, outputs: Any) -> Any:
+    def _scale(self, proceed: Proceed, /, scaler: Any, outputs: Any) -> None:
         if scaler.is_enabled() and isinstance(outputs, Tensor):
             self._unscaled = self._tracer.quietly(outputs.detach)
-        return original(scaler, outputs)
 
-    def _backward(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+    def _backward(self, proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
         tracer = self._tracer
         if self._in_backward:  # a checkpointed segment
-            return original(*args, **kwargs)
+            return
         was_muted, self._in_backward = tracer.mute(), True
         try:
             loss = args[0] if args else kwargs.get("tensors")
             if type(loss) is not Tensor:
                 loss = next(iter(tensors_in(loss)), None)
             if loss is None or not loss.requires_grad:
-                return original(*args, **kwargs)
+                proceed(*args, **kwargs)
+                return
             scale = self._read_loss(loss)
             if self.scaled or not math.isfinite(self.loss or 0.0):
                 tracer.routine.leave()
@@ -115,13 +124,9 @@ class Loop:
                 self._pass_site = current_site()
                 self._sensors.tell("before_backward", loss, self._pass_site)
             self.unfinished = weakref.ref(loss)
-            result = original(*args, **kwargs)
+            proceed(*args, **kwargs)
             self.unfinished = None
-            try:
-                self._after_backward(loss, scale)
-            except Exception as error:
-                tracer.record.failed_inside(LOOP, error)
-            return result
+            self._after_backward(loss, scale)
         finally:
             self._in_backward = False
             tracer.unmute(was_muted)
@@ -130,15 +135,11 @@ class Loop:
         """Sets `self.loss`, and returns the factor by which a scaler multiplied it."""
         unscaled, self._unscaled = self._unscaled, None
         self.scaled, self.loss = unscaled is not None, None
-        try:
-            if loss.numel() != 1 or loss.is_meta:
-                return 1.0
-            number = (loss if unscaled is None else unscaled).item()
-            self.loss = number if type(number) is float else None
-            return loss.item() / self.loss if self.scaled and self.loss else 1.0
-        except Exception as error:
-            self._tracer.record.failed_inside(LOOP, error)
+        if loss.numel() != 1 or loss.is_meta:
             return 1.0
+        number = (loss if unscaled is None else unscaled).item()
+        self.loss = number if type(number) is float else None
+        return loss.item() / self.loss if self.scaled and self.loss else 1.0
 
     def _after_backward(self, loss: Tensor, scale: float) -> None:
         tracer, parameters = self._tracer, self.parameters()
@@ -176,31 +177,30 @@ class Loop:
         return leaves
 
     def _build_optimizer(
-        self, original: Function, optimizer: Optimizer, /, *args: Any, **kwargs: Any
+        self, proceed: Proceed, optimizer: Optimizer, /, *args: Any, **kwargs: Any
     ) -> None:
-        self._tracer.quietly(original, optimizer, *args, **kwargs)
+        self._tracer.quietly(proceed, optimizer, *args, **kwargs)
         self._tracer.quietly(self._note_optimizer, optimizer, constructor_site(optimizer))
 
     def _note_optimizer(self, optimizer: Optimizer, site: Site) -> None:
-        with self._tracer.record.shield(LOOP):
-            self._tracer.routine.leave()
-            self.optimizers[optimizer] = site
-            for group in optimizer.param_groups:
-                for parameter in group["params"]:
-                    self._tracer.values.of(parameter, site).role = Role.PARAMETER
+        self._tracer.routine.leave()
+        self.optimizers[optimizer] = site
+        for group in optimizer.param_groups:
+            for parameter in group["params"]:
+                self._tracer.values.of(parameter, site).role = Role.PARAMETER
         self._sensors.tell("optimizer_built", optimizer, site)
 
-    def _zero(self, original: Function, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _zero(self, proceed: Proceed, owner: Any, /, *args: Any, **kwargs: Any) -> None:
         was_muted = self._tracer.mute()
         try:
             if not self._tracer.routine.on:
                 self._sensors.tell("before_zeroing", owner, current_site())
-            return original(owner, *args, **kwargs)
+            proceed(owner, *args, **kwargs)
         finally:
             self._tracer.unmute(was_muted)
 
     def _before_step(
-        self, _: Function, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
         step_frame = sys._getframe(2)
         if self._update is not None and _is_running(self._update[0], step_frame.f_back):
@@ -227,17 +227,16 @@ class Loop:
         assert self._update is not None
         _, was_muted, update = self._update
 
-        def watched(*args: Any, **kwargs: Any) -> Any:
+        def watched(proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
             self._tracer.unmute(was_muted)
-            result = closure(*args, **kwargs)
+            proceed(*args, **kwargs)
             self._tracer.mute()
             if not self._tracer.routine.on:
                 self._sensors.tell("before_update", optimizer, update.site)
-            return result
 
-        return watched
+        return self._tracer.hooks.around(self.name, watched)(closure)
 
-    def _after_step(self, _: Function, optimizer: Optimizer, *arguments: Any) -> None:
+    def _after_step(self, optimizer: Optimizer, *arguments: Any) -> None:
         if self._update is None or self._update[0] != id(sys._getframe(2)):
             return
         tracer, (_frame, was_muted, update), self._update = self._tracer, self._update, None
@@ -251,8 +250,6 @@ class Loop:
             else:
                 tracer.begin_stretch(tracer.detailed and not tracer.tape.entries)
                 tracer.step_ended(is_plain=len(self.optimizers) == 1 and not self.scaled)
-        except Exception as error:
-            tracer.record.failed_inside(LOOP, error)
         finally:
             tracer.unmute(was_muted)
 
@@ -278,7 +275,3 @@ def _is_running(frame_id: int, frame: Any) -> bool:
     while frame is not None and id(frame) != frame_id:
         frame = frame.f_back
     return frame is not None
-
-
-def _ignore(*arguments: Any) -> None:
-    return None

@@ -1,23 +1,24 @@
 """Sees modules and compiled functions as they are called."""
 
 import functools
+import operator
 import sys
 import weakref
 from collections.abc import Callable, Hashable
-from threading import get_ident
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.compiler import is_dynamo_compiling
 
-from nnvet.adapters.patches import Function
+from nnvet.adapters.hooks import Proceed
+from nnvet.adapters.threads import BUILDS, NOTHING, RUNS_MODEL
 from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.nesting import as_foreign, encode, tensors_in
 from nnvet.adapters.torch.routine import Habit, Note
 from nnvet.adapters.torch.sensor import Sensors
 from nnvet.adapters.torch.tape import Conditions, Entry, has_drawn_since
-from nnvet.adapters.torch.tracer import TRACING, Tracer
+from nnvet.adapters.torch.tracer import Tracer
 from nnvet.model.graph import Call, Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Site
@@ -36,77 +37,67 @@ class ModuleCalls:
         self._stretch = 0
         self._called: set[tuple[int, Site]] = set()  # in this stretch
         self._described: set[int] = set()  # likewise
-        tracer.patches.wrap(nn.Module, "__call__", self._wrap_module_call)
-        tracer.patches.wrap(torch, "compile", self._wrap_compile)
+        self._threads, self._local = tracer.threads, tracer.threads.local
+        tracer.hook(nn.Module, "__call__", self._call, when=self._is_heard)
+        tracer.hook(torch, "compile", self._compile, BUILDS)
 
-    def _wrap_module_call(self, original: Function) -> Function:
+    def _is_heard(self) -> bool:
+        """True on other threads too, which may claim the watch."""
         tracer = self._tracer
+        if is_dynamo_compiling() or (tracer.muted and self._threads.holder is self._local.seat):
+            return False
+        return not (tracer.thread is None or _compat.dynamo_callback() or _compat.jit_tracing())
 
-        def call(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-            if (
-                is_dynamo_compiling()
-                or tracer.muted
-                or tracer.thread != get_ident()
-                or _compat.dynamo_callback()
-                or _compat.jit_tracing()
-            ):
-                return original(module, *args, **kwargs)
-            return self._call(module, functools.partial(original, module), args, kwargs)
+    def _compile(self, proceed: Proceed, /, model: Any = None, *args: Any, **options: Any) -> None:
+        compiled = self._tracer.quietly(proceed, model, *args, **options)
+        if model is None or compiled is model or isinstance(compiled, nn.Module | type):
+            return
+        call = self._tracer.hooked(operator.call, self._call, when=self._is_heard)
 
-        _compat.hide_from_dynamo(call)
-        return call
+        @functools.wraps(compiled)
+        def watched(*args: Any, **kwargs: Any) -> Any:
+            if is_dynamo_compiling():
+                return compiled(*args, **kwargs)
+            return call(compiled, *args, **kwargs)
 
-    def _wrap_compile(self, original: Function) -> Function:
-        def around(function: Function, /, *args: Any, **kwargs: Any) -> Any:
-            if self._tracer.muted:
-                return function(*args, **kwargs)
-            return self._call(function, function, args, kwargs)
+        self._tracer.hide_from_dynamo(watched)
+        proceed.result = watched
 
-        def compile(model: Any = None, *args: Any, **options: Any) -> Any:
-            compiled = self._tracer.quietly(original, model, *args, **options)
-            if model is None or compiled is model or isinstance(compiled, nn.Module | type):
-                return compiled
-            return functools.wraps(compiled)(self._tracer.hooked(compiled, around))
-
-        return compile
-
-    def _call(
-        self, callee: Any, run: Function, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
+    def _call(self, proceed: Proceed, callee: Any, /, *args: Any, **kwargs: Any) -> None:
         tracer = self._tracer
+        if self._threads.holder is not self._local.seat:
+            tracer.leave_thread()
+            if not self._threads.claims(_sign_of(callee)):
+                return
+        run = functools.partial(proceed, callee)
         tracer.mute()
         try:
             if tracer.routine.on and (habit := self._habit_for(callee, args, kwargs)):
-                return tracer.routine.run(habit, callee, run, args, kwargs)
+                tracer.routine.run(habit, callee, run, args, kwargs)
+                return
+            site = tracer.site(sys._getframe(1))
+            entry = None if tracer.depth else self._begin_outermost(callee, args, kwargs, site)
+            call = tracer.recorder.enter(callee, args, kwargs, site) if tracer.detailed else None
+            opened = self._can_open(callee, entry)
+            deeper = opened and call is not None
+            tracer.depth += deeper
             try:
-                site = tracer.site(sys._getframe(1))
-                entry = None if tracer.depth else self._begin_outermost(callee, args, kwargs, site)
-                call = (
-                    tracer.recorder.enter(callee, args, kwargs, site) if tracer.detailed else None
-                )
-                opened = self._can_open(callee, entry)
-            except Exception as error:
-                tracer.record.failed_inside(TRACING, error)
-                return run(*args, **kwargs)
-            result = None
-            try:
-                if not opened:
+                try:
+                    if opened:
+                        tracer.unmute()
                     result = run(*args, **kwargs)
-                else:
-                    result = self._run_open(run, args, kwargs, deeper=call is not None)
+                finally:
+                    tracer.depth -= deeper
+                    tracer.mute()
             except BaseException as error:
                 if isinstance(error, Exception):
                     tracer.failed(error, None, entry)
                 if call is not None:
                     tracer.recorder.record.leave(call)
                 raise
-            try:
-                self._end(callee, call, entry, opened, result)
-                if entry is not None and not tracer.detailed:
-                    self._learn(callee, args, kwargs, entry)
-            except Exception as error:
-                tracer.record.failed_inside(TRACING, error)
-            return result
+            self._end(callee, call, entry, opened, result)
+            if entry is not None and not tracer.detailed:
+                self._learn(callee, args, kwargs, entry)
         finally:
             tracer.unmute()
 
@@ -114,18 +105,14 @@ class ModuleCalls:
         self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Habit | None:
         tracer = self._tracer
-        try:
-            routine, frame = tracer.routine, sys._getframe(3)
-            manner = _manner(callee, args, kwargs)
-            habit = routine.habit_at((manner, id(frame.f_code), frame.f_lasti))
-            if habit is None and not _is_slight(callee):
-                habit = routine.habit_for((manner, id(tracer.skimming or site_of(frame))))
-            if habit:
-                self._sensors.tell("model_called", callee, args, kwargs, habit.site)
-            return habit
-        except Exception as error:
-            tracer.record.failed_inside(TRACING, error)
-            return None
+        routine, frame = tracer.routine, sys._getframe(3)
+        manner = _manner(callee, args, kwargs)
+        habit = routine.habit_at((manner, id(frame.f_code), frame.f_lasti))
+        if habit is None and not _is_slight(callee):
+            habit = routine.habit_for((manner, id(tracer.skimming or site_of(frame))))
+        if habit:
+            self._sensors.tell("model_called", callee, args, kwargs, habit.site)
+        return habit
 
     def _write(self, note: Note) -> None:
         entry = self._entry(note.callee, note.args, note.kwargs, note.habit.site, note.conditions)
@@ -147,18 +134,6 @@ class ModuleCalls:
             manner, site = _manner(callee, args, kwargs), entry.site
             line = (manner, *_line_of(site)) if site.direct else None
             self._tracer.routine.learn((manner, id(site)), habit, entry, line)
-
-    def _run_open(
-        self, run: Function, args: tuple[Any, ...], kwargs: dict[str, Any], deeper: bool
-    ) -> Any:
-        tracer = self._tracer
-        tracer.depth += deeper
-        tracer.unmute()
-        try:
-            return run(*args, **kwargs)
-        finally:
-            tracer.mute()
-            tracer.depth -= deeper
 
     def _can_open(self, callee: Any, entry: Entry | None) -> bool:
         tracer = self._tracer
@@ -187,6 +162,8 @@ class ModuleCalls:
         if is_slight and not tracer.detailed:
             return None
         gradients = torch.is_grad_enabled()
+        if self._local.seat.rank < RUNS_MODEL and tracer.detailed:
+            self._threads.claims(_sign_of(callee))
         self._note_call(callee, site, gradients)
         entry = self._entry(callee, args, kwargs, site, Conditions.now(random=True))
         place = (id(type(callee)), is_module and callee.training, gradients, site)
@@ -260,6 +237,17 @@ class ModuleCalls:
         name = getattr(callee, "__qualname__", None) if not isinstance(callee, nn.Module) else None
         op = Op(name or type(callee).__name__, Kind.OPAQUE, inputs, site, call=call)
         tracer.recorder.complete(op, made)
+
+
+def _sign_of(callee: Any) -> int:
+    """What this call says of its thread. A loader's transforms are modules without weights."""
+    if not isinstance(callee, nn.Module):
+        return BUILDS
+    # Keras overrides this method with one that changes the layer.
+    trainable = [weight.requires_grad for _, weight in nn.Module.named_parameters(callee)]
+    if any(trainable) and torch.is_grad_enabled():
+        return RUNS_MODEL
+    return BUILDS if trainable else NOTHING
 
 
 def _is_slight(callee: Any) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from nnvet.adapters.patches import Function
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.torch.nesting import tensors_in
 from nnvet.adapters.torch.sensor import Sensor
 from nnvet.adapters.torch.tracer import Tracer
@@ -25,12 +25,10 @@ class Phases(Sensor):
         tracer.hook(torch.inference_mode, "__enter__", self._turn)
         tracer.hook(nn.Module, "eval", self._turn)
 
-    def _turn(self, original: Function, owner: Any) -> Any:
+    def _turn(self, proceed: Proceed, owner: Any) -> None:
         tracer = self._tracer
         if tracer.resting and not tracer.muted:
-            with tracer.record.shield(self.name):
-                self._wake_if_new(current_site(), None)
-        return original(owner)
+            self._wake_if_new(current_site(), None)
 
     def batch_loaded(self, iterator: Any, batch: Any, site: Site) -> None:
         if self._tracer.resting:

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Sequence
+from functools import partial
 from types import CodeType
 from typing import Any
 
@@ -11,8 +12,8 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.identity import IdentityMap
-from nnvet.adapters.patches import Function
 from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.contents import address_of, is_readable
 from nnvet.adapters.torch.gradients import tensor_norms
@@ -55,26 +56,20 @@ class Replicas(Sensor):
             (nn.utils, "clip_grad_value_", Deed.CLIP),
             (nn.Module, "load_state_dict", Deed.LOAD),
         ):
-            tracer.hook(owner, name, self._noting(deed))
+            tracer.hook(owner, name, partial(self._done, deed))
 
-    def _wrap(self, original: Function, wrapper: Any, /, *args: Any, **kwargs: Any) -> None:
-        self._tracer.quietly(original, wrapper, *args, **kwargs)
-        with self._tracer.record.shield(self.name):
-            self._wrappers[wrapper] = None
-            self._wrapped_parts.update((part, None) for part in wrapper.module.modules())
-            # Wrapping has just copied rank 0's weights over whatever came before.
-            self._replica.acts.clear()
+    def _wrap(self, proceed: Proceed, wrapper: Any, /, *args: Any, **kwargs: Any) -> None:
+        self._tracer.quietly(proceed, wrapper, *args, **kwargs)
+        self._wrappers[wrapper] = None
+        self._wrapped_parts.update((part, None) for part in wrapper.module.modules())
+        # Wrapping has just copied rank 0's weights over whatever came before.
+        self._replica.acts.clear()
 
-    def _noting(self, deed: Deed) -> Function:
-        def around(original: Function, /, *args: Any, **kwargs: Any) -> Any:
-            with self._tracer.record.shield(self.name):
-                if deed is Deed.NO_SYNC:
-                    self._unsynced = (deed, current_site())
-                else:
-                    self._note(deed, current_site())
-            return original(*args, **kwargs)
-
-        return around
+    def _done(self, deed: Deed, proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
+        if deed is Deed.NO_SYNC:
+            self._unsynced = (deed, current_site())
+        else:
+            self._note(deed, current_site())
 
     def _note(self, deed: Deed, site: Site) -> None:
         if (deed, site) not in self._noted and len(self._noted) < MOST_ACTS and site.span:

@@ -4,11 +4,11 @@ Ops outside modules are recorded and taped as long as the allowance lasts. Ops i
 recorded only in a `detailed` stretch; otherwise a module is one opaque op, which a replay can open.
 """
 
+import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from threading import get_ident
 from types import FrameType
 from typing import Any
 
@@ -16,7 +16,9 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 from torch.overrides import TorchFunctionMode
 
+from nnvet.adapters.hooks import Gate, Hooks
 from nnvet.adapters.patches import Function, Patches
+from nnvet.adapters.threads import NOTHING, TRAINS, Threads
 from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.components import Components
 from nnvet.adapters.torch.contents import Copier
@@ -48,6 +50,24 @@ class Failure:
         return id(error), type(error), tuple(map(id, error.args))
 
 
+class _Stack(threading.local):
+    """Each thread has a stack of modes of its own."""
+
+    has_mode = False
+    exit: "_Exit | None" = None
+
+
+class _Exit:
+    """Takes the mode off as its thread ends. PyTorch would free it later, without the GIL."""
+
+    def __init__(self, mode: TorchFunctionMode) -> None:
+        self._mode, self._thread = weakref.ref(mode), threading.get_ident()
+
+    def __del__(self) -> None:
+        if (mode := self._mode()) is not None and self._thread == threading.get_ident():
+            _compat.pop_mode(mode)
+
+
 class Tracer:
     def __init__(self, record: Record) -> None:
         self.record = record
@@ -55,13 +75,16 @@ class Tracer:
         self.components = Components(self.values)
         self.recorder = Recorder(record, self.values, self.components)
         self.patches = Patches()
+        self.hooks = Hooks(record, self._recover)
+        self.threads = Threads.of(record)
+        self.threads.after_passing.append(self._recover)
         self.sensors = Sensors(record)
         self.novelty = Novelty()
         self.allowance = Allowance()
         self.tape = Tape()
         self.routine = Routine(record, self.sensors, self.quietly)
         self.failure: Failure | None = None
-        self.thread: int | None = get_ident()  # None while every hook is switched off
+        self.thread: int | None = threading.get_ident()  # None while every hook is switched off
         self.muted = False  # no op or module call is recorded for the moment
         self.resting = False  # the allowance is spent
         self.depth = 0  # of traced module calls
@@ -70,8 +93,8 @@ class Tracer:
         # In a replay: the frame at which sites end, and the site that they go on with.
         self.splice: tuple[FrameType, Site] | None = None
         self.skimming: Site | None = None  # where the step that `skim` is running was called
-        self.mode = TorchFunctionMode()  # until `start`
-        self._pushed = False
+        self.mode: Any = None  # until `start`
+        self._stack = _Stack()
         self.begin_stretch(detailed=True)
 
     def site(self, frame: FrameType | None) -> Site:
@@ -86,7 +109,7 @@ class Tracer:
     ) -> None:
         """`op` raised. An index out of range can be told only from the elements."""
         self.failed(error, op, entry)
-        with self.record.shield(TRACING):
+        with self.record.shield(TRACING):  # a replay calls this too, and needs its own error
             for value, tensor in zip(op.inputs, tensors, strict=True):
                 # After a failed kernel, a GPU answers nothing more.
                 if value.contents is None and tensor.is_cpu and value.role is not Role.PARAMETER:
@@ -156,75 +179,110 @@ class Tracer:
 
     def mute(self) -> bool:
         """Stop recording, so that nnvet can work or PyTorch can hurry. Give `unmute` the result."""
-        was_muted, self.muted = self.muted, True
-        if self._pushed and _compat.pop_mode(self.mode):
-            self._pushed = False
+        was_muted = self.muted
+        if self._stack.has_mode and _compat.pop_mode(self.mode):
+            self._stack.has_mode = False
+        self.muted = True
         return was_muted
 
     def unmute(self, was_muted: bool = False) -> None:
         self.muted = was_muted
-        if was_muted or self._pushed or self.resting or self.thread is None:
+        if was_muted or self.resting or self.thread is None or self.mode is None:
             return
-        if self.skimming and self.routine.on:
+        if self._stack.has_mode or (self.skimming and self.routine.on):
             return
         if not (_compat.mode_count() and _compat.under_foreign_mode()):
             _compat.push_mode(self.mode)
-            self._pushed = True
+            self._stack.has_mode = True
+
+    def _recover(self) -> None:
+        """Listen as between hooks: after one has failed, or on the next thread to be watched."""
+        if self.splice is None and self.threads.holder is self.threads.local.seat:
+            self.depth = 0
+            self._prepare_thread()
+            self.unmute()
+
+    def _prepare_thread(self) -> None:
+        is_main = threading.get_ident() == threading.main_thread().ident
+        if self._stack.exit is None and self.mode is not None and not is_main:
+            self._stack.exit = _Exit(self.mode)
+
+    def _enter_thread(self, *arguments: Any) -> None:
+        """A thread that starts before there is a model may train one, so its ops are heard."""
+        if not (self.threads.has_model or self._stack.has_mode or self.thread is None):
+            self._prepare_thread()
+            _compat.push_mode(self.mode)
+            self._stack.has_mode = True
+
+    def leave_thread(self) -> None:
+        """Take the mode off a thread that is not watched."""
+        if self._stack.has_mode and _compat.pop_mode(self.mode):
+            self._stack.has_mode = False
 
     @contextmanager
     def borrowed(self, recorder: Recorder) -> Iterator[None]:
         """Trace for a replay, into `recorder`. Starts muted."""
-        was_muted = self.mute()
-        saved = (self.recorder, self.detailed, self.resting, self.depth, self._pushed)
+        self.threads.take()
+        was_muted, stack = self.mute(), self._stack
+        saved = (self.recorder, self.detailed, self.resting, self.depth, stack.has_mode)
         # Within `__torch_function__` the mode is off the stack, though it counts as pushed.
-        self.recorder, self.detailed, self.resting, self.depth, self._pushed = (
+        self.recorder, self.detailed, self.resting, self.depth, stack.has_mode = (
             recorder, True, False, 0, False,
         )  # fmt: skip
         try:
             yield
         finally:
             self.splice = None
-            self.recorder, self.detailed, self.resting, self.depth, self._pushed = saved
+            self.recorder, self.detailed, self.resting, self.depth, stack.has_mode = saved
             self.unmute(was_muted)
 
-    def hook(self, owner: Any, name: str, around: Function) -> None:
-        """Have `around(original, *args, **kwargs)` stand in for `owner.name` on this thread."""
-        self.patches.wrap(owner, name, lambda original: self.hooked(original, around))
+    def hook(
+        self,
+        owner: Any,
+        name: str,
+        around: Function,
+        doing: int = NOTHING,
+        when: Gate | None = None,
+    ) -> None:
+        """Hook `owner.name` on the watched thread. To call it is a sign of `doing` that."""
+        check = getattr(getattr(around, "__self__", None), "name", TRACING)
+        with self.record.shield(check):
+            original = getattr(owner, name)
+            self.patches.wrap(owner, name, lambda one: self.hooked(one, around, doing, when))
+            _compat.script_as(getattr(owner, name), original)
 
-    def hooked(self, original: Function, around: Function) -> Function:
-        def wrapper(*args: Any, **kwargs: Any) -> Any:
-            if is_dynamo_compiling() or self.thread != get_ident() or _compat.dynamo_callback():
-                return original(*args, **kwargs)
-            return around(original, *args, **kwargs)
-
-        _compat.hide_from_dynamo(wrapper)
+    def hooked(
+        self, original: Function, around: Function, doing: int = NOTHING, when: Gate | None = None
+    ) -> Function:
+        check = getattr(getattr(around, "__self__", None), "name", TRACING)
+        when = when or self.gate(doing)
+        wrapper = self.hooks.around(check, around, when)(original)
+        self.hide_from_dynamo(wrapper, when)
         return wrapper
 
-    def overlook(self, owner: Any, *names: str) -> None:
-        """Run these methods with the mode off the stack, as `__torch_function__` would."""
+    def gate(self, doing: int = NOTHING) -> Gate:
+        threads, local = self.threads, self.threads.local
 
-        def make(original: Function) -> Function:
-            def wrapper(*args: Any, **kwargs: Any) -> Any:
-                if is_dynamo_compiling() or self.muted or _compat.dynamo_callback():
-                    return original(*args, **kwargs)
-                if not _compat.pop_mode(self.mode):
-                    return original(*args, **kwargs)
-                try:
-                    return original(*args, **kwargs)
-                finally:
-                    _compat.push_mode(self.mode)
+        def is_watched() -> bool:
+            if is_dynamo_compiling() or self.thread is None or _compat.dynamo_callback():
+                return False
+            if threads.holder is (seat := local.seat):
+                return seat.rank >= doing or threads.claims(doing)
+            # Autograd's own threads run the inner passes of a checkpoint.
+            return not (doing == TRAINS and _compat.in_backward()) and threads.claims(doing)
 
-            _compat.hide_from_dynamo(wrapper)
-            return wrapper
+        return is_watched
 
-        for name in names:
-            self.patches.wrap(owner, name, make)
+    def hide_from_dynamo(self, *functions: Function) -> None:
+        with self.record.shield("torch.compile"):
+            for function in functions:
+                _compat.hide_from_dynamo(function)
 
-    def quietly(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
-        """An `around` for work whose ops are of no interest."""
+    def quietly(self, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+        """Run `function`, whose ops are of no interest. It serves as a hook too."""
         was_muted = self.mute()
         try:
-            return original(*args, **kwargs)
+            return function(*args, **kwargs)
         finally:
             self.unmute(was_muted)
 
@@ -251,15 +309,21 @@ class Tracer:
     def value_of(self, thing: object) -> Value | None:
         if not isinstance(thing, Tensor):
             return None
+        if not self.threads.claims():
+            return Values().of(thing)
         self.routine.leave()
         value: Value = self.quietly(self.values.of, thing)
         return value
 
     def start(self, mode: TorchFunctionMode) -> None:
         _live.add(self)
-        self.mode = mode
-        _compat.push_mode(self.mode)
-        self._pushed = True
+        with self.record.shield(TRACING):
+            _compat.pop_mode(mode)  # fails here, and not later, if it cannot be taken off
+            _compat.push_mode(mode)
+            self.mode, self._stack.has_mode = mode, True
+            self._prepare_thread()
+            make = self.hooks.around(TRACING, self._enter_thread)
+            self.patches.wrap(threading.Thread, "_set_native_id", make)  # a new thread's first act
 
     def stop(self) -> None:
         _live.discard(self)
