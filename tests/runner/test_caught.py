@@ -101,3 +101,12 @@ def test_error_in_a_thread_fails_the_run(command, tmp_path):
     assert (result.status, report["outcome"]) == (0, "failed")
     assert "KeyError: 'key'" in result.stderr
     assert "cannot explain this KeyError" in result.stderr
+
+
+def test_crash_in_a_thread_is_located(tmp_path):
+    result, report = watched(WORK + "threading.Thread(target=work).start()", tmp_path)
+
+    [finding] = report["findings"]
+    assert (finding["code"], finding["cause"]["line"]) == ("layer-size", 6)
+    assert (result.status, report["outcome"]) == (1, "failed")
+    assert "/nnvet/" not in result.stderr
