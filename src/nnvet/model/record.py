@@ -68,7 +68,7 @@ class Record:
         self.call_watchers: list[CallWatcher] = []
         self.after_step: list[Callable[[Step], None]] = []
         self.after_op: Callable[[Op], None] | None = None
-        # An adapter tells of each error on its way out of an op or a component.
+        # Told of each of the script's errors on its way out of a hook.
         self.raised: Callable[[Exception], None] = lambda error: None
         # Told of each blind check, with the error of nnvet's own that is behind it, if one is.
         self.went_blind: Callable[[Check, Exception | None], None] = lambda check, error: None

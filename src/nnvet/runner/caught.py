@@ -78,7 +78,7 @@ class CaughtErrors:
             return []
         outermost, *earlier = errors
         # A sweep raises its first job's error at the end. The adapters know the last job's.
-        if latest and type(latest) is type(outermost) and _line_of(latest) == _line_of(outermost):
+        if latest and _are_alike(latest, outermost):
             outermost = latest
         # The script may answer an error by raising its launcher's own, such as click's.
         return [*filter(_was_caught_by_script, reversed(earlier)), outermost]
@@ -102,7 +102,8 @@ class CaughtErrors:
             error = next(iter(_through_script(given)), None)
             if error is None:
                 return original(*args, **kwargs)
-            self._note(error)
+            if not (self._latest and _are_alike(self._latest, error)):
+                self._note(error)
             entry = next((one for one in given if hasattr(one, "tb_frame")), None)
             with self._as_under_python(error, entry):
 
@@ -188,5 +189,6 @@ def _was_caught_by_script(error: Exception) -> bool:
     return entry is not None and is_users(entry.tb_frame.f_code.co_filename)
 
 
-def _line_of(error: Exception) -> object:
-    return site_of_error(error).frames[:1]
+def _are_alike(one: Exception, other: Exception) -> bool:
+    is_same_line = site_of_error(one).frames[:1] == site_of_error(other).frames[:1]
+    return type(one) is type(other) and is_same_line
