@@ -1,15 +1,14 @@
 """After a crash in Linen's `init`, tries whether the example only lacked its batch axis."""
 
-import io
 import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout
 from functools import partial
 from typing import Any
 
 import jax
 
 from nnvet.adapters.hooks import Proceed
+from nnvet.adapters.isolation import Isolation, Refused
 from nnvet.adapters.jax.layers import CHECK
 from nnvet.adapters.jax.recorder import Recorder
 from nnvet.adapters.jax.values import is_array
@@ -60,9 +59,9 @@ class Examples:
             return None
         _, event, trial = self._failed
         try:
-            with self._recorder.pause(), redirect_stdout(io.StringIO()):
+            with self._recorder.pause(), Isolation():
                 jax.eval_shape(trial)
-        except Exception:
+        except (Exception, Refused):
             return None
         return event
 

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 import jax
-from jax.extend.core import ClosedJaxpr, Var, jaxpr_as_fun, new_jaxpr_eqn
+from jax.extend.core import ClosedJaxpr, Var, jaxpr_as_fun, jaxprs_in_params, new_jaxpr_eqn
 
 from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.arrays import has_nan, is_finite
@@ -27,6 +27,7 @@ OPS_IN_FULL = 3000
 MOST_BAD_TURNS = 8
 MOST_SECONDS = 120
 MOST_BYTES = 4 << 30
+_CALLBACKS = ("io_callback", "pure_callback")
 _TESTS = ("lt", "le", "gt", "ge", "isnan", "isfinite")
 
 
@@ -153,7 +154,13 @@ def _is_saved(value: Value) -> bool:
 
 
 def _check_effects(run: Run) -> None:
-    """A print is left out of a replay. Anything else that reaches outside would happen twice."""
-    effects = getattr(run.params.get("jaxpr"), "effects", ())
-    if any("Debug" not in type(effect).__name__ for effect in effects):
-        raise LostError("the compiled function has side effects")
+    """A print is left out of a replay. Any other call back into Python would happen twice."""
+    waiting = [(run.primitive, run.params)]
+    while waiting:
+        primitive, params = waiting.pop()
+        if primitive.name in _CALLBACKS:
+            raise LostError("the compiled function calls back into Python")
+        for jaxpr in jaxprs_in_params(params):
+            if any("Debug" not in type(effect).__name__ for effect in jaxpr.effects):
+                raise LostError("the compiled function has side effects")
+            waiting += [(eqn.primitive, eqn.params) for eqn in jaxpr.eqns]

@@ -14,10 +14,11 @@ from typing import Any
 import tensorflow as tf
 
 from nnvet.adapters.hooks import Proceed
+from nnvet.adapters.isolation import Refused
 from nnvet.adapters.patches import Patches
 from nnvet.adapters.tf import _compat, guard
 from nnvet.adapters.tf.recorder import here
-from nnvet.adapters.tf.reruns import Invocation, Refused, eagerly, sandbox
+from nnvet.adapters.tf.reruns import Invocation, eagerly, sandbox
 from nnvet.adapters.tf.rewind import Rewind
 from nnvet.adapters.tf.tapes import Tapes
 from nnvet.adapters.threads import BUILDS, TRAINS

@@ -1,11 +1,8 @@
 """Runs a compiled function's Python again, eagerly, and leaves no trace of having done so."""
 
-import io
-import random
 import re
-import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
@@ -13,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from nnvet.adapters.patches import Patches
+from nnvet.adapters.isolation import Isolation, Refused
 from nnvet.adapters.tf import _compat
 from nnvet.adapters.tf.recorder import Recorder
 from nnvet.model.events import Event
@@ -30,10 +27,6 @@ _HARMLESS = re.compile(
     r"ReadVariable|ResourceGather|Var|DestroyResource|DisableCopy|Assert|CheckNumerics|Random"
     r"|TruncatedNormal|Multinomial|Empty|LookupTable(Find|Size)|Cudnn|PyFunc"
 )
-
-
-class Refused(BaseException):
-    """The rerun cannot go on. Not an Exception, so that the function does not catch it."""
 
 
 @dataclass(eq=False)
@@ -61,11 +54,11 @@ class Invocation:
             if value.role is Role.INPUT:
                 value.site, value.name = self.site, name
                 value.role = Role.BATCH if batch and value.shape else value.role
-        with (
-            redirect_stdout(io.StringIO()),
-            redirect_stderr(io.StringIO()),
-            warnings.catch_warnings(action="ignore"),
-        ):
+        with Isolation(_leave_tensors) as isolation:
+            for name in _STRATEGIES:  # replicas run on threads where no op is seen or undone
+                strategy = getattr(tf.distribute, name)
+                isolation.effects.refuse(strategy, "run", "it runs under a distribution strategy")
+            isolation.protect(python, args, kwargs)
             return call_from(self.site, python, *args, **kwargs)
 
     def _as_declared(self) -> tuple[Any, ...]:
@@ -75,6 +68,12 @@ class Invocation:
             tf.convert_to_tensor(given, spec.dtype) if isinstance(spec, tf.TensorSpec) else given
             for given, spec in specs
         )
+
+
+def _leave_tensors(thing: Any, undo: ExitStack) -> object | None:
+    """Only ops change these, and `_Guard` sees to ops."""
+    kinds = (tf.Tensor, tf.Variable, tf.data.Dataset, tf.data.Iterator)
+    return thing if issubclass(type(thing), kinds) else None
 
 
 def _as_traced(argument: Any) -> Any:
@@ -105,29 +104,10 @@ def sandbox(
     with ExitStack() as stack:
         stack.callback(guard.restore)
         stack.callback(setattr, recorder, "guard", recorder.guard)
-        stack.callback(random.setstate, random.getstate())
-        stack.callback(np.random.set_state, np.random.get_state())
         stack.enter_context(_compat.other_op_seeds())
-        stack.enter_context(_without_replicas())
         stack.enter_context(eagerly(recorder, emit))
         recorder.guard = guard.execute
         yield
-
-
-@contextmanager
-def _without_replicas() -> Iterator[None]:
-    """Replicas run on threads of their own, where no op could be seen or undone."""
-    patches = Patches()
-
-    def refuse(*args: Any, **kwargs: Any) -> None:
-        raise Refused("it runs under a distribution strategy")
-
-    for name in _STRATEGIES:
-        patches.wrap(getattr(tf.distribute, name), "run", lambda _: refuse)
-    try:
-        yield
-    finally:
-        patches.undo()
 
 
 class _Guard:

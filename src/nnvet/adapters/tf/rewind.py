@@ -6,10 +6,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from nnvet.adapters.isolation import Refused
 from nnvet.adapters.snapshots import save_snapshot
 from nnvet.adapters.tf._compat import EagerTensor, count_of
 from nnvet.adapters.tf.norms import is_finite, norms_of
-from nnvet.adapters.tf.reruns import Invocation, Refused, sandbox
+from nnvet.adapters.tf.reruns import Invocation, sandbox
 from nnvet.adapters.tf.tapes import Tapes
 from nnvet.adapters.tf.values import elements
 from nnvet.model.events import Event, NonFinite

@@ -79,6 +79,11 @@ def under_foreign_mode() -> bool:
     return any(type(mode).__name__ != "DeviceContext" for mode in modes)
 
 
+def without_modes() -> Any:
+    """A context in which no function mode hears an op."""
+    return _C.DisableTorchFunction()
+
+
 def under_transform() -> bool:
     """Whether an op of nnvet's own would be vectorised, counted or traced with the user's."""
     return bool(_C._are_functorch_transforms_active() or _C._len_torch_dispatch_stack())

@@ -47,12 +47,14 @@ class Copier:
         screened = whole or self.exact or (self._screens and tensor.is_cpu)
         is_inexact = elements.is_floating_point() or elements.is_complex()
         if whole:
-            kept = elements.clone()
+            kept = elements.to("cpu", copy=True) if self.exact else elements.clone()
         elif screened and is_inexact and not is_finite(elements):
             bad = elements[elements.isnan()][:SAMPLE_SIZE], elements[elements.isinf()][:SAMPLE_SIZE]
             kept = torch.cat([_sample(elements), *bad])
         else:
             kept = _sample(elements)
+        if self.exact:
+            kept = kept.cpu()  # the script has sized its batch to fill the device
         self._budget -= kept.numel() * kept.element_size()
         if self.exact or not (kept.is_cpu and kept.dtype in _SLABBED):
             return Contents(partial(to_numpy, kept), whole, screened)
@@ -89,7 +91,14 @@ def _sample(tensor: Tensor) -> Tensor:
     step = size // SAMPLE_SIZE
     while math.gcd(step, size) != 1:
         step += 1
-    return tensor.take(torch.arange(0, size, step, device=tensor.device))
+    if tensor.is_contiguous():
+        return tensor.view(-1)[::step].clone()
+    # As `take`, for which MPS has no kernel.
+    places, index = torch.arange(0, size, step, device=tensor.device), []
+    for length in reversed(tensor.shape):
+        index.append(places % length)
+        places = places // length
+    return tensor[tuple(reversed(index))]
 
 
 def to_numpy(tensor: Tensor) -> NDArray[Any]:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
+import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
@@ -28,6 +29,8 @@ from nnvet.model.origin import is_bad, origin_of
 
 # A replay on a GPU, or of compiled code, may round differently.
 _LOSS_TOLERANCE = 1e-3
+
+Verify = Callable[[Replay, GradientTrace], Value]
 
 
 @dataclass(eq=False)
@@ -62,7 +65,25 @@ class Pass:
             return self._incident("backward", _first_bad(self.live, parameters) or self.loss)
         return self._replayed("backward", partial(self._same_gradients, parameters))
 
-    def _replayed(self, phase: Phase, verify: Callable[[Replay, GradientTrace], Value]) -> Incident:
+    def _replayed(self, phase: Phase, verify: Verify) -> Incident:
+        try:
+            try:
+                incident = self._replay(phase, verify)
+            except torch.cuda.OutOfMemoryError:
+                incident = None  # the traceback holds the activations until this block ends
+            if incident is None:
+                with torch.autograd.graph.save_on_cpu():
+                    incident = self._replay(phase, verify)
+        except Exception as error:
+            incident = self._incident(phase, self.loss)
+            known = isinstance(error, UnfaithfulError)
+            incident.event.unverified = str(error) if known else f"the replay raised {error!r}"
+            incident.event.from_elsewhere = isinstance(error, _FiniteHereError)
+        else:
+            self._look_into_data(incident.event)
+        return incident
+
+    def _replay(self, phase: Phase, verify: Verify) -> Incident:
         replay = Replay(self.tracer, self.tape)
         trace = GradientTrace(replay.recorder)
         try:
@@ -70,22 +91,16 @@ class Pass:
                 replay.run_up_to([self.loss])
                 if self.loss not in replay.tensors:
                     raise UnfaithfulError("the step was not being taped")
-                incident = self._incident(phase, verify(replay, trace))
-                self._look_into_data(incident.event, replay)
-                return incident
-        except Exception as error:
-            incident = self._incident(phase, self.loss)
-            known = isinstance(error, UnfaithfulError)
-            incident.event.unverified = str(error) if known else f"the replay raised {error!r}"
-            incident.event.from_elsewhere = isinstance(error, _FiniteHereError)
-            return incident
+                return self._incident(phase, verify(replay, trace))
         finally:
             trace.detach()
+            replay.tensors.clear()
 
-    def _look_into_data(self, event: NonFinite, replay: Replay) -> None:
+    def _look_into_data(self, event: NonFinite) -> None:
         origin = origin_of(event.value)
         if origin.op is None and origin.value.role is Role.BATCH:
-            with suppress(Exception):  # the batch alone is then to blame
+            replay = Replay(self.tracer, self.tape)
+            with suppress(Exception), replay.isolated():  # else the batch alone is to blame
                 key = self.samples.open_up(origin.value, replay)
                 if isinstance(key, int | str):
                     event.details = {"sample": key}
@@ -113,7 +128,7 @@ class Pass:
         batch: dict[Value, Tensor] = {}
         for entry in self.tape.needed_for([self.loss]):
             model = entry.callee() if isinstance(entry.callee, weakref.ref) else None
-            if isinstance(model, nn.Module) and model not in incident.models:
+            if isinstance(model, nn.Module) and all(model is not one for one in incident.models):
                 incident.models.append(model)
             for given in entry.inputs:
                 tensor = self.tape.held(given)

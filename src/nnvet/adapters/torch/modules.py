@@ -14,10 +14,11 @@ from torch.compiler import is_dynamo_compiling
 from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.threads import BUILDS, NOTHING, RUNS_MODEL
 from nnvet.adapters.torch import _compat
+from nnvet.adapters.torch.devices import has_drawn_since
 from nnvet.adapters.torch.nesting import as_foreign, encode, tensors_in
 from nnvet.adapters.torch.routine import Habit, Note
 from nnvet.adapters.torch.sensor import Sensors
-from nnvet.adapters.torch.tape import Conditions, Entry, has_drawn_since
+from nnvet.adapters.torch.tape import Conditions, Entry
 from nnvet.adapters.torch.tracer import Tracer
 from nnvet.model.graph import Call, Op, Value
 from nnvet.model.kinds import Kind

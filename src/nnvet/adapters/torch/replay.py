@@ -1,36 +1,46 @@
 """Runs taped calls again under full tracing, and leaves no mark on the script's state."""
 
-import copy
-import io
-import random
 import sys
-import warnings
 import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.autograd.function import BackwardCFunction
 
+from nnvet.adapters.isolation import Refused
 from nnvet.adapters.patches import Function, Patches
 from nnvet.adapters.torch import _compat
-from nnvet.adapters.torch.contents import address_of
+from nnvet.adapters.torch.devices import set_random_state
+from nnvet.adapters.torch.isolation import Protection
 from nnvet.adapters.torch.nesting import decode, tensors_in
 from nnvet.adapters.torch.recorder import Recorder, TorchOp
 from nnvet.adapters.torch.tape import Conditions, Entry, Tape
 from nnvet.adapters.torch.tracer import Tracer, exact_copier
-from nnvet.adapters.torch.vocabulary import spec_of
-from nnvet.model.graph import Foreign, Op, Role, Value
+from nnvet.adapters.torch.vocabulary import Spec, spec_of
+from nnvet.model.graph import Foreign, Role, Value
+from nnvet.model.location import Site
 from nnvet.model.record import Record
-
-_COLLECTIVES = ("all", "reduce", "broadcast", "gather", "scatter", "send", "recv", "barrier")
 
 
 class UnfaithfulError(Exception):
     """Says why a replay cannot stand for what ran."""
+
+
+class _CheckingRecorder(Recorder):
+    def __init__(self, tracer: Tracer, protection: Protection) -> None:
+        super().__init__(Record(), tracer.values, tracer.components)
+        self.record.step, self.copier = tracer.record.step, exact_copier()
+        self._protection = protection
+
+    def begin(
+        self, spec: Spec, args: tuple[Any, ...], kwargs: Mapping[str, Any], site: Site
+    ) -> tuple[TorchOp, list[Tensor]]:
+        op, tensors = super().begin(spec, args, kwargs, site)
+        self._protection.check(op, tensors)
+        return op, tensors
 
 
 class Replay:
@@ -39,35 +49,21 @@ class Replay:
     def __init__(self, tracer: Tracer, tape: Tape) -> None:
         self._outer = tracer
         self._tape = tape
-        self._weights: set[int] = set()  # the addresses of memory that must not be written
         self.tensors: dict[Value, Tensor] = {}  # by the Value that was first seen
-        self.models: list[nn.Module] = []
-        self._undo = ExitStack()
-        record = Record()
-        record.step = tracer.record.step
-        self.recorder = Recorder(record, tracer.values, tracer.components)
-        self.recorder.copier = exact_copier()
+        self.protection = Protection(tracer.values)
+        self.recorder: Recorder = _CheckingRecorder(tracer, self.protection)
 
     @contextmanager
     def isolated(self) -> Iterator[None]:
         """Run entries, and any backward pass, within this."""
-        tracer = self._outer
-        devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
-        with self._undo as stack:
-            stack.enter_context(tracer.borrowed(self.recorder))
-            stack.enter_context(torch.random.fork_rng(devices))
-            stack.callback(random.setstate, random.getstate())
-            stack.callback(np.random.set_state, np.random.get_state())
-            stack.enter_context(redirect_stdout(io.StringIO()))
-            stack.enter_context(redirect_stderr(io.StringIO()))
-            stack.enter_context(warnings.catch_warnings(action="ignore"))
-            stack.enter_context(torch.autograd.set_detect_anomaly(False))
-            stack.enter_context(_without_collectives())
-            stack.enter_context(_without_reentry())
-            yield
+        try:
+            with self._outer.borrowed(self.recorder), self.protection.on():
+                yield
+        except Refused as refusal:
+            raise UnfaithfulError(str(refusal)) from None
 
     def run_up_to(self, values: Sequence[Value]) -> None:
-        for entry in self._tape.needed_for(values):
+        for entry in self._tape.runnable_for(values):
             self.run(entry)
 
     def run(self, entry: Entry) -> Any:
@@ -93,32 +89,18 @@ class Replay:
 
     def _run_component(self, callee: Any, args: Any, kwargs: Any) -> Any:
         callee = _compat.unwrapped(callee)
-        if isinstance(callee, nn.Module):
-            self._protect(callee)
-        earlier, self.recorder.before_op = self.recorder.before_op, None
-
-        def refuse_writes(op: Op, tensors: Sequence[Tensor]) -> None:
-            writes = isinstance(op, TorchOp) and op.spec.in_place and tensors
-            if writes and address_of(tensors[0]) in self._weights:
-                raise Refusal("the model writes to its own weights as it runs")
-            if earlier is not None:
-                earlier(op, tensors)
-
-        self.recorder.before_op = refuse_writes
+        self.protection.protect(callee, *args, *kwargs.values())
         self._outer.unmute()
         try:
             return callee(*args, **kwargs)
-        except Refusal as refusal:
-            raise UnfaithfulError(str(refusal)) from None
         finally:
             self._outer.mute()
-            self.recorder.before_op = earlier
 
     def _run_function(self, function: Any, args: Any, kwargs: Any, entry: Entry) -> Any:
         spec = spec_of(function)
         assert spec is not None
         if (spec.in_place or kwargs.get("inplace")) and args and isinstance(args[0], Tensor):
-            args = (self._copy(args[0], self.recorder.values.of(args[0])), *args[1:])
+            args = (self.protection.copy(args[0], self.recorder.values.of(args[0])), *args[1:])
         op, tensors = self.recorder.begin(spec, args, kwargs, entry.site)
         try:
             result = function(*args, **kwargs)
@@ -143,30 +125,9 @@ class Replay:
         if tensor is None:
             raise UnfaithfulError("the step's inputs were too large to keep")
         if value.role is Role.PARAMETER:
+            self.protection.protect(tensor)
             return tensor
-        return self._copy(tensor.detach(), value).requires_grad_(value.tracks_gradient)
-
-    def _copy(self, tensor: Tensor, value: Value) -> Tensor:
-        twin = tensor.clone()
-        self.recorder.values.bind(twin, value)
-        return twin
-
-    def _protect(self, model: nn.Module) -> None:
-        """Let the model run on copies of its buffers and attributes, until the replay is over."""
-        if any(model is known for known in self.models):
-            return
-        self.models.append(model)
-        self._weights.update(filter(None, map(address_of, model.parameters())))
-        for module in model.modules():
-            attributes = vars(module)
-            self._undo.callback(_reset, attributes, dict(attributes))
-            for name, attribute in attributes.items():
-                if type(attribute) in (list, dict, set):
-                    attributes[name] = copy.copy(attribute)
-            for name, buffer in list(module.named_buffers(recurse=False)):
-                _compat.set_buffer(
-                    module, name, self._copy(buffer, self.recorder.values.of(buffer))
-                )
+        return self.protection.copy(tensor.detach(), value).requires_grad_(value.tracks_gradient)
 
     def differentiate(self, loss: Tensor, parameters: Sequence[Tensor]) -> None:
         """Unlike `backward`, this leaves the script's own gradients as they are."""
@@ -192,22 +153,10 @@ class Replay:
         return original if tensor is None else self.recorder.values.of(tensor)
 
 
-class Refusal(BaseException):
-    """Passes through the tracer's shields and the model's own handlers."""
-
-
-def _reset(attributes: dict[str, Any], saved: dict[str, Any]) -> None:
-    attributes.clear()
-    attributes.update(saved)
-
-
 @contextmanager
 def _under(conditions: Conditions) -> Iterator[None]:
-    on_cpu, on_gpu = conditions.random or (None, None)
-    if on_cpu is not None:
-        torch.set_rng_state(on_cpu)
-    if on_gpu is not None:
-        torch.cuda.set_rng_state(on_gpu)
+    if conditions.random:
+        set_random_state(conditions.random)
     with ExitStack() as stack:
         stack.enter_context(torch.set_grad_enabled(conditions.gradients))
         for device in {"cpu", *conditions.autocast}:
@@ -215,38 +164,3 @@ def _under(conditions: Conditions) -> Iterator[None]:
             enabled = dtype is not None
             stack.enter_context(torch.autocast(device, dtype, enabled, cache_enabled=False))
         yield
-
-
-@contextmanager
-def _without_reentry() -> Iterator[None]:
-    """A reentrant checkpoint refuses `autograd.grad`, so its function is simply called."""
-    patches = Patches()
-
-    def apply(cls: type, function: Any, keeps_random: bool, *args: Any) -> Any:
-        return function(*args)
-
-    if checkpointing := sys.modules.get("torch.utils.checkpoint"):
-        patches.wrap(checkpointing.CheckpointFunction, "apply", lambda _: apply)
-    try:
-        yield
-    finally:
-        patches.undo()
-
-
-@contextmanager
-def _without_collectives() -> Iterator[None]:
-    """The other ranks are not replaying, so a collective would hang the job."""
-    patches = Patches()
-
-    def refuse(*args: Any, **kwargs: Any) -> None:
-        raise UnfaithfulError("the step talks to other ranks")
-
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        group = torch.distributed.ProcessGroup
-        for name in dir(group):
-            if name.lstrip("_").startswith(_COLLECTIVES):
-                patches.wrap(group, name, lambda _: refuse)
-    try:
-        yield
-    finally:
-        patches.undo()

@@ -12,8 +12,9 @@ from itertools import accumulate, chain, repeat
 from typing import Any, NamedTuple
 
 from nnvet.adapters.patches import Function
+from nnvet.adapters.torch.devices import RandomState, random_state
 from nnvet.adapters.torch.sensor import Sensors
-from nnvet.adapters.torch.tape import Conditions, Entry, RandomState, random_state
+from nnvet.adapters.torch.tape import Conditions, Entry
 from nnvet.model.graph import Op
 from nnvet.model.location import Site
 from nnvet.model.record import Record

@@ -1,15 +1,17 @@
 """Follows a bad value in a batch back into the data set that it was loaded from."""
 
-import copy
 import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from operator import getitem
 from typing import Any
 
 from torch import Tensor
 from torch.utils.data import IterableDataset
 
+from nnvet.adapters.identity import IdentityMap
 from nnvet.adapters.patches import Function
 from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.contents import is_finite, is_readable
@@ -41,7 +43,7 @@ class Samples(Sensor):
 
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
-        self._ordered: weakref.WeakKeyDictionary[Any, deque[Any]] = weakref.WeakKeyDictionary()
+        self._ordered: IdentityMap[Any, deque[Any]] = IdentityMap()
         self._batches: deque[_Batch] = deque(maxlen=RECENT_BATCHES)
         tracer.hook(_compat.LoaderIterator, _compat.NEXT_KEYS, self._order)
 
@@ -65,8 +67,7 @@ class Samples(Sensor):
         dataset = batch.dataset() if batch else None
         if batch is None or dataset is None:
             return None
-        # A copy, so that the data set's own counters stay as they are.
-        fetch = copy.copy(dataset).__getitem__
+        fetch = partial(getitem, dataset)
         suspects = [batch.keys[row] for row in bad_rows(value) if row < len(batch.keys)]
         for key in [*suspects, *batch.keys][:MOST_FETCHES]:
             entry = Entry(weakref.ref(fetch), (key,), {}, (), batch.site, Conditions.now())

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from nnvet.adapters.torch import _compat
+from nnvet.adapters.torch.devices import RandomState, random_state
 from nnvet.model.graph import Role, Value
 from nnvet.model.location import Site
 
@@ -20,18 +21,6 @@ MOST_CALLS = 2000
 # A tensor that the script has dropped stays alive until the step ends, if it is this small.
 MOST_BYTES_EACH = 8 << 20
 MOST_BYTES = 16 << 20
-
-RandomState = tuple[Tensor, Tensor | None]  # of the CPU, and of the GPU if that is in use
-
-
-def random_state() -> RandomState:
-    on_gpu = torch.cuda.get_rng_state() if torch.cuda.is_initialized() else None
-    return torch.default_generator.get_state(), on_gpu
-
-
-def has_drawn_since(state: RandomState | None) -> bool:
-    pairs = zip(state, random_state(), strict=True) if state else ()
-    return any(new is not None and (old is None or not new.equal(old)) for old, new in pairs)
 
 
 @dataclass(slots=True)
@@ -76,8 +65,9 @@ class Tape:
 
     def hold(self, values: Sequence[Value], tensors: Sequence[Tensor]) -> None:
         for value, tensor in zip(values, tensors, strict=True):
-            if value not in self.makers and value not in self._held:
-                self._held[value] = (weakref.ref(tensor), self._alias(value, tensor))
+            if value not in self._held:
+                alias = None if value in self.makers else self._alias(value, tensor)
+                self._held[value] = (weakref.ref(tensor), alias)
 
     def _alias(self, value: Value, tensor: Tensor) -> Tensor | None:
         """Another name for the same memory, which keeps neither the object nor its graph alive."""
@@ -108,10 +98,34 @@ class Tape:
     def needed_for(self, values: Sequence[Value]) -> list[Entry]:
         """The entries that made `values`, in order."""
         tapes = [self.earlier, self] if self.earlier else [self]
-        wanted = set(values)
-        needed = []
-        for entry in reversed([entry for tape in tapes for entry in tape.entries]):
-            if not wanted.isdisjoint(entry.outputs):
-                wanted.update(entry.inputs)
-                needed.append(entry)
-        return needed[::-1]
+        return _makers_of(values, [entry for tape in tapes for entry in tape.entries])
+
+    def runnable_for(self, values: Sequence[Value]) -> list[Entry]:
+        """Likewise, but where a large input is gone, from what the script has made of it.
+
+        That is the usual loop on a GPU, where `x = x.to(device)` lets go of the host's batch.
+        """
+        made: set[Value] = set()
+        runnable = []
+        for entry in self.needed_for(values):
+            if all(value in made or self._is_intact(value, entry) for value in entry.inputs):
+                made.update(entry.outputs)
+                runnable.append(entry)
+            elif not set(values).isdisjoint(entry.outputs):
+                runnable.append(entry)  # so that the replay says what is missing
+        return _makers_of(values, runnable)
+
+    def _is_intact(self, value: Value, user: Entry) -> bool:
+        """Whether the tensor is alive, and was not written over by `user`."""
+        tensor = self.held(value)
+        return tensor is not None and not any(self.held(one) is tensor for one in user.outputs)
+
+
+def _makers_of(values: Sequence[Value], entries: list[Entry]) -> list[Entry]:
+    wanted = set(values)
+    needed = []
+    for entry in reversed(entries):
+        if not wanted.isdisjoint(entry.outputs):
+            wanted.update(entry.inputs)
+            needed.append(entry)
+    return needed[::-1]

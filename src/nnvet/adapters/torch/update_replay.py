@@ -13,7 +13,7 @@ from nnvet.adapters.torch.contents import address_of
 from nnvet.adapters.torch.loop import Update, parameters_of
 from nnvet.adapters.torch.nesting import tensors_in
 from nnvet.adapters.torch.recorder import TorchOp
-from nnvet.adapters.torch.replay import Refusal, Replay
+from nnvet.adapters.torch.replay import Replay
 from nnvet.adapters.torch.tape import Tape
 from nnvet.adapters.torch.tracer import Tracer
 from nnvet.model.graph import Op
@@ -27,22 +27,24 @@ def writes_that_spoil(
     code = getattr(inspect.unwrap(type(optimizer).step), "__code__", None)
     if code is None or not is_users(code.co_filename):
         return []
-    originals = set(filter(None, map(address_of, parameters_of(optimizer))))
     # The state from before the update is gone. As a rule, a first update begins with none.
     for keeps_state in (False, True) if update.step == 0 else (True,):
-        with suppress(Exception, Refusal):
-            twin, its_weight = _mended_copy(optimizer, weight, keeps_state)
-            writes = _traced_update(tracer, twin, update, its_weight, originals)
+        with suppress(Exception):
+            replay = Replay(tracer, Tape())
+            twin, its_weight = _mended_copy(optimizer, weight, keeps_state, replay)
+            writes = _traced_update(tracer, twin, update, its_weight, replay)
             if its_weight.isfinite().equal(weight.isfinite()):
                 return writes
     return []
 
 
 def _mended_copy(
-    optimizer: Optimizer, weight: Tensor, keeps_state: bool
+    optimizer: Optimizer, weight: Tensor, keeps_state: bool, replay: Replay
 ) -> tuple[Optimizer, Tensor]:
     twin = object.__new__(type(optimizer))  # its own way of copying drops a subclass's attributes
-    attributes, its_weight = copy.deepcopy((vars(optimizer), weight))
+    copies: dict[int, object] = {}
+    attributes, its_weight = copy.deepcopy((vars(optimizer), weight), copies)
+    replay.protection.adopt(one for one in copies.values() if isinstance(one, Tensor))
     vars(twin).update(attributes)
     for original, copied in zip(parameters_of(optimizer), parameters_of(twin), strict=True):
         copied.grad = None if original.grad is None else original.grad.clone()
@@ -54,17 +56,14 @@ def _mended_copy(
 
 
 def _traced_update(
-    tracer: Tracer, twin: Optimizer, update: Update, weight: Tensor, originals: set[int]
+    tracer: Tracer, twin: Optimizer, update: Update, weight: Tensor, replay: Replay
 ) -> list[Op]:
-    replay, own = Replay(tracer, Tape()), address_of(weight)
+    own = address_of(weight)
     writes: list[Op] = []
 
     def note(op: Op, tensors: Sequence[Tensor]) -> None:
-        if not (isinstance(op, TorchOp) and op.spec.in_place and tensors):
-            return
-        if address_of(tensors[0]) in originals:
-            raise Refusal("the optimizer finds the weights by some way of its own")
-        if address_of(tensors[0]) == own:
+        is_write = isinstance(op, TorchOp) and op.spec.in_place and tensors
+        if is_write and address_of(tensors[0]) == own:
             writes.append(op)
 
     replay.recorder.before_op = note
