@@ -216,4 +216,4 @@ print(float(loss), len(calls))
     result, report = watched(source, tmp_path)
 
     assert result.stdout == "nan 8\n"
-    assert report["findings"][0]["code"] == "non-finite-value"
+    assert report["findings"][0]["cause"]["line"] == 10

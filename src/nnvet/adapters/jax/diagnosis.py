@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 
+from nnvet.adapters.isolation import Refused
 from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.arrays import describe, has_nan, is_finite
 from nnvet.adapters.jax.gradients import Gradients
@@ -52,7 +53,7 @@ class Diagnosis:
         try:
             with jax.debug_nans(False), jax.debug_infs(False):
                 return self._explain(array, site)
-        except LostError as lost:
+        except (LostError, Refused) as lost:
             value = describe(array, site=site)
             value.tracks_gradient = True
             return Incident(NonFinite(value, "forward", site, step, unverified=str(lost)))

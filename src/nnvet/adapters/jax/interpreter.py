@@ -11,6 +11,7 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, jaxprs_i
 
 from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.arrays import with_contents
+from nnvet.adapters.jax.effects import PURE_CALLBACK, call_back
 from nnvet.adapters.jax.shards import as_vmap
 from nnvet.adapters.jax.units import Atom, Unit, has_code_inside, units_of
 from nnvet.model.graph import Op, Value
@@ -118,7 +119,8 @@ class Interpreter:
                 else held[atom].array
                 for atom in eqn.invars
             ]
-            made.update(zip(eqn.outvars, _compat.bind(eqn, arrays), strict=True))
+            evaluate = call_back if eqn.primitive.name == PURE_CALLBACK else _compat.bind
+            made.update(zip(eqn.outvars, evaluate(eqn, arrays), strict=True))
         inputs = [held[atom] for atom in unit.operands if isinstance(atom, Var)]
         op = Op(
             unit.name,

@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -11,6 +12,7 @@ from jax.extend.core import ClosedJaxpr, Var, jaxpr_as_fun, jaxprs_in_params, ne
 
 from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.arrays import has_nan, is_finite
+from nnvet.adapters.jax.effects import is_pure
 from nnvet.adapters.jax.interpreter import Context, Held, Interpreter
 from nnvet.adapters.jax.programs import size_of
 from nnvet.adapters.jax.tape import LostError, Run
@@ -27,7 +29,6 @@ OPS_IN_FULL = 3000
 MOST_BAD_TURNS = 8
 MOST_SECONDS = 120
 MOST_BYTES = 4 << 30
-_CALLBACKS = ("io_callback", "pure_callback")
 _TESTS = ("lt", "le", "gt", "ge", "isnan", "isfinite")
 
 
@@ -51,6 +52,7 @@ class Replay(Interpreter):
         self._loss_spans = losses
         self._forward: dict[tuple[Span, ...], list[Op]] = defaultdict(list)
         self._compiled: dict[ClosedJaxpr, Callable[..., Any]] = {}
+        self._is_pure = cache(is_pure)
         self._ops = self._bad_turns = self._bytes = 0
         self._deadline = time.monotonic() + MOST_SECONDS
 
@@ -88,7 +90,7 @@ class Replay(Interpreter):
         return super().add(op, results)
 
     def iterate(self, body: ClosedJaxpr, inputs: list[Held], context: Context) -> list[Held]:
-        if self._ops < OPS_IN_FULL or body.effects:
+        if self._ops < OPS_IN_FULL or not self._is_pure(body):
             return self.run(body, inputs, context)
         if body not in self._compiled:
             self._compiled[body] = jax.jit(jaxpr_as_fun(body))
@@ -154,13 +156,7 @@ def _is_saved(value: Value) -> bool:
 
 
 def _check_effects(run: Run) -> None:
-    """A print is left out of a replay. Any other call back into Python would happen twice."""
-    waiting = [(run.primitive, run.params)]
-    while waiting:
-        primitive, params = waiting.pop()
-        if primitive.name in _CALLBACKS:
-            raise LostError("the compiled function calls back into Python")
-        for jaxpr in jaxprs_in_params(params):
-            if any("Debug" not in type(effect).__name__ for effect in jaxpr.effects):
-                raise LostError("the compiled function has side effects")
-            waiting += [(eqn.primitive, eqn.params) for eqn in jaxpr.eqns]
+    """A print is left out of a replay. Anything else that reaches outside would happen twice."""
+    effects = (effect for code in jaxprs_in_params(run.params) for effect in code.effects)
+    if run.primitive.name == "io_callback" or any("Debug" not in type(e).__name__ for e in effects):
+        raise LostError("the compiled function has side effects")

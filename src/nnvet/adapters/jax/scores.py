@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.arrays import is_readable, to_numpy
+from nnvet.adapters.jax.effects import is_pure
 from nnvet.adapters.jax.optimizers import Optimizers
 from nnvet.adapters.jax.programs import Program
 from nnvet.adapters.jax.recorder import Recorder
@@ -41,7 +42,7 @@ class Probe:
         self._code = code
         self._inputs = inputs
         self._given = dict(zip(code.jaxpr.invars, inputs, strict=True))
-        is_cheap = len(code.eqns) <= MOST_EQUATIONS and not code.effects
+        is_cheap = len(code.eqns) <= MOST_EQUATIONS and is_pure(code)
         self._made = {var for eqn in code.eqns for var in eqn.outvars} if is_cheap else set()
         self._wanted: dict[Var, None] = {}
 

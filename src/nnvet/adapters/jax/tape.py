@@ -12,6 +12,7 @@ from jax.extend.core import Primitive
 
 from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.jax import _compat
+from nnvet.adapters.jax.effects import is_pure
 from nnvet.adapters.jax.programs import Program, size_of
 from nnvet.adapters.jax.recorder import Recorder
 from nnvet.adapters.patches import Function, Patches
@@ -205,7 +206,7 @@ class Recovery:
             run = self.maker_of(array)
             if run is None or run.program is None or run.inputs is None:
                 raise LostError("an input of the step was donated, and so is gone")
-            if run.params["jaxpr"].effects:
+            if not is_pure(run.params["jaxpr"]):
                 raise LostError("an input of the step was donated by a function with side effects")
             inputs = list(map(self.elements, run.inputs))
             for position in run.program.donated:
