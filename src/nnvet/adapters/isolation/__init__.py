@@ -31,7 +31,7 @@ class Isolation:
         self._undo = ExitStack()
         self.effects = Effects(self._undo)
         self._objects = SavedObjects(self._undo, self.effects, guard)
-        self._refusal: Refused | None = None
+        self._refusal = ""  # not the exception, whose frames would keep the step's arrays alive
         self._own_work: FrameType | None = None
 
     def __enter__(self) -> "Isolation":
@@ -44,8 +44,8 @@ class Isolation:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         sys.setprofile(None)
         self._undo.close()
-        if self._refusal is not None and error is not self._refusal:
-            raise self._refusal  # the script's own handler has swallowed it
+        if self._refusal and not isinstance(error, Refused):
+            raise Refused(self._refusal)  # the script's own handler has swallowed it
 
     def protect(self, *things: object) -> None:
         """Name what is about to be given to a library's code, whose arguments are not followed."""
@@ -73,8 +73,8 @@ class Isolation:
                 self.effects.check_function(frame)
                 self._objects.enter(frame, is_users=author is Author.USER)
         except Exception as error:
-            self._refusal = Refused(f"its objects could not be saved ({error!r})")
-            raise self._refusal from error
+            self._refusal = f"its objects could not be saved ({error!r})"
+            raise Refused(self._refusal) from error
         except Refused as refusal:
-            self._refusal = refusal
+            self._refusal = str(refusal)
             raise

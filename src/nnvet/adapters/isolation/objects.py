@@ -65,6 +65,8 @@ class SavedObjects:
         self._bytes = 0
         self._read_only: list[Any] = []
         undo.callback(_make_writeable, self._read_only)
+        for held in (self._seen, self._waiting, self._queue):  # now, not at the next collection
+            undo.callback(held.clear)
 
     def enter(self, frame: FrameType, is_users: bool) -> None:
         """A function is about to run."""

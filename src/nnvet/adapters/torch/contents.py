@@ -50,9 +50,9 @@ class Copier:
             kept = elements.to("cpu", copy=True) if self.exact else elements.clone()
         elif screened and is_inexact and not is_finite(elements):
             bad = elements[elements.isnan()][:SAMPLE_SIZE], elements[elements.isinf()][:SAMPLE_SIZE]
-            kept = torch.cat([_sample(elements), *bad])
+            kept = torch.cat([sample(elements), *bad])
         else:
-            kept = _sample(elements)
+            kept = sample(elements)
         if self.exact:
             kept = kept.cpu()  # the script has sized its batch to fill the device
         self._budget -= kept.numel() * kept.element_size()
@@ -85,10 +85,11 @@ def is_finite(tensor: Tensor) -> bool:
     return bool(elements.isfinite().all())
 
 
-def _sample(tensor: Tensor) -> Tensor:
+def sample(tensor: Tensor, count: int = SAMPLE_SIZE) -> Tensor:
+    """A copy of about `count` evenly spaced elements."""
     # A step that shares no factor with the size visits every row and column alike.
     size = tensor.numel()
-    step = size // SAMPLE_SIZE
+    step = max(size // count, 1)
     while math.gcd(step, size) != 1:
         step += 1
     if tensor.is_contiguous():

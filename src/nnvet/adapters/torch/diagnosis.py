@@ -1,5 +1,6 @@
 """Turns a non-finite loss, gradient or weight into an event whose lineage holds the numbers."""
 
+import gc
 import math
 import weakref
 from collections.abc import Callable, Sequence
@@ -70,8 +71,9 @@ class Pass:
             try:
                 incident = self._replay(phase, verify)
             except torch.cuda.OutOfMemoryError:
-                incident = None  # the traceback holds the activations until this block ends
+                incident = None
             if incident is None:
+                gc.collect()  # the error's frames held the activations
                 with torch.autograd.graph.save_on_cpu():
                     incident = self._replay(phase, verify)
         except Exception as error:
@@ -81,6 +83,7 @@ class Pass:
             incident.event.from_elsewhere = isinstance(error, _FiniteHereError)
         else:
             self._look_into_data(incident.event)
+        gc.collect()  # the script's next step needs all the memory that its last one had
         return incident
 
     def _replay(self, phase: Phase, verify: Verify) -> Incident:
@@ -126,14 +129,16 @@ class Pass:
     def _incident(self, phase: Phase, value: Value) -> Incident:
         incident = Incident(NonFinite(value, phase, self.site, self.step))
         batch: dict[Value, Tensor] = {}
-        for entry in self.tape.needed_for([self.loss]):
+        entries = self.tape.runnable_for([self.loss])
+        made = {value for entry in entries for value in entry.outputs}
+        for entry in entries:
             model = entry.callee() if isinstance(entry.callee, weakref.ref) else None
             if isinstance(model, nn.Module) and all(model is not one for one in incident.models):
                 incident.models.append(model)
             for given in entry.inputs:
-                tensor = self.tape.held(given)
+                tensor = None if given in made else self.tape.held(given)
                 if tensor is not None and given.role not in (Role.PARAMETER, Role.BUFFER):
-                    batch.setdefault(given, tensor)
+                    batch.setdefault(given, tensor.detach())
         incident.batch = {f"input_{n}": tensor for n, tensor in enumerate(batch.values())}
         incident.event.batch = _model_inputs(value)
         return incident

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from nnvet.adapters.torch.contents import is_readable
+from nnvet.adapters.torch.contents import is_readable, sample
 
 _ELEMENTS = 64
 
@@ -21,8 +21,4 @@ class Print:
 
 
 def _sample(weight: Tensor) -> Tensor | None:
-    if not is_readable(weight):
-        return None
-    size = weight.numel()
-    spaced = torch.arange(0, size, size // _ELEMENTS | 1, device=weight.device)
-    return weight.detach().take(spaced)
+    return sample(weight.detach(), _ELEMENTS) if is_readable(weight) else None

@@ -1,0 +1,90 @@
+"""For the tests' scripts: the device that `DEVICE` names, and one way to measure and limit it."""
+
+import ctypes
+import os
+import types
+import warnings
+from contextlib import contextmanager
+
+import torch
+
+device = os.environ["DEVICE"]
+
+
+class Cuda:
+    bytes_in_use = staticmethod(torch.cuda.memory_allocated)
+
+    def limit(self, most):
+        torch.cuda.empty_cache()
+        total = torch.cuda.get_device_properties(0).total_memory
+        torch.cuda.set_per_process_memory_fraction(most / total)
+
+    def peak(self):
+        return torch.cuda.max_memory_reserved()
+
+    def capture(self):
+        return torch.cuda.graph(torch.cuda.CUDAGraph())
+
+    def side_stream(self):
+        return torch.cuda.stream(torch.cuda.Stream())
+
+    def waits_in(self, work):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            torch.cuda.set_sync_debug_mode("warn")
+            work()
+            torch.cuda.set_sync_debug_mode("default")
+        return sum("called a synchronizing" in str(one.message) for one in caught)
+
+
+class StandIn:
+    def __init__(self):
+        self._native = native = ctypes.CDLL(os.environ["SIM_LIBRARY"])
+        for counter in (native.sim_waits, native.sim_bytes, native.sim_peak):
+            counter.restype = ctypes.c_long
+        native.sim_limit.argtypes = [ctypes.c_long]
+        self.bytes_in_use, self.peak, self.limit = (
+            native.sim_bytes,
+            native.sim_peak,
+            native.sim_limit,
+        )
+        module = types.ModuleType("torch.sim")
+        vars(module).update(
+            is_available=lambda: True,
+            is_initialized=lambda: True,
+            is_current_stream_capturing=native.sim_is_capturing,
+            device_count=lambda: 1,
+            current_device=lambda: 0,
+            _is_in_bad_fork=lambda: False,
+            manual_seed_all=lambda seed: None,
+            get_rng_state=lambda device=0: self._on_own_stream(torch.get_rng_state),
+            set_rng_state=lambda state, device=0: self._on_own_stream(torch.set_rng_state, state),
+            get_amp_supported_dtype=lambda: [torch.float16, torch.bfloat16],
+        )
+        torch.utils.rename_privateuse1_backend("sim")
+        torch._register_device_module("sim", module)
+
+    def _on_own_stream(self, function, *args):
+        self._native.sim_swap_random()
+        try:
+            return function(*args)
+        finally:
+            self._native.sim_swap_random()
+
+    @contextmanager
+    def capture(self):
+        self._native.sim_capturing(1)
+        yield
+        self._native.sim_capturing(0)
+
+    @contextmanager
+    def side_stream(self):
+        yield
+
+    def waits_in(self, work):
+        before = self._native.sim_waits()
+        work()
+        return self._native.sim_waits() - before
+
+
+meter = Cuda() if device == "cuda" else StandIn()
+torch.manual_seed(0)
