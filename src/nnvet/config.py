@@ -22,6 +22,7 @@ SETTINGS = (
     "max-data-gb",
     "output-dir",
     "ranks-dir",
+    "reachable",
     "seed",
     "storage",
     "tf-log-level",

@@ -4,8 +4,10 @@ from pathlib import Path
 
 import click
 
+from nnvet.cli._sandbox import consent_option
 from nnvet.cli._shared import SCRIPT_COMMAND, report_options, script_arguments
 from nnvet.experiments.bisect import bisect
+from nnvet.experiments.sandbox import require_fence
 from nnvet.report.outputs import Outputs
 from nnvet.runner.run import Ending, publish
 from nnvet.runner.script import Target
@@ -20,10 +22,19 @@ from nnvet.runner.script import Target
     type=click.Path(exists=True, path_type=Path),
     help="An untracked file or folder that the script needs. May be repeated.",
 )
+@consent_option
 @report_options
 @script_arguments
-def command(target: Target, outputs: Outputs, good: str, bad: str, copy: tuple[Path, ...]) -> int:
+def command(
+    target: Target,
+    outputs: Outputs,
+    good: str,
+    bad: str,
+    copy: tuple[Path, ...],
+    allow_unfenced: bool,
+) -> int:
     """Find the commit that brought a fault in. Your checkout is left as it is."""
+    require_fence(allow_unfenced)
     report = bisect(target, good, bad, copy, lambda words: click.echo(words, err=True))
     publish(report, outputs, Ending())
     return outputs.status(report)

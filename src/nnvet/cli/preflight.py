@@ -27,7 +27,10 @@ _FILE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Pat
     help="Stop the rehearsal after this long.",
 )
 @click.option(
-    "--data", multiple=True, type=_FILE, help="A file to check, in place of those that were read."
+    "--data",
+    multiple=True,
+    type=click.Path(exists=True, resolve_path=True, path_type=Path),
+    help="A file or Parquet folder to check, in place of those that were read.",
 )
 @click.option("--contract", type=_FILE, help="The data's contract, if it does not lie beside it.")
 @consent_option

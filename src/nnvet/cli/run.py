@@ -2,6 +2,7 @@
 
 import click
 
+from nnvet.cli._sandbox import consent_option
 from nnvet.cli._shared import SCRIPT_COMMAND, report_options, script_arguments
 from nnvet.model.record import STOPPING_SEVERITIES, Options
 from nnvet.report.outputs import Outputs
@@ -18,6 +19,7 @@ from nnvet.runner.script import Target
     type=click.Choice(STOPPING_SEVERITIES),
     help="End it there too, or at the first finding that is this severe.",
 )
+@consent_option
 @report_options
 @script_arguments
 def command(
@@ -26,6 +28,7 @@ def command(
     stop: bool,
     stop_on: str | None,
     rerun: bool,
+    allow_unfenced: bool,
     armed_step: int | None,
 ) -> int:
     """Run a script unchanged, and name the line behind a crash, a NaN or a silent fault."""
@@ -34,4 +37,4 @@ def command(
         return run_watched(target, outputs, options)
     from nnvet.experiments.rerun import Rerun
 
-    return run_watched(target, outputs, options, Rerun(target))
+    return run_watched(target, outputs, options, Rerun(target, allow_unfenced))

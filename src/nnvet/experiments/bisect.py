@@ -2,18 +2,17 @@
 
 import json
 import linecache
+import os
 import re
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nnvet.config import load_config
-from nnvet.experiments.stage.children import staged_environment
-from nnvet.experiments.stage.scratch import writable_folders
+from nnvet.experiments.sandbox import Sandbox
 from nnvet.inspectors import git
 from nnvet.model.errors import InputError
 from nnvet.model.figures import Table
@@ -68,7 +67,7 @@ def bisect(
 class Bench:
     """Runs the script at any commit, in `tree`, as it would run in the checkout at `root`.
 
-    What it writes outside `tree`, as to mounted storage, goes to a scratch folder.
+    Each run has a sandbox, which keeps it from changing anything outside `tree`.
     """
 
     def __init__(
@@ -80,7 +79,7 @@ class Bench:
         announce: Callable[[str], None],
     ) -> None:
         self.root, self.tree, self._announce = root, tree, announce
-        self._writable = [tree.parent, *writable_folders(load_config(target.folder))]
+        self._config = load_config(target.folder)
         self._copied = [path.parent.resolve() / path.name for path in copied]
         for path in self._copied:
             if not path.is_relative_to(root):
@@ -104,12 +103,12 @@ class Bench:
         for path in self._copied:
             self._copy_in(path)
         options = ["--fail-on", "never", "--json", str(report)]
-        with tempfile.TemporaryDirectory(dir=self.tree.parent) as scratch:
-            staged = staged_environment(Path(scratch), self._writable, self._import_path())
-            done = subprocess.run(
+        entries = filter(None, (*map(str, self._import_path()), os.environ.get("PYTHONPATH")))
+        with Sandbox.of(self._config, writable=[self.tree.parent]) as sandbox:
+            done = sandbox.run(
                 [sys.executable, "-m", "nnvet", "run", *options, *self._target.words],
                 cwd=folder,
-                env=git.environment() | staged,
+                env=git.environment() | {"PYTHONPATH": os.pathsep.join(entries)},
                 stdin=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
             )

@@ -24,7 +24,7 @@ RERUN = "rerun"
 class Rerun:
     """Made before the first run, since the script may change its directory and environment."""
 
-    def __init__(self, target: Target, is_consented: bool = False) -> None:
+    def __init__(self, target: Target, is_consented: bool) -> None:
         require_fence(is_consented)
         self._config = load_config(target.folder)
         self._target = target

@@ -21,9 +21,12 @@ def files_read(scratch: Scratch) -> list[Path]:
     files = [
         file
         for file in map(Path, list(scratch.read))
-        if file.is_file() and is_users(str(file))
+        if file.exists() and is_users(str(file))
         if file not in scratch.writers and not file.name.endswith(".weights.h5")
     ]
+    # A folder is one table, though its parts were opened too.
+    folders = [file for file in files if file.is_dir()]
+    files = [file for file in files if not any(one in file.parents for one in folders)]
     return sorted(files, key=lambda file: contract_beside(file) is None)
 
 
@@ -44,7 +47,7 @@ def check_files(files: Sequence[Path], contract: Path | None, are_chosen: bool) 
 
 
 def _check(file: Path, contract: Path | None, is_chosen: bool) -> Report:
-    if not is_chosen and file.stat().st_size > MOST_BYTES:
+    if not is_chosen and _size(file) > MOST_BYTES:
         return _unchecked("too large for a rehearsal; run `nnvet data` on it")
     try:
         report = check_data(file, contract)
@@ -61,6 +64,11 @@ def _check(file: Path, contract: Path | None, is_chosen: bool) -> Report:
         finding.evidence.setdefault("file", display_path(str(file)))
         finding.notes += (f"in {display_path(str(file))}",)
     return report
+
+
+def _size(file: Path) -> int:
+    parts = filter(Path.is_file, file.rglob("*")) if file.is_dir() else [file]
+    return sum(part.stat().st_size for part in parts)
 
 
 def _unchecked(reason: str) -> Report:

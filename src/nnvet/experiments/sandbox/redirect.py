@@ -103,8 +103,8 @@ class Redirection:
         name = os.fsdecode(path) if isinstance(path, os.PathLike | bytes) else path
         if not isinstance(name, str) or name in ("", ":memory:") or "://" in name or "\0" in name:
             return None
-        if use is Use.READ_FILE:
-            self._scratch.note_read(name)
+        if use in (Use.READ_FILE, Use.READ_TABLE):
+            self._scratch.note_read(name, is_table=use is Use.READ_TABLE)
         if use in (Use.READ, Use.READ_FILE, Use.READ_LINK) and self._scratch.is_untouched(name):
             return None
         return self._scratch.locate(name, follow and use not in _NO_FOLLOWING)

@@ -50,8 +50,8 @@ class Scratch:
             real = self._followed(real)
         return None if self._passes(f"{real}{os.sep}") else real
 
-    def note_read(self, name: str) -> None:
-        if name.lower().endswith(SUFFIXES) and len(self.read) < _MOST_NOTED:
+    def note_read(self, name: str, is_table: bool) -> None:
+        if (is_table or name.lower().endswith(SUFFIXES)) and len(self.read) < _MOST_NOTED:
             self.read[os.path.abspath(name)] = None  # noqa: PTH100
 
     def is_untouched(self, name: str) -> bool:

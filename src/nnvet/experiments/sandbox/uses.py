@@ -10,6 +10,7 @@ class Use(Enum):
 
     READ = auto()
     READ_FILE = auto()  # its contents, which may be the script's data
+    READ_TABLE = auto()  # a table under any name, or a folder of its parts
     READ_LINK = auto()  # without following a last link
     READ_TREE = auto()  # a folder or a prefix, in native code
     OPEN = auto()  # as the next argument, a mode or flags, says
@@ -59,8 +60,10 @@ FUNCTIONS: dict[str, dict[str, Uses]] = {
     "pyarrow.parquet": {
         "ParquetWriter.__init__": (None, Use.WRITE),
         "ParquetFile.__init__": (None, Use.READ_FILE),
-        "read_table": (Use.READ_FILE,),
+        "read_table": (Use.READ_TABLE,),
     },
+    "pyarrow.json": {"read_json": (Use.READ_FILE,)},
+    "pyarrow.dataset": {"dataset": (Use.READ_TABLE,)},
     "torch": {
         **dict.fromkeys(("load", "jit.load"), (Use.READ,)),
         "save": (None, Use.WRITE),

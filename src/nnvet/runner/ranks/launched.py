@@ -8,12 +8,14 @@ import hashlib
 import os
 import shutil
 import tempfile
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock
 
 from nnvet.model.findings import Report
+from nnvet.own_folder import NAME, own_folder
 from nnvet.report.outputs import Outputs
 from nnvet.runner.ranks.board import Board, Part
 from nnvet.runner.ranks.member import RANKS, Member
@@ -41,7 +43,11 @@ class Launched:
         if self._on_one_host:
             return Path(tempfile.gettempdir(), name)
         config = self._session.config
-        return config.root / (config.get("ranks-dir", str) or ".nnvet") / name
+        if chosen := config.get("ranks-dir", str):
+            return config.root / chosen / name
+        with suppress(OSError):  # the board reports a folder that cannot be written
+            own_folder(config.root)
+        return config.root / NAME / name
 
     def _lock(self) -> FileLock:
         return FileLock(self._board.folder / "lock", LOCK_TIMEOUT_S)
