@@ -159,7 +159,7 @@ main(["run", *{flags}, "script.py"])
     result = forked("python", "launch.py", folder=tmp_path)
 
     line, *others = result.stderr.splitlines()
-    assert line.startswith("nnvet: not checked: torch: nnvet failed here: AttributeError")
+    assert line.startswith("nnvet: not checked: torch-loop: nnvet failed here: AttributeError")
     assert f"torch {result.stdout.strip()}" in line
     assert others[:1] == ["Traceback (most recent call last):"] * len(flags)
 
