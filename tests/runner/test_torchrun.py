@@ -44,6 +44,7 @@ def test_healthy_job_is_quiet(tmp_path):
 
     assert (result.status, report["findings"]) == (0, []), result.stderr
     assert not [check for check in report["checks"] if check["status"] != "passed"]
+    assert report["outcome"] == "completed"
 
 
 def test_rank_that_went_wrong_first_is_named_once(tmp_path):
@@ -62,3 +63,23 @@ def test_dead_rank_leaves_what_it_had_found(tmp_path):
     assert report["findings"][0]["message"].startswith("rank 1: ")
     gaps = [check["name"] for check in report["checks"] if check["status"] == "not checked"]
     assert "rank 1" in gaps
+    assert report["outcome"] != "completed"
+
+
+def test_rank_replaces_an_older_report_at_once_and_the_last_one_out_completes_it(tmp_path):
+    (tmp_path / "train.py").write_text("import json; print(json.load(open('r.json'))['outcome'])")
+    (tmp_path / "r.json").write_text(
+        '{"schema": 1, "findings": [], "checks": [], "outcome": "completed"}'
+    )
+    job = {"WORLD_SIZE": "2", "TMPDIR": str(tmp_path)}
+    outcomes = []
+
+    for rank in "01":
+        words = ["run", "--json", "r.json", "train.py"]
+        result = fresh("nnvet", *words, folder=tmp_path, env={**job, "RANK": rank})
+        outcomes += [
+            result.stdout.strip(),
+            json.loads((tmp_path / "r.json").read_text())["outcome"],
+        ]
+
+    assert outcomes == ["running", "running", "running", "completed"]

@@ -3,7 +3,6 @@
 import importlib.util
 import sys
 from collections.abc import Callable, Sequence
-from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -19,8 +18,15 @@ def when_imported(name: str, callback: Callable[[], None]) -> Callable[[], None]
     return finder.remove
 
 
-class _Finder(MetaPathFinder):
-    def __init__(self, name: str, callback: Callable[[], None]) -> None:
+def before_import(name: str, callback: Callable[[], object]) -> Callable[[], None]:
+    """Likewise, as `name` is first looked for. `callback` is in time to call `when_imported`."""
+    finder = _Lookout(name, callback)
+    sys.meta_path.insert(0, finder)
+    return finder.remove
+
+
+class _Finder:
+    def __init__(self, name: str, callback: Callable[[], object]) -> None:
         self._name = name
         self._callback = callback
         self._searching = False
@@ -36,7 +42,8 @@ class _Finder(MetaPathFinder):
         finally:
             self._searching = False
         if spec is not None and spec.loader is not None:
-            spec.loader = _Loader(spec, spec.loader, self._imported)
+            loader: Any = _Loader(spec, spec.loader, self._imported)
+            spec.loader = loader
         return spec
 
     def _imported(self) -> None:
@@ -49,16 +56,27 @@ class _Finder(MetaPathFinder):
             sys.meta_path.remove(self)
 
 
-class _Loader(Loader):
+class _Lookout(_Finder):
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if fullname != self._name:
+            return None
+        self._imported()
+        return importlib.util.find_spec(fullname)
+
+
+class _Loader:
     """Stands in for the real loader until the module runs."""
 
-    def __init__(self, spec: ModuleSpec, real: Loader, done: Callable[[], None]) -> None:
+    def __init__(self, spec: ModuleSpec, real: Any, done: Callable[[], None]) -> None:
         self._spec = spec
         self._real = real
         self._done = done
 
     def create_module(self, spec: ModuleSpec) -> ModuleType | None:
-        return self._real.create_module(spec)
+        module: ModuleType | None = self._real.create_module(spec)
+        return module
 
     def exec_module(self, module: ModuleType) -> None:
         self._spec.loader = module.__loader__ = self._real

@@ -1,9 +1,14 @@
-"""What one rank of a distributed job knows of its copy of the weights."""
+"""What one process of a job knows: of its copy of the weights, and that it is a child."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 
+from nnvet.model.events import Event
 from nnvet.model.location import Span
+
+
+class Resumed(Event):
+    """This process is a child, and is watched from here on: it has begun, or ended a task."""
 
 
 class Deed(StrEnum):

@@ -17,7 +17,7 @@ from nnvet.report.outputs import Outputs
 from nnvet.runner.caught import CaughtErrors
 from nnvet.runner.gaps import line_of
 from nnvet.runner.live import LiveFiles
-from nnvet.runner.ranks.job import Job
+from nnvet.runner.processes.job import Job
 from nnvet.runner.script import Target
 from nnvet.runner.session import NO_TRAINING, Session, Stopped, tell
 from nnvet.runner.termination import before_exec, before_exit, sigterm_put_off

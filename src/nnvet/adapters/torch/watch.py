@@ -7,6 +7,7 @@ import torch
 
 from nnvet.adapters.torch.batches import Batches
 from nnvet.adapters.torch.births import Births
+from nnvet.adapters.torch.coverage import Coverage
 from nnvet.adapters.torch.crashes import Crashes
 from nnvet.adapters.torch.functions import FunctionCalls
 from nnvet.adapters.torch.guard import Guard
@@ -14,6 +15,7 @@ from nnvet.adapters.torch.joining import when_joined
 from nnvet.adapters.torch.loop import Loop
 from nnvet.adapters.torch.modules import ModuleCalls
 from nnvet.adapters.torch.phases import Phases
+from nnvet.adapters.torch.probation import Probation
 from nnvet.adapters.torch.replicas import Replicas
 from nnvet.adapters.torch.scores import Scores
 from nnvet.adapters.torch.sensors.by_hand import ByHand
@@ -28,6 +30,7 @@ from nnvet.adapters.torch.tracer import Tracer, live_tracers
 from nnvet.model.events import Crash, Joined
 from nnvet.model.graph import Value
 from nnvet.model.record import Record
+from nnvet.model.replica import Resumed
 
 
 class TorchAdapter:
@@ -51,14 +54,29 @@ class TorchAdapter:
         except Exception:
             tracer.stop()
             raise
-        record.passed("torch", "ops, gradients and updates were watched")
+        self._probation = Probation(tracer)
+        self.sensors.add(self._probation)
+        self.sensors.add(Coverage(record))
+        record.listen(Resumed, self._resume)
+
+    def _resume(self, event: Resumed) -> None:
+        tracer = self.tracer
+        if tracer not in live_tracers():
+            return
+        tracer.mute()
+        if tracer.thread is None:  # forked
+            tracer.thread = get_ident()
+            tracer.routine.leave()
+            tracer.begin_stretch(detailed=True, same_weights=True)
+        self._probation.begin()
+        tracer.unmute()
 
     def _join(self) -> None:
         tracer = self.tracer
         with tracer.record.shield(Replicas.name):
-            if tracer.thread is None:  # forked
-                tracer.thread = get_ident()
-                tracer.unmute()
+            if tracer.thread is None:
+                self._resume(Resumed())
+            self._probation.end()
             rank, size = torch.distributed.get_rank(), torch.distributed.get_world_size()
             if size > 1 and not self._is_rank:
                 self._is_rank = True
@@ -85,7 +103,7 @@ class TorchAdapter:
 
 
 def _leave_child_alone() -> None:
-    """A forked process, such as a loader's worker, is watched only once it becomes a rank."""
+    """A forked process, such as a loader's worker, is watched only if it is `Resumed`."""
     for tracer in live_tracers():
         tracer.mute()
         tracer.thread = None

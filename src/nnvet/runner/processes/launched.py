@@ -6,23 +6,21 @@ No process is in charge, so each rank merges what there is, and the last one out
 import getpass
 import hashlib
 import os
-import shutil
 import tempfile
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from filelock import FileLock
+import psutil
 
-from nnvet.model.findings import Report
+from nnvet.model.findings import Outcome, Report
 from nnvet.own_folder import NAME, own_folder
 from nnvet.report.outputs import Outputs
-from nnvet.runner.ranks.board import Board, Part
-from nnvet.runner.ranks.member import RANKS, Member
-from nnvet.runner.ranks.merge import merged
+from nnvet.runner.processes.board import Board, Part
+from nnvet.runner.processes.member import CHECK, Member
+from nnvet.runner.processes.merge import merged
 from nnvet.runner.session import Session
 
-LOCK_TIMEOUT_S = 20
 _JOB = ("MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT")
 
 
@@ -32,10 +30,18 @@ class Launched:
         self._outputs = outputs
         self._size = size
         self._on_one_host = os.environ.get("LOCAL_WORLD_SIZE", str(size)) == str(size)
-        self._board = Board(self._folder())
-        self._member = Member(session, self._board, f"rank-{rank}", rank, size)
-        self._member.after_news = self._write_so_far
-        self._write_so_far()
+        self.board = Board(self._folder())
+        self._file = f"rank-{rank}"
+        self.member = member = Member(session, self.board, outputs, self._file)
+        member.rank, member.size, session.record.rank = rank, size, rank
+        with session.record.shield(CHECK):
+            self.board.open()
+            with self.board.lock():  # a job that was killed may have had the same name
+                self.board.drop_parts_before(psutil.Process(os.getppid() or None).create_time())
+        if not self.board.is_open:
+            outputs.write(replace(session.report(), outcome=Outcome.RUNNING))
+        member.keep_up()
+        member.post()
 
     def _folder(self) -> Path:
         job = [getpass.getuser(), *map(os.environ.get, _JOB)]
@@ -49,45 +55,40 @@ class Launched:
             own_folder(config.root)
         return config.root / NAME / name
 
-    def _lock(self) -> FileLock:
-        return FileLock(self._board.folder / "lock", LOCK_TIMEOUT_S)
-
-    def _write_so_far(self) -> None:
-        """Then the files are there even if every rank is killed."""
-        if self._outputs.files:
-            with self._session.record.shield(RANKS), self._lock():
-                self._outputs.write(merged(self._board.parts(), self._session.new_collector()))
-
     def conclude(self, own: Report, failed: bool) -> Report | None:
         """Write the merged report, and return what this rank is to print and to fail on.
 
         That is nothing while others work on: a launcher ends them all when one rank exits with 1.
         """
-        with self._session.record.shield(RANKS), self._lock():
-            self._member.leave(own, failed)
-            parts = self._board.parts()
-            whole = replace(merged(parts, self._session.new_collector()), title=own.title)
-            self._outputs.write(whole)
+        self.member.has_left, board = True, self.board
+        with self._session.record.shield(CHECK), board.lock():
+            board.post(self._file, self.member.part(own))
+            parts = board.parts()
+            whole = merged(parts, self._session.new_collector())
             is_last = self._is_last(parts)
+            if whole.outcome is Outcome.COMPLETED and not is_last:  # a rank has yet to start
+                whole.outcome = Outcome.RUNNING
+            self._outputs.write(whole)
             news = self._news(whole, parts) if is_last or failed else None
             if is_last:
-                shutil.rmtree(self._board.folder, ignore_errors=True)
+                board.close()
             else:
-                self._member.repost()
+                board.post(self._file, self.member.part(own))
             return news
-        alone = replace(own, checks=[*own.checks, self._session.record.checks[RANKS]])
+        alone = replace(own, checks=[*own.checks, self._session.record.checks[CHECK]])
         self._outputs.write(alone)
         return alone
 
     def _is_last(self, parts: list[Part]) -> bool:
+        ranks = [part for part in parts if not part.name]
         # On several hosts, a rank that was never heard from does not share this folder.
-        all_heard = len(parts) == self._size or not self._on_one_host
-        return all_heard and all(part.is_over for part in parts)
+        all_heard = len(ranks) == self._size or not self._on_one_host
+        return all_heard and all(part.is_over for part in ranks)
 
     def _news(self, whole: Report, parts: list[Part]) -> Report | None:
         """`whole`, unless another rank has printed the same already."""
         keys = [f"{f.code} {f.cause and f.cause.line}" for f in whole.findings] or ["nothing"]
         if {key for part in parts for key in part.shown}.issuperset(keys):
             return None
-        self._member.shown += keys
+        self.member.shown += keys
         return whole

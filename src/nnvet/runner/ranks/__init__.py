@@ -1,1 +1,0 @@
-"""One report for a job of several processes. Ranks leave files for each other, and never wait."""
