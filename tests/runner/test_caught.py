@@ -32,7 +32,30 @@ sys.exit(3)
 """,
     "hydra": "sys.argv.append('+width=6')" + HYDRA,
     "hydra, first job of a sweep": "sys.argv += ['-m', '+width=6,8']" + HYDRA,
-    "click": "import click; click.command()(lambda: work())()",
+    "hydra, every job of a sweep": "sys.argv += ['-m', '+width=6,7']" + HYDRA,
+    "click": """
+import click
+@click.command()
+def main():
+    try: work()
+    except RuntimeError as error: raise click.ClickException(str(error))
+main()
+""",
+    "click, by its context": """
+import click
+@click.command()
+@click.pass_context
+def main(context):
+    try: work()
+    except RuntimeError: context.exit(3)
+main()
+""",
+    "only the message is printed": """
+def main():
+    try: work()
+    except Exception as error: print(error); return 3
+sys.exit(main())
+""",
     "fire": "import fire; fire.Fire(work)",
     "absl": "from absl import app; app.run(lambda words: work())",
 }

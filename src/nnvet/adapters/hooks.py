@@ -77,6 +77,9 @@ class Hooks:
                         self._failed(check, error)
                     if proceed.error is not None:
                         raise proceed.error
+                except Exception as error:
+                    record.raised(error)
+                    raise
                 finally:
                     proceed.error = None  # a cycle would keep the failed call's arrays alive
                 if on_leaving and not is_in_hook(sys._getframe().f_back):
