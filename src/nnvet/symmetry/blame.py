@@ -44,6 +44,7 @@ class Blame:
     misplaced: bool = False  # the op put elements in the wrong places
     repair: Repair | None = None
     repaired_error: float | None = None  # set if the repair brought the error down
+    is_faint: bool = False  # the op was picked by the size of its error alone
 
 
 class Search:
@@ -59,6 +60,16 @@ class Search:
         self._output, self._error = outputs[self._path], errors[self._path]
 
     def blame(self) -> Blame:
+        if not (self._thorough and self._error < latent.FAINT):
+            return self._by_soundness()
+        # Inner products can hide so small an error, as where opposite vectors cancel it.
+        blame = self._guard() or self._by_soundness()
+        leak = latent.leak(self._output, self._error, self._comparison)
+        if leak is None or blame.repaired_error is not None:
+            return blame
+        return Blame(leak, self._comparison, is_faint=True)
+
+    def _by_soundness(self) -> Blame:
         comparison = self._comparison
         if self._thorough and (misread := latent.misdeclared(self._output, comparison)):
             return Blame(misread, comparison)
@@ -78,6 +89,11 @@ class Search:
             if walks.kind_of(total) is Kind.REDUCE:
                 return self._misplaced(first) or Blame(total, comparison)
         return self._latent(first) or self._removed(first, *others[:2])
+
+    def _guard(self) -> Blame | None:
+        """An epsilon on each component, without which the error goes."""
+        nudged = latent.nudged(self._output, self._comparison)
+        return self._confirmed(one for value in nudged for one in removals(value, self._comparison))
 
     def _removed(self, *suspects: Value) -> Blame:
         """The suspect whose removal mends the model, or else the first."""

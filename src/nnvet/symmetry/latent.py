@@ -1,5 +1,6 @@
 """Mistakes that keep inner products, so that only a later op shows the damage."""
 
+import math
 from collections.abc import Iterator
 
 from nnvet.model.graph import Call, Value
@@ -8,10 +9,14 @@ from nnvet.model.lineage import ancestors, parents
 from nnvet.symmetry.comparison import Comparison
 from nnvet.symmetry.groups import Family
 from nnvet.symmetry.irreps import act_on_irreps, parse_irreps, width_of
+from nnvet.symmetry.measures import difference, size_of
 from nnvet.symmetry.natures import Nature, alike
 from nnvet.symmetry.walks import SELECTING, age, kind_of, upstream
 
 DECOMPOSITIONS = ("eig", "eigh", "svd", "qr", "pca_lowrank")
+FAINT = 1e-3  # a relative error
+_JUMP = 1e3  # rounding alone does not multiply an error by this much in one op
+_ALIKE = 100  # the factor within which one error can account for another
 _PLAIN = (Nature.VECTOR, Nature.SET, Nature.IMAGE)
 
 
@@ -50,6 +55,45 @@ def distortion(value: Value, comparison: Comparison) -> Value | None:
         return op.kind is Kind.ELEMENTWISE and len(moving) == 1 and has_fixed
 
     return min(filter(distorts, upstream(value, comparison)), key=age, default=None)
+
+
+def nudged(value: Value, comparison: Comparison) -> list[Value]:
+    """Those behind `value` that are a moving feature plus a tiny constant, the earliest first."""
+
+    def is_nudged(one: Value) -> bool:
+        if one.op is None or one.op.name not in ("add", "sub") or one.array is None:
+            return False
+        moving = [parent.array for parent in parents(one) if comparison.moves(parent)]
+        if len(moving) != 1 or moving[0] is None:
+            return False
+        is_scalar = all(parent.shape == () for parent in parents(one)[1:])
+        return is_scalar and 0 < difference(moving[0], one.array) < FAINT
+
+    return sorted(filter(is_nudged, ancestors(value)), key=age)
+
+
+def leak(output: Value, error: float, comparison: Comparison) -> Value | None:
+    """The value that, though made from sound ones, is off by about as much as `output` is.
+
+    Its op has an epsilon inside, or magnifies rounding, as a root or a division does near 0.
+    """
+
+    def amount(value: Value) -> float:
+        runs = comparison.runs(value)
+        return size_of(*runs) if runs else 0
+
+    def distance(value: Value) -> float:
+        """How many times larger or smaller its error is, in relative or in absolute terms."""
+        own = comparison.error(value)
+        ratios = (own / error, own * amount(value) / (error * amount(output) or 1))
+        return min(max(ratio, 1 / ratio) if ratio else math.inf for ratio in ratios)
+
+    def is_first(value: Value) -> bool:
+        before = max(map(comparison.error, parents(value)), default=math.inf)
+        return value.is_float and comparison.error(value) > _JUMP * max(before, comparison.noise)
+
+    near = (one for one in ancestors(output) if is_first(one) and distance(one) < _ALIKE)
+    return min(near, key=age, default=None)
 
 
 def misdeclared(value: Value, comparison: Comparison) -> Value | None:

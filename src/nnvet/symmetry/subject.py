@@ -32,6 +32,10 @@ class UnavailableError(Exception):
     """The framework cannot give this setting for this model."""
 
 
+class NothingToTestError(UnavailableError):
+    """The check does not apply to this model, so no doubt is left by its not running."""
+
+
 @dataclass(frozen=True)
 class Edit:
     """An intervention: what takes the place of an op's first output."""
@@ -137,7 +141,7 @@ class Subject(ABC):
             result = self.call(inputs, setting, trace)
         for name, reason in _WITHOUT_EFFECT.items():
             if getattr(setting, name) and name not in self.changed:
-                raise UnavailableError(reason)
+                raise NothingToTestError(reason)
         return self._read(as_parts(result))
 
     def trace(self, inputs: Arrays, setting: Setting) -> Trace:

@@ -3,7 +3,7 @@
 import math
 
 from nnvet.experiments.equivariance.bench import Bench
-from nnvet.experiments.equivariance.faults import beyond_doubt
+from nnvet.experiments.equivariance.faults import beyond_guards
 from nnvet.experiments.equivariance.precision import widened
 from nnvet.model.errors import InputError
 from nnvet.model.figures import Table
@@ -34,7 +34,7 @@ def add_comparison(report: Report, old: Bench, new: Bench) -> None:
     cells = [(family, f"{one:.1e}", f"{other:.1e}") for family, (one, other) in rows.items()]
     title = f"Largest error over the same {counted(count, 'transform')}"
     report.figures.append(Table(title, ("", "old", "new"), cells))
-    is_mended = after <= beyond_doubt(new) and not report.reaches(Severity.ERROR)
+    is_mended = after <= beyond_guards(new) and not report.reaches(Severity.ERROR)
     status = Status.PASSED if is_mended else Status.FAILED
     detail = f"from {before:.1e} to {after:.1e}, an improvement of {improvement:.2g} times"
     report.checks.append(Check("against-the-old-model", status, detail))

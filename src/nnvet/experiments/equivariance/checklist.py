@@ -8,18 +8,19 @@ import numpy as np
 
 from nnvet.experiments.equivariance import figures, variations
 from nnvet.experiments.equivariance.bench import Bench, worst_of
-from nnvet.experiments.equivariance.faults import Fault, beyond_doubt, find_faults
-from nnvet.experiments.equivariance.gradients import gradient_error
+from nnvet.experiments.equivariance.faults import Fault, beyond_doubt, beyond_guards, find_faults
+from nnvet.experiments.equivariance.gradients import gradient_error, lacks_gradient
 from nnvet.experiments.equivariance.layers import rows_of, table_of
 from nnvet.experiments.equivariance.precision import rounding_fault, widened
 from nnvet.experiments.equivariance.vacuity import emptiness, vacuous_outputs
 from nnvet.model.errors import InputError
-from nnvet.model.findings import Check, Report, Severity, Status
+from nnvet.model.findings import Check, Finding, Report, Severity, Status
 from nnvet.rules.symmetry import tied_selection
 from nnvet.rules.symmetry.gradient_symmetry import broken_gradient
+from nnvet.rules.symmetry.singular_point import nan_output, non_finite_gradient
 from nnvet.rules.wording import counted, listed
 from nnvet.symmetry.groups import SWEEP, Family, Group
-from nnvet.symmetry.subject import UnavailableError
+from nnvet.symmetry.subject import NothingToTestError, UnavailableError
 
 Outcome = tuple[bool, str]  # whether a check passed, and its figures
 
@@ -36,6 +37,8 @@ class Examination:
         self.bench = widened(own)
         self.report = Report(title=f"Equivariance under {own.symmetry.group.name}")
         self.faults: list[Fault] = []
+        self._singular: list[Finding] = []  # these say nothing of the symmetry itself
+        self._undone: list[str] = []  # checks that apply to the model, but could not run
         try:
             self._worst = self.bench.worst(_FIRST_TRANSFORMS)
         except Exception as error:
@@ -55,14 +58,30 @@ class Examination:
             self._check(name, partial(self._vary, variants))
         self._check("layer-by-layer", self._layers)
         report.checks.sort(key=lambda check: check.name not in _FIRST_LINES)
-        report.findings = [fault.finding for fault in self.faults]
+        if any(np.isnan(array).any() for array in self.bench.outputs.values()):
+            self._check("finite-outputs", self._finite)
+        report.findings = [*(fault.finding for fault in self.faults), *self._singular]
         if not self._is_broken:
             with self._shield("vacuity"):
                 report.findings += emptiness(self.bench, self._vacuous)
         report.findings.sort(key=lambda finding: list(Severity).index(finding.severity))
-        if report.checks[0].status is Status.PASSED and report.reaches(Severity.WARNING):
-            report.verdict += f" as given, in {self.bench.dtype}, but see the findings"
+        if report.checks[0].name == "end-to-end" and report.checks[0].status is Status.PASSED:
+            report.verdict = self._doubt() or report.verdict
         return report
+
+    def _doubt(self) -> str:
+        """The verdict, if the outputs follow the group and yet not all is well."""
+        failed = [check.name for check in self.report.checks if check.status is Status.FAILED]
+        if failed:
+            reason = f"{listed(failed)} failed"
+        elif self.report.reaches(Severity.WARNING):
+            reason = "see the findings"
+        elif self._undone:
+            reason = f"{listed(self._undone)} could not be checked"
+        else:
+            return ""
+        group = self.bench.symmetry.group.name
+        return f"not confirmed: the given input's output follows {group}, but {reason}"
 
     @property
     def _is_broken(self) -> bool:
@@ -76,13 +95,18 @@ class Examination:
     def _limit(self) -> float:
         """Errors above this count as failures; small ones only if they were traced to a fault."""
         found = [f.finding.evidence["error"] for f in self.faults if f.breach and self._is_broken]
-        return min([beyond_doubt(self.bench), *(error / 30 for error in found)])
+        is_off = self._largest > beyond_guards(self.bench)
+        tolerated = beyond_guards(self.bench) if is_off else beyond_doubt(self.bench)
+        return min([tolerated, *(error / 30 for error in found)])
 
     @contextmanager
     def _shield(self, name: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:
+            # A second device is an extra, which most machines and frameworks do not offer.
+            if not isinstance(error, NothingToTestError) and name != "cpu-and-gpu":
+                self._undone.append(name)
             known = isinstance(error, UnavailableError)
             detail = str(error) if known else f"a run raised {type(error).__name__}: {error}"
             self.report.checks.append(Check(name, Status.NOT_CHECKED, detail.splitlines()[0]))
@@ -120,7 +144,7 @@ class Examination:
         measured = {f: bench.measure(f, _RANGE.get(f, _OTHER_RANGES)) for f in bench.families}
         self._worst = {family: worst_of(ones) for family, ones in measured.items()}
         self.report.figures += figures.by_angle(measured.get(Family.ROTATION, []))
-        if self._largest > beyond_doubt(bench) and not self.faults:
+        if self._largest > beyond_guards(bench) and not self.faults:
             self.faults = find_faults(bench, self._worst)
         count = counted(sum(map(len, measured.values())), "transform")
         return self._holds(self._largest), f"at most {self._largest:.1e} over {count}"
@@ -142,12 +166,23 @@ class Examination:
             self.faults.append(Fault(finding))
             return False, detail
         if own.dtype == wide.dtype:
-            raise UnavailableError(f"the model ran in {own.dtype} only")
+            reason = NothingToTestError if own.dtype == "float64" else UnavailableError
+            raise reason(f"the model ran in {own.dtype} only")
         return is_exact, detail
+
+    def _finite(self) -> Outcome:
+        finding = nan_output(self.bench.trace)
+        if finding is None:
+            raise UnavailableError("the output holds a NaN that no op was seen to make")
+        self._singular.append(finding)
+        return False, "the output holds NaN"
 
     def _gradients(self) -> Outcome:
         # At a tie or a kink, which given inputs may sit on, any subgradient is right.
         bench = self.bench.on(variations.perturbed(self.bench, 1))
+        if singular := next(filter(lacks_gradient, (self.bench, bench)), None):
+            self._singular.append(non_finite_gradient(singular.trace))
+            return False, "they are not finite"
         error, transform = gradient_error(bench)
         passed = error <= min(10 * beyond_doubt(bench), 0.5)
         if not (passed or self.faults) and max(bench.errors(transform).values()) < self._limit:
@@ -176,7 +211,7 @@ class Examination:
         if not all(np.isfinite(array).all() for array in bench.outputs.values()):
             raise UnavailableError(f"the output is not finite {words}")
         if ranks[0] != ranks[1]:
-            raise UnavailableError(f"the output has other axes {words}")
+            raise NothingToTestError(f"the output has other axes {words}")
         worst = bench.worst(1 if len(bench.families) > 1 else 2)
         error = max(one.error for one in worst.values())
         if error <= beyond_doubt(bench) or self._is_broken:
@@ -186,7 +221,7 @@ class Examination:
         if is_invented and faults[0].finding.code == tied_selection.CODE:
             faults, severity = faults[:1], Severity.NOTE  # real inputs may never have ties
         elif is_invented and variations.is_singular(bench, words, error):
-            raise UnavailableError(f"the model is at a singular point {words}")
+            raise NothingToTestError(f"the model is at a singular point {words}")
         elif faults[0].finding.severity is Severity.NOTE:
             raise UnavailableError(f"the model draws random numbers {words}")
         else:

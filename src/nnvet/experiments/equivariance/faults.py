@@ -36,6 +36,14 @@ def beyond_doubt(bench: Bench) -> float:
     return min(max(1e-4, 100 * bench.rounding), 0.25)
 
 
+def beyond_guards(bench: Bench) -> float:
+    """The same for the given inputs, which are not degenerate by nnvet's own doing.
+
+    In float64, constants that were rounded to float32 leave about 2e-7, and guards less still.
+    """
+    return SLIGHT if bench.dtype == "float64" else beyond_doubt(bench)
+
+
 def find_faults(bench: Bench, worst: Mapping[Family, Measurement]) -> list[Fault]:
     faults: dict[object, Fault] = {}
     previous = None
@@ -68,7 +76,7 @@ def _stands_alone(fault: Fault, removed: Fault) -> bool:
 
 def _first_fault(bench: Bench, worst: Mapping[Family, Measurement]) -> Fault | None:
     failing = [one for one in worst.values() if one.error > bench.rounding]
-    certain = [one for one in failing if one.error > beyond_doubt(bench)]
+    certain = [one for one in failing if one.error > beyond_guards(bench)]
     for measurement in certain or failing:
         try:
             bench.compare(measurement.transform)

@@ -6,28 +6,35 @@ from nnvet.experiments.equivariance.bench import Bench, Measurement
 from nnvet.experiments.equivariance.variations import perturbed
 from nnvet.symmetry.groups import Family, Transform
 from nnvet.symmetry.measures import difference, size_of
-from nnvet.symmetry.subject import UnavailableError, seeded
+from nnvet.symmetry.subject import NothingToTestError, UnavailableError, seeded
 from nnvet.symmetry.trees import Arrays
 
 
-def gradient_error(bench: Bench) -> Measurement:
+def lacks_gradient(bench: Bench) -> bool:
+    """Whether finite outputs have a gradient that is not, for an input that the group moves."""
     if Family.CUSTOM in bench.families:
-        raise UnavailableError("how gradients follow a custom transform is not known")
-    inputs, outputs, symmetry = bench.inputs, bench.outputs, bench.symmetry
-    random = np.random.default_rng(0)
-    weights = {path: random.normal(size=array.shape) for path, array in outputs.items()}
+        raise NothingToTestError("how gradients follow a custom transform is not known")
+    words = bench.symmetry.inputs.items()
+    moved = [path for path, word in words if word.axes and bench.inputs[path].dtype.kind == "f"]
+    if not moved:
+        raise NothingToTestError("the group acts on no input that holds real numbers")
+    found = _gradients(bench, bench.inputs, _weights(bench))
+    own = {path: found[path] for path in moved if path in found}
+    return _are_finite(bench.outputs) and not _are_finite(own)
+
+
+def gradient_error(bench: Bench) -> Measurement:
+    inputs, symmetry, weights = bench.inputs, bench.symmetry, _weights(bench)
 
     def gradients(at: Arrays, weighed: Arrays) -> Arrays:
-        floats = {path: weighed[path] for path in outputs if outputs[path].dtype.kind == "f"}
-        with seeded():
-            found = bench.subject.gradients(at, floats, bench.setting)
         # A mask may hold floats, but the symmetry need not survive between 0 and 1.
+        found = _gradients(bench, at, weighed)
         return {path: array for path, array in found.items() if symmetry.inputs[path].axes}
 
     plain = gradients(inputs, weights)
     if not plain:
-        raise UnavailableError("the group acts on no input that holds real numbers")
-    if not all(np.isfinite(array).all() for array in plain.values()):
+        raise UnavailableError("no input that the group acts on has a gradient")
+    if not _are_finite(plain):
         raise UnavailableError("the gradients are not finite")
     if not any(array.any() for array in plain.values()):
         raise UnavailableError("the gradients are all zero: the model may detach its inputs")
@@ -51,3 +58,19 @@ def gradient_error(bench: Bench) -> Measurement:
         if distance(nudged, plain) > worst.error / 100:
             raise UnavailableError("the gradients are swamped by rounding")
     return worst
+
+
+def _weights(bench: Bench) -> Arrays:
+    """Of each element of the outputs, in the sum that is differentiated."""
+    random = np.random.default_rng(0)
+    return {path: random.normal(size=array.shape) for path, array in bench.outputs.items()}
+
+
+def _gradients(bench: Bench, at: Arrays, weights: Arrays) -> Arrays:
+    floats = {path: weights[path] for path, one in bench.outputs.items() if one.dtype.kind == "f"}
+    with seeded():
+        return bench.subject.gradients(at, floats, bench.setting)
+
+
+def _are_finite(arrays: Arrays) -> bool:
+    return all(np.isfinite(array).all() for array in arrays.values())

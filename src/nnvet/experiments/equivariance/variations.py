@@ -7,7 +7,7 @@ import numpy as np
 
 from nnvet.experiments.equivariance.bench import Bench
 from nnvet.symmetry.measures import difference
-from nnvet.symmetry.subject import UnavailableError
+from nnvet.symmetry.subject import NothingToTestError
 from nnvet.symmetry.trees import Array, Arrays
 
 Variants = Callable[[Bench], Iterable[tuple[str, Bench]]]  # each with words that describe it
@@ -63,7 +63,7 @@ def can_perturb(bench: Bench) -> bool:
 
 def _other_inputs(bench: Bench) -> Iterator[tuple[str, Bench]]:
     if not can_perturb(bench):
-        raise UnavailableError("no input holds real numbers that could be varied")
+        raise NothingToTestError("no input holds real numbers that could be varied")
     return (("on other inputs", bench.on(perturbed(bench, seed))) for seed in (1, 2))
 
 
@@ -78,7 +78,7 @@ def _other_batches(bench: Bench) -> Iterator[tuple[str, Bench]]:
     given = max(sizes, default=0)
     is_set = any(word.kind == "set" and 0 in word.axes for word in words.values())
     if len(sizes) != 1 or is_set:
-        raise UnavailableError("the inputs have no batch axis")
+        raise NothingToTestError("the inputs have no batch axis")
     pool = [inputs, perturbed(bench, 1), perturbed(bench, 2)]
     for size in sorted({*_BATCH_SIZES} - {given}):
         resized = {
@@ -98,7 +98,7 @@ def _on_a_lattice(bench: Bench) -> Iterator[tuple[str, Bench]]:
         if array.ndim > 1 and array.shape[-1] in (2, 3)
     }
     if not moved:
-        raise UnavailableError("no input holds positions")
+        raise NothingToTestError("no input holds positions")
     yield _ON_A_LATTICE, bench.on({**bench.inputs, **moved})
 
 

@@ -25,6 +25,7 @@ _PATTERNS = (
     wrong_layout.match,
     componentwise_dropout.match,
     random_draw.match,
+    precision_loss.match_magnified,
     tied_selection.match,
     precision_loss.match,
     parity_mismatch.match,

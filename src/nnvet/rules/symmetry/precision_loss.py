@@ -15,6 +15,8 @@ CODE = "precision-loss"
 _KEEP_WIDE = "keep features that the group acts on in full precision; narrow only invariant ones"
 _WIDTHS = ("bfloat16", "float16", "float32", "float64")
 _NOTABLE, _HARMFUL = 1e-4, 3e-4
+# With the ops at which the result of one, still too small to be seen, may first show.
+_MAGNIFYING = ("div", "sqrt", "rsqrt", "pow", "log", "acos", "normalize", "add", "sub", "mul")
 _JUMP = 30  # rounding alone does not multiply an error by this much in one op
 
 
@@ -31,6 +33,17 @@ def match(breach: Breach) -> Diagnosis | None:
         f"{what} rounds each component on its own, and a transformed input rounds differently",
         _KEEP_WIDE,
         is_extra=True,
+    )
+
+
+def match_magnified(breach: Breach) -> Diagnosis | None:
+    """Operands that agree up to rounding give a result that is a little off."""
+    if not breach.blame.is_faint or breach.moving or breach.op.name not in _MAGNIFYING:
+        return None
+    return Diagnosis(
+        CODE,
+        f"from {breach.name} on, the result depends on rounding, which is magnified near 0",
+        "take no root or direction of what is 0 by symmetry, or give it a larger epsilon",
     )
 
 
