@@ -17,7 +17,12 @@ def indexed(op: Op, output: Value) -> list[Descent]:
         apart = any(part is None or isinstance(part, slice) for part, _ in between)
         before = sum(part is None or isinstance(part, slice) for part, _ in pairs[: places[0]])
         start = 0 if apart else before
-        slots[start:start] = _picked(arrays, len(output.shape) - len(plain))
+        picked = _picked(arrays, len(output.shape) - len(plain))
+        # NumPy counts a plain integer among the arrays that a slice can part. PyTorch does not.
+        sizes = zip(picked, output.shape[start:], strict=False)
+        if any(how.relation is Relation.KEPT and how.sources[0].size != n for how, n in sizes):
+            start = 0
+        slots[start:start] = picked
     return [
         following(slot, size, Relation.SLICED) if isinstance(slot, Axis) else slot
         for slot, size in zip(slots, output.shape, strict=True)
