@@ -163,6 +163,13 @@ class GraphsKept(Event):
     evaluating: bool
 
 
+@dataclass
+class Loaders:
+    """Where the loader was built that each of the script's lines last drew a batch from."""
+
+    by_site: dict[Site, Site] = field(default_factory=dict)
+
+
 @dataclass(eq=False)
 class Echoed(Event):
     """A training loader's workers repeat each other."""

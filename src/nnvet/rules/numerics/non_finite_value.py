@@ -12,6 +12,7 @@ from nnvet.model.origin import Origin, has_nan, is_bad, origin_of
 from nnvet.model.record import Record
 from nnvet.rules.numerics.context import label_at, moment_of, state_of, with_context
 from nnvet.rules.numerics.reasons import reason_for
+from nnvet.rules.numerics.warned import may_reach
 from nnvet.rules.registry import on
 from nnvet.source.text import where
 
@@ -74,8 +75,7 @@ def _refused(
 
 def explained(origin: Origin, headline: str, symptom: Value, record: Record) -> Finding:
     if origin.op is None:
-        value = origin.value
-        return _made_by_numpy(value, headline, record) or _came_in(value, headline, record)
+        return _with_warnings(_came_in(origin.value, headline, record), origin.value, record)
     reason = reason_for(origin.op, origin.value)
     made = f"{state_of(origin.value)} from here on"
     labels = {label.span: label for label in (*reason.labels(), *label_at(origin.op, made))}
@@ -111,13 +111,16 @@ def _is_out_of_sight(origin: Origin) -> bool:
     return value.op.kind not in (Kind.CREATE, Kind.LIKE, Kind.IMPORT)
 
 
-def _made_by_numpy(value: Value, headline: str, record: Record) -> Finding | None:
+def _with_warnings(finding: Finding, value: Value, record: Record) -> Finding:
     """NumPy is not traced, but it warns when it makes a NaN. Of two lines, neither is sure."""
+    if value.role in (Role.PARAMETER, Role.BUFFER):
+        return finding
     warned = record.state(FloatWarnings).lines
-    if len(warned) != 1 or value.role in (Role.PARAMETER, Role.BUFFER):
-        return None
-    [(span, words)] = warned.items()
-    finding = _came_in(value, headline, record)
+    linked = [span for span in warned if may_reach(span, value.site.spans)]
+    if len(linked) != 1:
+        finding.notes += tuple(f'NumPy warned at {where(at)}: "{warned[at]}"' for at in warned)
+        return finding
+    span, words = linked[0], warned[linked[0]]
     finding.message += f', and NumPy had warned here of "{words}"'
     finding.cause, finding.labels = span, (Label(span, words), *finding.labels)
     finding.fix = "keep this line's operands in its domain, as with an epsilon in a denominator"

@@ -1,22 +1,17 @@
 """Batch normalisation, in training, was given the one sample that a loader had left over."""
 
-import ast
-
 from nnvet.model.axes import Axis
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding
-from nnvet.model.graph import Role
+from nnvet.model.graph import Role, Value
 from nnvet.model.kinds import Kind
-from nnvet.model.location import Span
+from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
+from nnvet.model.training import Loaders
 from nnvet.rules.registry import on
 from nnvet.rules.shapes.analysis.failure import Failure
 from nnvet.rules.shapes.analysis.lineage import Lineage
 from nnvet.rules.shapes.analysis.places import made_at
-from nnvet.rules.shapes.analysis.variables import Stack, meaning_of
-from nnvet.source.text import node_at, span_of
-
-MOST_HOPS = 6
 
 
 @on(Crash, priority=78)
@@ -27,7 +22,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
     batch = Lineage(Axis(op.inputs[0], 0))
     loaded = next((axis.value for axis in batch.axes if axis.value.role is Role.BATCH), None)
     setter = (batch.changes[-1].axis if batch.changes else batch.origin).value
-    cause = (loaded and _loader_at(loaded.site.spans)) or made_at(loaded or setter)
+    cause = (loaded and _loader_of(loaded, record)) or made_at(loaded or setter)
     fix = "call eval() on the model before predicting; in training, give it two samples or more"
     if batch.is_batch:
         fix = "leave out a short last batch in training, as with drop_last=True; "
@@ -42,17 +37,8 @@ def check(crash: Crash, record: Record) -> Finding | None:
     )
 
 
-def _loader_at(stack: Stack) -> Span | None:
-    """Where the loader was built that the loop at `stack` draws from."""
-    node = node_at(stack[0]) if stack else None
-    for _ in range(MOST_HOPS):
-        match node:
-            case ast.For(iter=source):
-                node = source
-            case ast.Name(name):
-                node, stack = meaning_of(name, stack)
-            case ast.Call(function) if ast.unparse(function).endswith("DataLoader"):
-                return span_of(node, stack[0])
-            case ast.Call(args=[source, *_]):  # enumerate, or a progress bar
-                node = source
-    return None
+def _loader_of(batch: Value, record: Record) -> Span | None:
+    """A batch's site is the line that drew it, under any frames of its data set."""
+    loaders, frames = record.state(Loaders).by_site, batch.site.frames
+    sites = (Site(frames[start:]) for start in range(len(frames)))
+    return next((loaders[site].span for site in sites if site in loaders), None)

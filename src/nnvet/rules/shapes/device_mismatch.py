@@ -7,7 +7,7 @@ from nnvet.rules.registry import on
 from nnvet.rules.shapes.analysis.conversions import entry_of
 from nnvet.rules.shapes.analysis.failure import Failure
 from nnvet.rules.shapes.analysis.lineage import is_held
-from nnvet.rules.shapes.analysis.places import made_at
+from nnvet.rules.shapes.analysis.places import is_in_constructor, made_at
 
 
 @on(Crash, priority=105)
@@ -27,7 +27,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
     fix = f"create it on {needed}, or move it there and keep the result of .to()"
     if is_held(entry):
         fix = f"move its module to {needed}; one that is kept in a plain list does not follow .to()"
-    elif cause and cause.function.endswith("__init__"):
+    elif is_in_constructor(entry.site):
         fix = "register it as a buffer, so that it moves with the module"
     return failure.finding(
         "device-mismatch",

@@ -16,8 +16,9 @@ from nnvet.rules.registry import on
 from nnvet.rules.shapes.analysis.failure import Failure
 from nnvet.rules.shapes.analysis.lineage import Lineage
 from nnvet.rules.shapes.analysis.places import same_line
+from nnvet.rules.shapes.analysis.variables import attributes_read
 from nnvet.rules.wording import shape_text
-from nnvet.source.text import nodes_around, span_of, text_of
+from nnvet.source.text import node_at, nodes_around, span_of
 
 _MAKE_A_BATCH = (Kind.CREATE, Kind.IMPORT, Kind.STACK, Kind.RESHAPE, Kind.INDEX)
 NEARBY_OPS = 6
@@ -69,12 +70,10 @@ def _suspects(failure: Failure) -> tuple[Value, ...]:
         return failure.operands if failure.conflict or failure.about_shapes else ()
     exported = (value for op in _exports(failure) for value in op.inputs)
     # As in `scores.shape[0]`, which runs no op.
-    line = text_of(failure.symptom) if failure.symptom and failure.is_out_of_range else ""
-    measured = (
-        value
-        for value, name in failure.names.items()
-        if re.match(rf"{re.escape(name)}\.(shape|size)", line)
-    )
+    stack = failure.crash.site.spans if failure.is_out_of_range else ()
+    read = attributes_read(node_at(stack[0]), stack, hops=1) if stack else ()
+    owners = {ast.unparse(one.value) for one in read if one.attr in ("shape", "size")}
+    measured = (value for value, name in failure.names.items() if name in owners)
     return (*(failure.operands if failure.about_shapes else ()), *exported, *measured)
 
 

@@ -1,5 +1,6 @@
 """A table, a buffer or a constant tensor was made for another length."""
 
+from itertools import dropwhile
 from math import prod
 
 from nnvet.model.axes import Axis, Relation, axes_of
@@ -22,7 +23,7 @@ from nnvet.rules.shapes.analysis.lineage import (
     stop_past_end,
     written,
 )
-from nnvet.rules.shapes.analysis.places import made_at, place_of
+from nnvet.rules.shapes.analysis.places import is_in_constructor, made_at, place_of
 
 _LOOKUPS = (Kind.EMBEDDING, Kind.INDEX, Kind.GATHER, Kind.ASSIGN)
 _CUTS = (Relation.SLICED, Relation.SELECTED)
@@ -118,11 +119,24 @@ def check_length(crash: Crash, record: Record) -> Finding | None:
     failure = Failure(crash, record)
     for table, data in failure.sides:
         is_table = _is_table(crash.op, table, data) and _fixedness(table) > _fixedness(data)
+        is_table = is_table or _is_shared(crash.op, table, data)
         if is_table or _is_first_state(failure, table, data) or _is_constant(crash.op, table, data):
             return _finding(failure, table, data.size, None)
         if maker := _cached(failure, table):
             return _cache_finding(failure, maker, table, data)
     return None
+
+
+def _is_shared(op: Op | None, table: Lineage, data: Lineage) -> bool:
+    """Whether one grid of a written size is laid over every sample, and fits on its other axes."""
+    maker = table.origin.value.op
+    if not (op and op.kind is Kind.ELEMENTWISE and maker and maker.kind in CREATING):
+        return False
+    grid = tuple(dropwhile(lambda size: size == 1, table.axis.value.shape))
+    shape = data.axis.value.shape
+    misfits = sum(own != other for own, other in zip(grid[::-1], shape[::-1], strict=False))
+    is_written = bool(written(table.origin)) and not table.changes
+    return is_written and 1 < len(grid) < len(shape) and misfits == 1 and _is_table(op, table, data)
 
 
 def _is_constant(op: Op | None, table: Lineage, data: Lineage) -> bool:
@@ -194,7 +208,7 @@ def _fixedness(lineage: Lineage) -> int:
     op = lineage.origin.value.op
     if op is None or op.kind not in (*CREATING, Kind.EXPAND, Kind.REPEAT):
         return 0
-    if any(span.function.endswith(("__init__", "setup", "build")) for span in op.site.spans):
+    if is_in_constructor(op.site):
         return 2
     stands_for_data = op.name.startswith(("rand", "normal", "uniform"))
     return int(bool(written(lineage.origin)) and not stands_for_data)

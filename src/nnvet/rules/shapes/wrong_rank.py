@@ -23,7 +23,9 @@ from nnvet.rules.shapes.analysis.places import (
     place_of,
     shaped_at,
 )
+from nnvet.rules.shapes.analysis.variables import attributes_read
 from nnvet.rules.wording import shape_text
+from nnvet.source.frames import is_users
 from nnvet.source.text import node_at
 
 # The value at fault, the line that shaped it, the shape that would fit, and how to get that.
@@ -97,7 +99,10 @@ def _unpacks_shape(failure: Failure) -> bool:
         return True
     frame = traceback.extract_tb(failure.crash.error.__traceback__)[-1]
     statement = node_at(Span(frame.filename, frame.lineno or 0))
-    return bool(statement and re.search(r"shape|size\(\)", ast.unparse(statement)))
+    if not is_users(frame.filename):  # a library's names are its own, and hold for every user
+        return bool(statement and re.search(r"shape|size\(\)", ast.unparse(statement)))
+    read = attributes_read(statement, failure.crash.site.spans, hops=1)
+    return any(one.attr in ("shape", "size", "get_shape") for one in read)
 
 
 def _where_rank_was_set(value: Value) -> Value:

@@ -1,8 +1,10 @@
 """Sees models being switched between training and evaluation, and updated in the wrong mode."""
 
+import sys
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
+from traceback import walk_stack
 from typing import Any
 
 import torch
@@ -16,8 +18,7 @@ from nnvet.adapters.torch.sensors.prints import Print
 from nnvet.adapters.torch.tracer import Tracer
 from nnvet.model.location import Site
 from nnvet.model.training import ModeSet, Redrawn, SecondLook, UpdatedInEval
-from nnvet.source.frames import current_site
-from nnvet.source.text import text_of
+from nnvet.source.frames import Author, author_of, current_site
 
 UPDATES_TOLD = 5
 MOST_MISSES = 20
@@ -77,9 +78,8 @@ class Modes(Sensor):
             self._tracer.routine.put_off()
             site = current_site()
             is_repeated = site in self._switch_sites
-            # A library that loads a trained model switches it too.
-            is_first = not self._tracer.record.step and site.span and ".eval(" in text_of(site.span)
-            switch = _Switch(weakref.ref(module), site, is_repeated, bool(is_first))
+            is_first = not self._tracer.record.step and _is_users_switch()
+            switch = _Switch(weakref.ref(module), site, is_repeated, is_first)
             self._switches[id(module)] = switch
             self._switch_sites.add(site)
             if len(self._switches) > MOST_PLACES:
@@ -165,6 +165,17 @@ class Modes(Sensor):
             return True
         is_apart = all(span.function != switched.function for span in called.spans)
         return is_apart and any(span.function == switched.function for span in first.spans)
+
+
+def _is_users_switch() -> bool:
+    """Whether the script itself switches the mode, and not a library that loads a trained model."""
+    for frame, _ in walk_stack(sys._getframe()):
+        author = author_of(frame.f_code.co_filename)
+        if author is Author.USER:
+            return True
+        if author is Author.LIBRARY and frame.f_code.co_name not in ("train", "eval"):
+            break
+    return False
 
 
 def _held_share(model: nn.Module, optimizer: Optimizer) -> float:

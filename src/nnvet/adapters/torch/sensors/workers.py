@@ -24,7 +24,7 @@ from nnvet.adapters.torch.sensor import Sensor
 from nnvet.adapters.torch.sensors.generators import GLOBAL, Reach
 from nnvet.adapters.torch.tracer import Tracer
 from nnvet.model.location import NOWHERE, Site
-from nnvet.model.training import Echoed
+from nnvet.model.training import Echoed, Loaders
 from nnvet.source.frames import constructor_site
 
 SLOT_BYTES = 4096
@@ -61,13 +61,22 @@ class Workers(Sensor):
         self._loaders: weakref.WeakKeyDictionary[Any, _Loader] = weakref.WeakKeyDictionary()
         self._epochs: weakref.WeakKeyDictionary[Any, _Epoch] = weakref.WeakKeyDictionary()
         self._passes = 0
+        self._built: weakref.WeakKeyDictionary[Any, Site] = weakref.WeakKeyDictionary()
+        self._by_site = tracer.record.state(Loaders).by_site
         tracer.hook(DataLoader, "__init__", self._build)
+        tracer.hook(_compat.LoaderIterator, "__init__", self._iterate)
         tracer.hook(_compat.WorkerIterator, "__init__", self._start)
 
     def _build(self, original: Function, loader: Any, /, *args: Any, **kwargs: Any) -> None:
         original(loader, *args, **kwargs)
         with self._tracer.record.shield(self.name):
             self._loaders[loader] = _Loader(constructor_site(loader))
+
+    def _iterate(self, original: Function, iterator: Any, loader: Any) -> None:
+        original(iterator, loader)
+        with self._tracer.record.shield(self.name):
+            if known := self._loaders.get(loader):
+                self._built[iterator] = known.built
 
     def _start(self, original: Function, iterator: Any, loader: Any) -> None:
         patches = Patches()
@@ -92,6 +101,7 @@ class Workers(Sensor):
         self._passes += 1
 
     def batch_loaded(self, iterator: Any, batch: Any, site: Site) -> None:
+        self._by_site[site] = self._built.get(iterator, NOWHERE)
         epoch = self._epochs.get(iterator) if self._epochs else None
         if epoch is None:
             return

@@ -1,6 +1,5 @@
 """Follows a dtype or a device back to the op that brought it in."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -9,12 +8,13 @@ from nnvet.model.graph import Foreign, Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.lineage import ancestors, enclosing_calls
 from nnvet.rules.shapes.analysis.lineage import CREATING, is_held
-from nnvet.source.text import text_of
+from nnvet.rules.shapes.analysis.variables import Stack, attributes_read
+from nnvet.source.names import full_name
+from nnvet.source.text import node_at
 
 Trait = Callable[[Value], str]
 
 MOST_VALUES = 200
-_READS_TRAIT = re.compile(r"\.(dtype|device)\b")
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,15 @@ def _pattern(value: Value, op: Op, trait: Trait) -> Value | None:
     span = op.site.span
     if op.kind not in (Kind.CAST, *CREATING) or is_held(value) or span is None:
         return None
-    if op.site.direct and not _READS_TRAIT.search(text_of(span)):
+    if op.site.direct and not _reads_trait(op.site.spans):
         return None
     given = (one for call in enclosing_calls(op.call) for one in call.inputs.values())
     earlier = islice(ancestors(*op.inputs), MOST_VALUES)
     return next((v for v in chain(given, earlier) if trait(v) == trait(value) and v.shape), None)
+
+
+def _reads_trait(stack: Stack) -> bool:
+    """Whether the line takes a dtype or a device from an array, at once or through variables."""
+    read = attributes_read(node_at(stack[0]), stack)
+    own = (one for one in read if not full_name(one, stack[0].file).startswith("torch."))
+    return any(one.attr in ("dtype", "device") for one in own)

@@ -35,6 +35,7 @@ from nnvet.rules.shapes.analysis.places import made_at
 from nnvet.rules.shapes.analysis.variables import assigned
 from nnvet.rules.wording import listed, shape_text
 from nnvet.source.frames import error_chain
+from nnvet.source.names import full_name
 from nnvet.source.text import node_at, span_of, where
 
 _SHAPE_WORDS = re.compile(
@@ -191,7 +192,7 @@ class Failure:
         for frame, span in zip(frames, self.crash.site.spans, strict=False):
             names = (name for name, one in frame.outputs.items() if one is value and not value.op)
             for source in filter(None, (assigned(name, span) for name in names)):
-                if isinstance(source, ast.Call) and ast.unparse(source.func).endswith("Tensor"):
+                if isinstance(source, ast.Call) and _is_tensor_class(source.func, span):
                     return span_of(source, span)
         return made_at(value)
 
@@ -256,6 +257,10 @@ class Failure:
         data = [value for value in self.operands if not is_held(value)] or self.operands
         shapes = listed((shape_text(value.shape) for value in data), most=4)
         return f"fails at {where(self.symptom)}{within}: {self.refuser} of {shapes}"
+
+
+def _is_tensor_class(callee: ast.expr, span: Span) -> bool:
+    return re.fullmatch(r"torch\.(cuda\.)?\w*Tensor", full_name(callee, span.file)) is not None
 
 
 def _earliest(first: Lineage, second: Lineage) -> tuple[Lineage, Lineage]:

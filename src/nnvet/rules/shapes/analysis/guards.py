@@ -4,6 +4,7 @@ An error's words may mention a shape in passing. The test says what was really a
 """
 
 import ast
+import builtins
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -91,7 +92,9 @@ class Guard:
             if isinstance(node, ast.Attribute):
                 yield node.attr
             elif isinstance(node, ast.Name):
-                yield node.id
+                # What the user calls a variable says nothing.
+                if hasattr(builtins, node.id) or not is_users(self.span.file):
+                    yield node.id
                 if hops and node.id not in self.arrays:
                     for source in filter(None, assignments(node.id, self.span)):
                         yield from self._names(source, hops - 1)

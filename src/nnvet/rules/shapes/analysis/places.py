@@ -9,6 +9,8 @@ from nnvet.model.location import Site, Span
 
 _SAME_SHAPE = (Kind.ELEMENTWISE, Kind.CAST, Kind.COPY, Kind.DROPOUT)
 
+_CONSTRUCTORS = (".__init__", ".__post_init__", ".setup", ".build")
+
 
 def layer_around(call: Call | None) -> Call | None:
     """The call of the library layer that the user built, and that `call` is or is a part of."""
@@ -70,6 +72,11 @@ def shaped_at(value: Value, user: Span | None) -> Span | None:
 
 def same_line(first: Span | None, second: Span | None) -> bool:
     return bool(first and second and (first.file, first.line) == (second.file, second.line))
+
+
+def is_in_constructor(site: Site) -> bool:
+    """Whether a layer was being set up: by Python's own method for that, Flax's or Keras's."""
+    return any(span.function.endswith(_CONSTRUCTORS) for span in site.spans)
 
 
 def shared_depth(first: Site, second: Site) -> int:

@@ -19,6 +19,15 @@ def meaning_of(name: str, stack: Stack) -> tuple[ast.expr | None, Stack]:
     return assigned(name, stack[0]), stack
 
 
+def attributes_read(node: ast.AST | None, stack: Stack, hops: int = 2) -> Iterator[ast.Attribute]:
+    """Those in `node`, and in the expressions that its variables stand for."""
+    for part in ast.walk(node) if node else ():
+        if isinstance(part, ast.Attribute):
+            yield part
+        elif isinstance(part, ast.Name) and isinstance(part.ctx, ast.Load) and hops:
+            yield from attributes_read(*meaning_of(part.id, stack), hops - 1)
+
+
 def assigned(name: str, span: Span) -> ast.expr | None:
     """What `name` stands for at `span`, if its function or its module assigns it just once."""
     stores = assignments(name, span)

@@ -19,15 +19,15 @@ def scope_of(span: Span) -> Iterator[ast.stmt]:
     """The statements of the function that holds `span`, or else of its module."""
     functions = (node for node in nodes_around(span) if isinstance(node, _FUNCTIONS))
     scope = next(functions, None) or tree_of(span.file)
-    return _statements(scope) if scope else iter(())
+    return statements_in(scope) if scope else iter(())
 
 
-def _statements(parent: ast.AST) -> Iterator[ast.stmt]:
+def statements_in(parent: ast.AST) -> Iterator[ast.stmt]:
     for node in ast.iter_child_nodes(parent):
         if isinstance(node, ast.stmt):
             yield node
         if not isinstance(node, (*_FUNCTIONS, ast.ClassDef, ast.expr)):
-            yield from _statements(node)
+            yield from statements_in(node)
 
 
 def assignment_to(name: str, near: Span) -> Span | None:
@@ -150,7 +150,7 @@ def _calls(statement: ast.stmt, method: str) -> bool:
 
 def store_of(made: Span) -> Span | None:
     """The statement that puts the array made at `made` away, with its graph still attached."""
-    own = _statement_at(made)
+    own = statement_at(made)
     if own is None:
         return None
     if _stored(own) or _is_collected(own, made):
@@ -168,7 +168,7 @@ def store_of(made: Span) -> Span | None:
 
 def may_flow(source: Span, sink: Span) -> bool:
     """Whether a chain of variables leads from one statement to another of the same function."""
-    first, last = _statement_at(source), _statement_at(sink)
+    first, last = statement_at(source), statement_at(sink)
     if first is None or last is None or first is last:
         return first is not None
     names = names_written(first)
@@ -178,7 +178,7 @@ def may_flow(source: Span, sink: Span) -> bool:
     return bool(names & names_read(last))
 
 
-def _statement_at(span: Span) -> ast.stmt | None:
+def statement_at(span: Span) -> ast.stmt | None:
     return next((node for node in nodes_around(span) if isinstance(node, ast.stmt)), None)
 
 
