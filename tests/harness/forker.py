@@ -7,6 +7,7 @@ import os
 import runpy
 import signal
 import sys
+import tempfile
 from pathlib import Path
 
 
@@ -30,6 +31,7 @@ def serve():
 def carry_out(request):
     os.chdir(request["folder"])
     os.environ.update(request["env"])
+    tempfile.tempdir = None  # a library has looked it up, before the request could set TMPDIR
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     for descriptor, file in ((1, request["stdout"]), (2, request["stderr"])):
         os.dup2(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), descriptor)
