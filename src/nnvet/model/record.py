@@ -63,8 +63,9 @@ class CallWatcher(Protocol):
 
 
 class Record:
-    def __init__(self, options: Options | None = None) -> None:
+    def __init__(self, options: Options | None = None, most_ops: int = MOST_OPS) -> None:
         self.options = options or Options()
+        self._most_ops = most_ops
         self.call_watchers: list[CallWatcher] = []
         self.after_step: list[Callable[[Step], None]] = []
         self.after_op: Callable[[Op], None] | None = None
@@ -98,7 +99,7 @@ class Record:
             self.lasting_ops.append(op)
         else:
             self.recent_ops.append(op)
-            if len(self.recent_ops) > MOST_OPS:
+            if len(self.recent_ops) > self._most_ops:
                 self.recent_ops.popleft().release()
         if self.after_op:
             self.after_op(op)

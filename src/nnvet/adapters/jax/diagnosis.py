@@ -107,7 +107,7 @@ class Diagnosis:
         wanted, calls = {id(array)}, 0
         runs: list[Run] = []
         for run in reversed(self._recovery.runs):
-            if run.number > last.number or run.inputs is None or len(runs) > MOST_EAGER_RUNS:
+            if run.number > last.number or run.inputs is None:
                 continue
             used = [one for one in run.outputs if id(one) in wanted]
             is_bad_source = not all(is_finite(self._recovery.elements(one)) for one in used)
@@ -118,7 +118,8 @@ class Diagnosis:
                 # The backward pass may not read the result of the op that it belongs to.
                 is_recent = run.step >= (runs[-1].step if runs else last.step)
                 is_forward = "jvp(" in str(run.source.name_stack) and is_recent
-                is_needed = is_bad_source or (is_recent and bool(used)) or is_forward
+                is_context = (is_recent and bool(used)) or is_forward
+                is_needed = is_bad_source or (is_context and len(runs) <= MOST_EAGER_RUNS)
             if is_needed:
                 runs.append(run)
                 wanted.update(map(id, run.inputs))
@@ -131,7 +132,9 @@ class Diagnosis:
         if known and known.role is Role.PARAMETER and not self._recorder.step > 1:
             value.role, value.name, value.owner = known.role, known.name, known.owner
         # Marks what was computed out of sight, as opposed to data.
-        is_computed = known and (known.role is Role.PARAMETER or known.from_gradient)
+        is_computed = known and (
+            known.role is Role.PARAMETER or known.from_gradient or known.tracks_gradient
+        )
         value.tracks_gradient = value.role is Role.INPUT and bool(
             is_computed or self.maker_of(array)
         )

@@ -14,7 +14,7 @@ from nnvet.adapters.jax.recorder import Recorder
 from nnvet.adapters.jax.values import Pass, Traced, is_array
 from nnvet.adapters.patches import Function, Patches
 from nnvet.adapters.threads import TRAINS
-from nnvet.model.graph import Op, Role
+from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Site, Span
 from nnvet.source.frames import current_site
@@ -117,11 +117,11 @@ class Gradients:
 
 def _mark_loss(loss: Traced) -> None:
     """A step that scales its loss, for float16 or to accumulate, returns the unscaled one."""
-    loss.from_loss, loss.from_gradient = True, False  # earlier gradients made its weights
-    factors = loss.op.inputs if loss.op and loss.op.name in ("mul", "div") else ()
-    live = [one for one in factors if one.tracks_gradient]
-    if len(live) == 1 and isinstance(live[0], Traced):
-        _mark_loss(live[0])
+    live: list[Value] = [loss]
+    while len(live) == 1 and isinstance(value := live[0], Traced):
+        value.from_loss, value.from_gradient = True, False  # earlier gradients made its weights
+        factors = value.op.inputs if value.op and value.op.name in ("mul", "div") else ()
+        live = [one for one in factors if one.tracks_gradient]
 
 
 def _name(path: Any, as_argument: str) -> str:

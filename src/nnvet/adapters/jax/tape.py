@@ -138,8 +138,9 @@ class Tape:
                 return  # a whole step, which no replay needs more of than the last few
         self._runs.append(run)
         self._size += run.size
-        most = float("inf") if self._recorder.is_armed else MOST_BYTES
-        while self._size > most or len(self._runs) > MOST_RUNS:
+        if self._recorder.is_armed:
+            return
+        while self._size > MOST_BYTES or len(self._runs) > MOST_RUNS:
             self._size -= self._runs.popleft().size
 
     def complete(self) -> Sequence[Any]:

@@ -10,6 +10,7 @@ from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.patches import Function
 from nnvet.adapters.threads import BUILDS
 from nnvet.adapters.torch import _compat
+from nnvet.adapters.torch.nodes import has_node
 from nnvet.adapters.torch.tracer import Tracer
 from nnvet.adapters.torch.values import describe
 from nnvet.model.graph import Op, Role, Value
@@ -45,7 +46,7 @@ class Births:
         op = Op("parameter", Kind.PARAMETER, inputs, site)
         op.outputs = (values.new(parameter, op, site),)
         op.outputs[0].role = Role.PARAMETER
-        if isinstance(data, Tensor) and self._tracer.depth and data.grad_fn is not None:
+        if isinstance(data, Tensor) and self._tracer.depth and has_node(data):
             self._tracer.record.add(op)  # a layer's result, which is hereby cut from its graph
         self._tracer.sensors.tell("parameter_made", op.outputs[0])
 

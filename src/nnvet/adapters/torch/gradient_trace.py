@@ -9,6 +9,7 @@ from torch import Tensor
 
 from nnvet.adapters.hooks import Hooks
 from nnvet.adapters.torch.contents import Copier
+from nnvet.adapters.torch.nodes import node_of
 from nnvet.adapters.torch.recorder import Recorder
 from nnvet.adapters.torch.values import describe
 from nnvet.model.graph import Op, Value
@@ -47,13 +48,13 @@ class GradientTrace:
     def _after(self, op: Op, outputs: Sequence[Tensor]) -> None:
         """A derivative that the model takes itself, such as a force, comes from its own pass."""
         for tensor in self._operands:
-            arrived = self.gradients_of(tensor) or self._incoming.get(id(tensor.grad_fn), [])
+            arrived = self.gradients_of(tensor) or self._incoming.get(id(node_of(tensor)), [])
             op.inputs += tuple(arrived)
         self._operands = ()
         self._claim(op, outputs)
 
     def _claim(self, op: Op, outputs: Sequence[Tensor]) -> None:
-        nodes = [tensor.grad_fn for tensor in outputs]
+        nodes = [node_of(tensor) for tensor in outputs]
         while nodes:
             node = nodes.pop()
             if node is None or node in self._hooked or hasattr(node, "variable"):

@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 from nnvet.adapters.torch import _compat
+from nnvet.adapters.torch.nodes import has_node, node_of
 
 
 def leaves_of(loss: Tensor) -> list[Tensor]:
     """The tensors into which a backward pass from `loss` accumulates."""
-    nodes = [loss.grad_fn] if loss.grad_fn else []
+    nodes = [node_of(loss)] if has_node(loss) else []
     seen = set(nodes)
     for node in nodes:
         for earlier, _ in node.next_functions:

@@ -25,6 +25,7 @@ from nnvet.adapters.torch.gradient_trace import GradientTrace
 from nnvet.adapters.torch.gradients import leaves_of, tensor_norms
 from nnvet.adapters.torch.harm import is_accident, is_harmful
 from nnvet.adapters.torch.loop import Loop, learning_rate, parameters_of
+from nnvet.adapters.torch.nodes import has_node
 from nnvet.adapters.torch.samples import Samples
 from nnvet.adapters.torch.sensor import Sensor
 from nnvet.adapters.torch.tracer import Tracer
@@ -231,7 +232,7 @@ class Guard(Sensor):
         value = op.inputs[0]
         if self._done or self._refused or not (value.is_float and tensor.requires_grad):
             return
-        is_bad = tensor.grad_fn is not None and tensor.numel() == 1 and not is_finite(tensor)
+        is_bad = has_node(tensor) and tensor.numel() == 1 and not is_finite(tensor)
         if is_bad and is_readable(tensor) and self._may_replay():
             self._refused = self._bad_loss(tensor, op.site)
 

@@ -24,6 +24,8 @@ from nnvet.model.graph import Foreign, Role, Value
 from nnvet.model.location import Site
 from nnvet.model.record import Record
 
+MOST_OPS = 400_000  # a NaN is followed back through so many, at about 2 kB each
+
 
 class UnfaithfulError(Exception):
     """Says why a replay cannot stand for what ran."""
@@ -31,7 +33,7 @@ class UnfaithfulError(Exception):
 
 class _CheckingRecorder(Recorder):
     def __init__(self, tracer: Tracer, protection: Protection) -> None:
-        super().__init__(Record(), tracer.values, tracer.components)
+        super().__init__(Record(most_ops=MOST_OPS), tracer.values, tracer.components)
         self.record.step, self.copier = tracer.record.step, exact_copier()
         self._protection = protection
 

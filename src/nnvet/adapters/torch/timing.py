@@ -14,6 +14,7 @@ from nnvet.adapters.patches import Function, Patches
 from nnvet.adapters.stopwatch import Stopwatch
 from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.nesting import tensors_in
+from nnvet.adapters.torch.nodes import has_node
 from nnvet.model.location import Span
 from nnvet.model.profile import Loader, Part
 from nnvet.source.frames import constructor_site, current_site
@@ -77,7 +78,7 @@ class _Marking(TorchFunctionMode):
         self, func: Function, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         result = func(*args, **kwargs or {})
-        if isinstance(result, torch.Tensor) and result.grad_fn and self._stopwatch.is_timing():
+        if isinstance(result, torch.Tensor) and has_node(result) and self._stopwatch.is_timing():
             self._stopwatch.marks[Part.FORWARD, current_site()] += 1
         return result
 

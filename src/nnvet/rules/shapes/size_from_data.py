@@ -87,7 +87,6 @@ def _once_gave(op: Op, axis: Axis, size: int, failure: Failure) -> bool:
 
 
 def _is_maximum(value: Value) -> bool:
-    op = value.op
-    if op is None or value.is_float:
-        return False
-    return op.name == "max" or (op.name in ("add", "cast") and _is_maximum(op.inputs[0]))
+    while (op := value.op) and not value.is_float and op.inputs and op.name in ("add", "cast"):
+        value = op.inputs[0]
+    return op is not None and not value.is_float and op.name == "max"

@@ -25,6 +25,7 @@ from nnvet.rules.shapes.analysis.lineage import (
 )
 from nnvet.rules.shapes.analysis.places import is_in_constructor, made_at, place_of
 
+MOST_JOINS = 8  # deep, behind a table. A loop that joins at every turn can go on without end.
 _LOOKUPS = (Kind.EMBEDDING, Kind.INDEX, Kind.GATHER, Kind.ASSIGN)
 _CUTS = (Relation.SLICED, Relation.SELECTED)
 _LAYERS = (Kind.LINEAR, Kind.CONV, Kind.NORM, Kind.MATMUL, Kind.EINSUM, Kind.RECURRENT)
@@ -199,9 +200,9 @@ def _is_layer(op: Op | None, data: Lineage) -> bool:
     return op.kind in _LAYERS or op.name == "multi_head_attention" or op.name.endswith("_cell")
 
 
-def _fixedness(lineage: Lineage) -> int:
+def _fixedness(lineage: Lineage, hops: int = MOST_JOINS) -> int:
     """How surely the size was settled before any data came: from 0, not at all, to 3."""
-    if lineage.layer or any(map(_depends_on_data, lineage.changes)):
+    if lineage.layer or not hops or any(_depends_on_data(link, hops) for link in lineage.changes):
         return 0
     if lineage.held:
         return 3
@@ -214,10 +215,10 @@ def _fixedness(lineage: Lineage) -> int:
     return int(bool(written(lineage.origin)) and not stands_for_data)
 
 
-def _depends_on_data(link: Link) -> bool:
+def _depends_on_data(link: Link, hops: int) -> bool:
     if link.how.relation in (Relation.JOINED, Relation.MERGED):
         others = (Lineage(one) for one in link.how.sources if one != link.source and one.size > 1)
-        return not all(map(_fixedness, others))
+        return not all(_fixedness(other, hops - 1) for other in others)
     return link.how.relation is Relation.SCALED
 
 

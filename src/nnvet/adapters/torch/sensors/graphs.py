@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from nnvet.adapters.patches import Function
 from nnvet.adapters.torch.gradients import leaves_of
 from nnvet.adapters.torch.loop import Loop
+from nnvet.adapters.torch.nodes import has_node, node_of
 from nnvet.adapters.torch.sensor import Sensor
 from nnvet.adapters.torch.sensors.generators import last_line
 from nnvet.adapters.torch.tracer import Tracer
@@ -80,11 +81,11 @@ class Graphs(Sensor):
         token = self._training.upcoming if len(self._loop.optimizers) == 1 else None
         if self._called is None and token is None:
             return
-        result = next((tensor for tensor in tensors if tensor.grad_fn), None)
+        result = next((tensor for tensor in tensors if has_node(tensor)), None)
         if result is not None and self._called is not None:
             self._count(self._evaluating, result, self._called)
         elif result is not None and token is not None:
-            _mark(result.grad_fn, token)  # no loss need come of this call
+            _mark(node_of(result), token)  # no loss need come of this call
 
     def before_backward(self, loss: Tensor, site: Site) -> None:
         if self._evaluating.counts and self._holds_evaluation(loss):
@@ -96,7 +97,7 @@ class Graphs(Sensor):
 
     def _holds_evaluation(self, loss: Tensor) -> bool:
         tokens = self._evaluating.tokens
-        nodes: list[Any] = [loss.grad_fn] if loss.grad_fn and tokens else []
+        nodes: list[Any] = [node_of(loss)] if has_node(loss) and tokens else []
         seen = set(nodes)
         for node in nodes:
             if node.metadata.get(_KEY) in tokens:
@@ -125,7 +126,7 @@ class Graphs(Sensor):
             self._tracer.record.passed(self.name)
         if series.found is None and series.counts[-1] > MANY // 2:
             self._tracer.values.of(result, site)  # so that it is known, if it is what is kept
-        _mark(result.grad_fn, token)
+        _mark(node_of(result), token)
         alive = series.counts[-1]
         if alive < MANY or series.passes <= MANY:
             return
@@ -142,7 +143,7 @@ class Graphs(Sensor):
             series.found.graphs = max(series.found.graphs, alive)
 
     def _kept(self) -> list[Value]:
-        held = [value for tensor, value in self._tracer.values.live() if tensor.grad_fn]
+        held = [value for tensor, value in self._tracer.values.live() if has_node(tensor)]
         sites = Counter(value.site for value in held)
         return list({v.site: v for v in held if sites[v.site] >= MANY - 1}.values())
 
