@@ -98,6 +98,21 @@ def test_healthy_child_is_quiet_and_unchanged(start, tmp_path):
     assert {check["status"] for check in report["checks"]} == {"passed"}
 
 
+@pytest.mark.parametrize(
+    "start", [PROCESS.format("fork"), "pool = multiprocessing.Pool(1); pool.map(train, [FAULT])"]
+)
+def test_child_that_is_left_to_python_s_exit_is_waited_for(start, tmp_path):
+    assert_located(start, "nan", tmp_path)
+
+
+def test_parent_s_news_does_not_write_over_its_child_s(tmp_path):
+    start = FORKS["process"] + '\ntrain("silent"); os.kill(os.getpid(), signal.SIGKILL)'
+
+    _, report = watched(script(start, "nan"), tmp_path, env={"TMPDIR": str(tmp_path)})
+
+    assert {one["code"] for one in report["findings"]} == {"non-finite-value", "silent-broadcast"}
+
+
 def test_task_error_that_the_script_catches_is_no_fault_and_the_watch_goes_on(tmp_path):
     start = """with multiprocessing.Pool(1) as pool:
     try: pool.apply(train, ["crash"])

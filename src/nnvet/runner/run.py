@@ -49,7 +49,7 @@ def run_watched(
     job = Job(session, outputs)
     title = f"nnvet run {' '.join(target.words)}"
     if not job.was_launched:  # such ranks share the files, and take turns at them
-        LiveFiles(session, outputs, title).start()
+        LiveFiles(session, job.outputs, title).start()
 
     def conclude(ending: Ending) -> Report:
         failed = ending.error is not None
@@ -60,7 +60,15 @@ def run_watched(
         with sigterm_put_off():
             return job.hand_in(report, failed, partial(show, ending=ending))
 
-    return supervise(target, session, outputs, conclude, job.children.leave, awaits_threads=True)
+    return supervise(
+        target,
+        session,
+        outputs,
+        conclude,
+        job.children.leave,
+        awaits_threads=True,
+        await_children=job.await_children,
+    )
 
 
 def supervise(
@@ -70,11 +78,12 @@ def supervise(
     conclude: Callable[[Ending], Report],
     conclude_fork: Callable[[BaseException | None], object] = lambda error: None,
     awaits_threads: bool = False,
+    await_children: Callable[[], None] = lambda: None,
 ) -> int:
     """Run `target`, call `conclude` once it ends, and give the exit status."""
     finale = _Finale(session, outputs, conclude)
     session.start()
-    error = _execute(target, awaits_threads)
+    error = _execute(target, awaits_threads, await_children)
     ending = finale.explain(error)
     if error is not None and not isinstance(error, SystemExit | Stopped):
         print_as_python(error)
@@ -138,7 +147,9 @@ class _Finale:
         )
 
 
-def _execute(target: Target, awaits_threads: bool) -> BaseException | None:
+def _execute(
+    target: Target, awaits_threads: bool, await_children: Callable[[], None]
+) -> BaseException | None:
     try:
         try:
             target.execute()
@@ -149,6 +160,7 @@ def _execute(target: Target, awaits_threads: bool) -> BaseException | None:
                 raise
         if awaits_threads:
             _await_threads()
+        await_children()
     except BaseException as error:
         return error
     return None
