@@ -27,7 +27,8 @@ class Batches(Sensor):
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
         self._iterator: Callable[[], object] = lambda: None  # the latest that was read
-        tracer.hook(_compat.LoaderIterator, "__next__", self._load)
+        with tracer.record.shield(self.name):
+            tracer.hook(_compat.LoaderIterator, "__next__", self._load)
 
     def _load(self, proceed: Proceed, iterator: Any) -> None:
         """A validation set is first read long after the steps that are traced in detail."""
