@@ -77,7 +77,10 @@ def wrap_exported(
     patches: Patches, module: str, name: str, make: Callable[[Function], Function]
 ) -> None:
     """Also in the top package, unless that is still being imported and so will take the wrapper."""
-    for owner in (sys.modules[module], sys.modules[module.partition(".")[0]]):
+    top = sys.modules[module.partition(".")[0]]
+    # A private module keeps the original if it can, so that earlier references still pickle.
+    owners = [top] if "._" in module and name in vars(top) else [sys.modules[module], top]
+    for owner in owners:
         if name in vars(owner):
             patches.wrap(owner, name, make)
 
