@@ -54,6 +54,7 @@ class Hooks:
     ) -> Callable[[Function], Function]:
         """For `Patches.wrap`. The hook runs if `when()`, and a failure of it costs `check`."""
         record = self._record
+        tell_raised = self.callback(check, lambda error: record.raised(error))
 
         def make(original: Function) -> Function:
             def wrapper(*args: Any, **kwargs: Any) -> Any:
@@ -77,14 +78,15 @@ class Hooks:
                         self._failed(check, error)
                     if proceed.error is not None:
                         raise proceed.error
+                except StopIteration:
+                    raise
                 except Exception as error:
-                    record.raised(error)
+                    tell_raised(error)
                     raise
                 finally:
                     proceed.error = None  # a cycle would keep the failed call's arrays alive
                 if on_leaving and not is_in_hook(sys._getframe().f_back):
-                    for listener in on_leaving.copy():
-                        listener()
+                    self.callback(check, _tell_leaving)()
                 return original(*args, **kwargs) if proceed.result is _PENDING else proceed.result
 
             return wrapper
@@ -109,6 +111,11 @@ class Hooks:
         if not is_in_hook(sys._getframe(1).f_back):
             with self._record.shield(check):
                 self._recover()
+
+
+def _tell_leaving() -> None:
+    for listener in on_leaving.copy():
+        listener()
 
 
 def after(seen: Function) -> Function:
