@@ -179,9 +179,13 @@ class Tracer:
 
     def mute(self) -> bool:
         """Stop recording, so that nnvet can work or PyTorch can hurry. Give `unmute` the result."""
-        was_muted = self.muted
-        if self._stack.has_mode and _compat.pop_mode(self.mode):
-            self._stack.has_mode = False
+        was_muted, stack = self.muted, self._stack
+        # As `leave_thread`, written out since it runs four times in every step.
+        if stack.has_mode and _compat.mode_count():
+            if (top := _compat.pop_top_mode()) is self.mode:
+                stack.has_mode = False
+            else:
+                _compat.push_mode(top)
         self.muted = True
         return was_muted
 
@@ -189,11 +193,12 @@ class Tracer:
         self.muted = was_muted
         if was_muted or self.resting or self.thread is None or self.mode is None:
             return
-        if self._stack.has_mode or (self.skimming and self.routine.on):
+        stack = self._stack
+        if stack.has_mode or (self.skimming and self.routine.on):
             return
         if not (_compat.mode_count() and _compat.under_foreign_mode()):
             _compat.push_mode(self.mode)
-            self._stack.has_mode = True
+            stack.has_mode = True
 
     def _recover(self) -> None:
         """Listen as between hooks: after one has failed, or on the next thread to be watched."""
