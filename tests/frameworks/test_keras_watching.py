@@ -85,13 +85,13 @@ def test_late_nan_in_a_tf_function_has_its_step_without_a_second_trace(tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("module", "name"),
+    ("module", "name", "check"),
     [
-        ("keras.src.trainers.compile_utils", "CompileLoss"),
-        ("tensorflow.python.eager.record", "could_possibly_record"),
+        ("keras.src.trainers.compile_utils", "CompileLoss", "keras-losses"),
+        ("tensorflow.python.eager.record", "could_possibly_record", "tensorflow"),
     ],
 )
-def test_moved_private_api_is_not_checked_and_the_script_runs_on(module, name, tmp_path):
+def test_moved_private_api_is_not_checked_and_the_script_runs_on(module, name, check, tmp_path):
     source = PRELUDE + textwrap.dedent(f"""
         import sys
         moved = vars(sys.modules["{module}"]).pop("{name}")
@@ -107,4 +107,4 @@ def test_moved_private_api_is_not_checked_and_the_script_runs_on(module, name, t
     checks = json.loads((tmp_path / "report.json").read_text())["checks"]
     statuses = {check["name"]: check["status"] for check in checks}
     assert (result.status, result.stdout) == (0, "(4, 2)\n")
-    assert statuses[module.partition(".")[0]] == "not checked"
+    assert statuses[check] == "not checked"

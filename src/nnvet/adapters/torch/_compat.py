@@ -1,7 +1,8 @@
-"""PyTorch's private interfaces, in one place. Each is looked up when it is first used."""
+"""PyTorch's private interfaces, in one place. A missing one fails only where it is used."""
 
 import pkgutil
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -51,17 +52,16 @@ CONVERT_MODULE = "_apply"  # the method behind `to`, `half`, `cuda` and the like
 SET_DEFAULT_GROUP = "_update_default_pg"  # every way of joining a process group calls it
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _PLACES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    try:
-        found = tuple(map(pkgutil.resolve_name, _PLACES[name].split()))
-    except AttributeError:
-        if name not in _FALLBACKS:
-            raise
-        found = (_FALLBACKS[name],)
-    globals()[name] = found if len(found) > 1 else found[0]
-    return globals()[name]
+def _bind() -> None:
+    """Not a module's `__getattr__`, which would slow down every look-up in this module."""
+    globals().update(_FALLBACKS)
+    for name, places in _PLACES.items():
+        with suppress(AttributeError, ImportError):
+            found = tuple(map(pkgutil.resolve_name, places.split()))
+            globals()[name] = found if len(found) > 1 else found[0]
+
+
+_bind()
 
 
 def pop_mode(mode: TorchFunctionMode) -> bool:
