@@ -1,5 +1,6 @@
 """Tests that run a framework in their own process get one thread too, as launched programs do."""
 
+import compileall
 import os
 import shutil
 import subprocess
@@ -9,7 +10,11 @@ from functools import cache
 import pytest
 from harness.launch import ENV
 
+import nnvet
+
 os.environ.update(ENV)
+# Where PYTHONDONTWRITEBYTECODE is set, each launched program would spend a second on this.
+compileall.compile_dir(nnvet.__path__[0], quiet=1)
 
 
 @cache
