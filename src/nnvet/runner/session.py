@@ -12,6 +12,7 @@ from warnings import WarningMessage
 from nnvet.adapters.base import ADAPTERS, Adapter
 from nnvet.adapters.imports import when_imported
 from nnvet.adapters.patches import Patches
+from nnvet.adapters.threads import Threads
 from nnvet.config import load_config
 from nnvet.model.events import Backward, Crash, End, Event, NonFinite, Step
 from nnvet.model.figures import Curve
@@ -150,6 +151,7 @@ class Session:
 
     def crashed(self, error: BaseException) -> None:
         self.is_live = False
+        self._take_watch()
         crash = Crash(error, site=site_of_error(error))
         for framework in ADAPTERS:
             if framework in self._adapters:
@@ -165,11 +167,17 @@ class Session:
             detail = f"nnvet cannot explain this {type(error).__name__}"
             self.record.not_checked(UNEXPLAINED_CRASH, detail)
 
+    def _take_watch(self) -> None:
+        """Another thread may have trained, and may still be running."""
+        with self.record.shield("threads"):
+            Threads.of(self.record).take()
+
     def finish(self, completed: bool = True) -> Report:
         self.is_live = False
         if self.outcome is None:
             ended = Outcome.COMPLETED if completed else Outcome.FAILED
             self.outcome = Outcome.STOPPED if self.is_stopped else ended
+        self._take_watch()
         # In reverse, so that a patch over a patch comes off first.
         for framework, adapter in reversed(self._adapters.items()):
             with self.record.shield(framework):

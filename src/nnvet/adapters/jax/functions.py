@@ -85,12 +85,6 @@ def wrap_exported(
             patches.wrap(owner, name, make)
 
 
-def wrap_public(
-    patches: Patches, owner: Any, name: str, make: Callable[[Function], Function]
-) -> None:
-    patches.wrap(owner, name, make)
-
-
 def observed(
     recorder: Recorder, spelling: str, meaning: tuple[str, Kind]
 ) -> Callable[[Function], Function]:

@@ -1,16 +1,17 @@
 """Fills in the learning rate of each step from an Optax schedule, once the run is over."""
 
 import sys
-import weakref
 from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 
+from nnvet.adapters.hooks import Proceed
+from nnvet.adapters.identity import IdentityMap
 from nnvet.adapters.jax.arrays import is_readable
 from nnvet.adapters.jax.functions import wrap_exported
-from nnvet.adapters.jax.recorder import Recorder
+from nnvet.adapters.jax.recorder import CHECK, Recorder
 from nnvet.adapters.jax.tape import Tape
 from nnvet.adapters.patches import Function, Patches
 from nnvet.model.location import Site
@@ -28,38 +29,33 @@ class Schedules:
     def __init__(self, recorder: Recorder, tape: Tape) -> None:
         self._recorder = recorder
         self._tape = tape
-        self._sites: weakref.WeakKeyDictionary[Function, Site] = weakref.WeakKeyDictionary()
+        self._sites: IdentityMap[object, Site] = IdentityMap()
         self._skips_steps = False
 
     def watch(self, patches: Patches) -> None:
+        around = partial(self._recorder.hooks.around, CHECK)
         for name in _MAKERS.split():
-            wrap_exported(patches, "optax.schedules", name, self._making)
-        join = partial(self._making, joins=True)
+            wrap_exported(patches, "optax.schedules", name, around(partial(self._make, False)))
+        join = around(partial(self._make, True))
         wrap_exported(patches, "optax.schedules", "join_schedules", join)
 
     def watch_accumulation(self, patches: Patches) -> None:
-        patches.wrap(sys.modules["optax.transforms"].MultiSteps, "__init__", self._accumulating)
+        make = self._recorder.hooks.around(CHECK, self._accumulate)
+        patches.wrap(sys.modules["optax.transforms"].MultiSteps, "__init__", make)
 
-    def _making(self, original: Function, joins: bool = False) -> Function:
-        def make(*args: Any, **kwargs: Any) -> Any:
-            schedule = original(*args, **kwargs)
-            parts = filter(callable, jax.tree.leaves((args, kwargs))) if joins else ()
-            if all(map(self.site_of, parts)):
-                self._sites[schedule] = current_site()
-            return schedule
+    def _make(self, joins: bool, proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
+        schedule = proceed(*args, **kwargs)
+        parts = filter(callable, jax.tree.leaves((args, kwargs))) if joins else ()
+        if all(map(self.site_of, parts)):
+            self._sites[schedule] = current_site()
 
-        return make
-
-    def _accumulating(self, original: Function) -> Function:
-        def build(*args: Any, **kwargs: Any) -> None:
-            self._skips_steps = True
-            original(*args, **kwargs)
-
-        return build
+    def _accumulate(self, proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
+        self._skips_steps = True
 
     def site_of(self, rate: object) -> Site | None:
         """Where `rate` was made, if it is one of Optax's schedules."""
-        return next((site for one, site in self._sites.items() if one is rate), None)
+        site: Site | None = self._sites.get(rate)
+        return site
 
     def fill_in(self, schedule: Function, first_step: int) -> None:
         record = self._recorder.record

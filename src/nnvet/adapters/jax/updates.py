@@ -1,15 +1,17 @@
 """Sees the calls that return a changed copy, where other frameworks would write in place."""
 
 import sys
+from collections.abc import Callable
 from functools import partial
 from types import FrameType
 from typing import Any
 
 import jax
 
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.jax import _compat
-from nnvet.adapters.jax.functions import wrap_exported, wrap_public
-from nnvet.adapters.jax.recorder import CHECK, Recorder
+from nnvet.adapters.jax.functions import wrap_exported
+from nnvet.adapters.jax.recorder import Recorder
 from nnvet.adapters.patches import Function, Patches
 from nnvet.model.graph import Op
 from nnvet.model.jax_traps import Updated
@@ -27,49 +29,45 @@ class Updates:
 
     def watch(self, patches: Patches) -> None:
         for name in _METHODS.split():
-            patches.wrap(_compat.update_class(), name, partial(self._assigning, name))
+            patches.wrap(
+                _compat.update_class(), name, self._recorder.hook(partial(self._assign, name))
+            )
         for name in _SLICES.split():
-            wrap_public(patches, jax.lax, name, partial(self._copying, "array"))
+            patches.wrap(jax.lax, name, self._copying("array"))
 
     def watch_library(self, module: str, patches: Patches) -> None:
-        wrap_exported(patches, module, "apply_updates", partial(self._copying, "model"))
+        wrap_exported(patches, module, "apply_updates", self._copying("model"))
 
     def watch_train_state(self, module: str, patches: Patches) -> None:
         state = sys.modules[module].TrainState
-        patches.wrap(state, "apply_gradients", partial(self._copying, "model"))
+        patches.wrap(state, "apply_gradients", self._copying("model"))
 
-    def _assigning(self, method: str, original: Function) -> Function:
+    def _assign(
+        self, method: str, proceed: Proceed, place: Any, /, *args: Any, **kwargs: Any
+    ) -> None:
         recorder = self._recorder
 
-        def assign(place: Any, /, *args: Any, **kwargs: Any) -> Any:
-            def describe() -> Op:
-                given = {"index": place.index, "values": [*args, kwargs.get("values")][0]}
-                meaning = "assign", Kind.ASSIGN
-                return recorder.describe(method, meaning, None, [place.array], given)
+        def describe() -> Op:
+            given = {"index": place.index, "values": [*args, kwargs.get("values")][0]}
+            return recorder.describe(method, ("assign", Kind.ASSIGN), None, [place.array], given)
 
-            run = partial(original, place, *args, **kwargs)
-            result = recorder.observe(run, describe, lambda array: array)
-            self._tell("an .at[] update", "array", sys._getframe(1))
-            return result
+        recorder.observe(partial(proceed, place, *args, **kwargs), describe, lambda array: array)
+        self._tell("an .at[] update", "array", sys._getframe(2))
 
-        return assign
+    def _copying(self, subject: str) -> Callable[[Function], Function]:
+        def copy(proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
+            proceed(*args, **kwargs)
+            self._tell(proceed.original.__name__, subject, sys._getframe(2))
 
-    def _copying(self, subject: str, original: Function) -> Function:
-        def copy(*args: Any, **kwargs: Any) -> Any:
-            result = original(*args, **kwargs)
-            self._tell(original.__name__, subject, sys._getframe(1))
-            return result
-
-        return copy
+        return self._recorder.hook(copy, lambda: self._recorder.is_on)
 
     def _tell(self, maker: str, subject: str, caller: FrameType) -> None:
         outer = caller.f_back or caller
         line = id(caller.f_code), caller.f_lasti, id(outer.f_code), outer.f_lasti
         if line not in self._lines and self._recorder.is_on:
             self._lines.add(line)
-            with self._recorder.record.shield(CHECK):
-                event = Updated(maker, subject, site_of(caller), _plain_frames(caller))
-                self._recorder.record.emit(event)
+            event = Updated(maker, subject, site_of(caller), _plain_frames(caller))
+            self._recorder.record.emit(event)
 
 
 def _plain_frames(frame: FrameType | None) -> int:

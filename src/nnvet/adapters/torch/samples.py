@@ -11,8 +11,8 @@ from typing import Any
 from torch import Tensor
 from torch.utils.data import IterableDataset
 
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.identity import IdentityMap
-from nnvet.adapters.patches import Function
 from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.contents import is_finite, is_readable
 from nnvet.adapters.torch.nesting import tensors_in
@@ -45,14 +45,14 @@ class Samples(Sensor):
         self._tracer = tracer
         self._ordered: IdentityMap[Any, deque[Any]] = IdentityMap()
         self._batches: deque[_Batch] = deque(maxlen=RECENT_BATCHES)
-        tracer.hook(_compat.LoaderIterator, _compat.NEXT_KEYS, self._order)
+        with tracer.record.shield("batches"):
+            tracer.hook(_compat.LoaderIterator, _compat.NEXT_KEYS, self._order)
 
-    def _order(self, original: Function, iterator: Any) -> Any:
-        keys = original(iterator)
+    def _order(self, proceed: Proceed, iterator: Any) -> None:
+        keys = proceed(iterator)
         if iterator not in self._ordered:
             self._ordered[iterator] = deque(maxlen=MOST_IN_FLIGHT)
         self._ordered[iterator].append(keys)
-        return keys
 
     def batch_loaded(self, iterator: Any, batch: Any, site: Site) -> None:
         ordered, dataset = self._ordered.get(iterator), _compat.dataset_of(iterator)

@@ -157,9 +157,8 @@ class Cycle(Sensor):
     def _was_reached(self, books: _Books) -> bool:
         if books.witness is None:
             optimizer = books.optimizer()
-            weights = (
-                [p for p in parameters_of(optimizer) if p.grad is not None] if optimizer else []
-            )
+            held = [] if optimizer is None else parameters_of(optimizer)
+            weights = [p for p in held if p.grad is not None]
             norms = zip(weights[::-1], norms_of(weights[::-1]), strict=True)
             books.witness = next((weight for weight, norm in norms if norm), None)
             books.mark = None
@@ -278,7 +277,11 @@ def _is_second_place(books: _Books, call: str, site: Site) -> bool:
 def _covers(module: Optimizer | nn.Module, books: _Books) -> bool:
     """Clearing a part of the weights is a way to freeze that part."""
     optimizer = books.optimizer()
-    if id(module) not in books.covered_by and optimizer and isinstance(module, nn.Module):
+    if (
+        optimizer is not None
+        and id(module) not in books.covered_by
+        and isinstance(module, nn.Module)
+    ):
         own = set(map(id, module.parameters()))
         held = set(map(id, parameters_of(optimizer)))
         books.covered_by[id(module)] = own >= held

@@ -1,13 +1,13 @@
 """Notes which weights get a gradient, or new numbers, in passes that are not traced."""
 
-import weakref
 from dataclasses import dataclass, field
 from typing import Any
 
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from nnvet.adapters.patches import Function
+from nnvet.adapters.hooks import Proceed
+from nnvet.adapters.identity import IdentityMap
 from nnvet.adapters.torch.gradients import norms_of
 from nnvet.adapters.torch.loop import parameters_of
 from nnvet.adapters.torch.sensor import Sensor
@@ -36,18 +36,16 @@ class Feeding(Sensor):
 
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
-        self._watches: weakref.WeakKeyDictionary[Optimizer, _Watch] = weakref.WeakKeyDictionary()
+        self._watches: IdentityMap[Optimizer, _Watch] = IdentityMap()
         tracer.hook(nn.Module, "load_state_dict", self._load)
 
-    def _load(self, original: Function, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-        result = original(module, *args, **kwargs)
+    def _load(self, proceed: Proceed, module: nn.Module, /, *args: Any, **kwargs: Any) -> None:
+        proceed(module, *args, **kwargs)
         self._tracer.quietly(self._note_loaded, module)
-        return result
 
     def _note_loaded(self, module: nn.Module) -> None:
         tracer = self._tracer
-        with tracer.record.shield(self.name):
-            tracer.record.emit(Tended([tracer.values.of(p) for p in module.parameters()], "set"))
+        tracer.record.emit(Tended([tracer.values.of(p) for p in module.parameters()], "set"))
 
     def written(self, op: Op, tensor: Tensor) -> None:
         """`weight.data.copy_(vectors)` is another way to load."""

@@ -12,7 +12,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from nnvet.adapters.patches import Function
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.torch.gradients import leaves_of
 from nnvet.adapters.torch.loop import Loop
 from nnvet.adapters.torch.nodes import has_node, node_of
@@ -63,13 +63,11 @@ class Graphs(Sensor):
         self._hooks: dict[Span, None] = {}
         tracer.hook(nn.Module, "register_forward_hook", self._register)
 
-    def _register(self, original: Function, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-        with self._tracer.record.shield(self.name):
-            hook = args[0] if args else kwargs.get("hook")
-            code = getattr(getattr(hook, "func", hook), "__code__", None)
-            if code is not None and is_users(code.co_filename):
-                self._hooks[last_line(code)] = None
-        return original(module, *args, **kwargs)
+    def _register(self, proceed: Proceed, module: nn.Module, /, *args: Any, **kwargs: Any) -> None:
+        hook = args[0] if args else kwargs.get("hook")
+        code = getattr(getattr(hook, "func", hook), "__code__", None)
+        if code is not None and is_users(code.co_filename):
+            self._hooks[last_line(code)] = None
 
     def model_called(
         self, model: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], site: Site

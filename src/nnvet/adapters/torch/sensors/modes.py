@@ -11,7 +11,7 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
-from nnvet.adapters.patches import Function
+from nnvet.adapters.hooks import Proceed
 from nnvet.adapters.torch.loop import parameters_of
 from nnvet.adapters.torch.sensor import Sensor
 from nnvet.adapters.torch.sensors.prints import Print
@@ -62,12 +62,12 @@ class Modes(Sensor):
         self._comparisons = 0
         tracer.hook(nn.Module, "train", self._train)
 
-    def _train(self, original: Function, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+    def _train(self, proceed: Proceed, module: nn.Module, /, *args: Any, **kwargs: Any) -> None:
         if self._is_inside:
-            return original(module, *args, **kwargs)
+            return
         self._is_inside, was_training = True, getattr(module, "training", True)
         try:
-            result = original(module, *args, **kwargs)
+            proceed(module, *args, **kwargs)
         finally:
             self._is_inside = False
         if module.training:
@@ -84,7 +84,6 @@ class Modes(Sensor):
             self._switch_sites.add(site)
             if len(self._switches) > MOST_PLACES:
                 del self._switches[next(iter(self._switches))]
-        return result
 
     def model_called(
         self, model: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], site: Site

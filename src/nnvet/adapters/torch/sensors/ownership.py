@@ -12,7 +12,8 @@ from typing import Any
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from nnvet.adapters.patches import Function
+from nnvet.adapters.hooks import Proceed
+from nnvet.adapters.identity import IdentityMap
 from nnvet.adapters.torch.gradients import leaves_of, norms_of
 from nnvet.adapters.torch.loop import Loop, parameters_of
 from nnvet.adapters.torch.sensor import Sensor
@@ -58,7 +59,7 @@ class Ownership(Sensor):
         self._tracer = tracer
         self._loop = loop
         self._modules: weakref.WeakValueDictionary[int, nn.Module] = weakref.WeakValueDictionary()
-        self._origins: weakref.WeakKeyDictionary[Optimizer, _Origin] = weakref.WeakKeyDictionary()
+        self._origins: IdentityMap[Optimizer, _Origin] = IdentityMap()
         self._births = 0
         self._born: dict[Value, int] = {}  # since the first optimizer was built
         self._born_in_forward: set[Value] = set()
@@ -70,13 +71,12 @@ class Ownership(Sensor):
         self._gradients_assigned = False
         tracer.hook(Optimizer, "__init__", self._build)
 
-    def _build(self, original: Function, /, *args: Any, **kwargs: Any) -> None:
+    def _build(self, proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
         try:
-            original(*args, **kwargs)
+            proceed(*args, **kwargs)
         except ValueError as error:
             if "empty parameter list" in str(error):
-                with self._tracer.record.shield(self.name):
-                    self._tracer.quietly(self._explain_empty, current_site())
+                self._tracer.quietly(self._explain_empty, current_site())
             raise
 
     def _explain_empty(self, site: Site) -> None:

@@ -1,11 +1,11 @@
 """Counts how often each learning-rate scheduler is stepped, and notes from where."""
 
-import weakref
 from typing import Any
 
 from torch.optim import Optimizer, lr_scheduler
 
-from nnvet.adapters.patches import Function
+from nnvet.adapters.hooks import Proceed
+from nnvet.adapters.identity import IdentityMap
 from nnvet.adapters.torch.loop import learning_rate
 from nnvet.adapters.torch.sensor import Sensor
 from nnvet.adapters.torch.tracer import Tracer
@@ -24,7 +24,7 @@ class Schedules(Sensor):
 
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
-        self._built: weakref.WeakKeyDictionary[Optimizer, Site] = weakref.WeakKeyDictionary()
+        self._built: IdentityMap[Optimizer, Site] = IdentityMap()
         self._used: set[int] = set()  # optimizers that have made an update
         self._current: dict[int, Scheduled] = {}  # by the optimizer's id
         self._latest: dict[Site, Scheduled] = {}
@@ -42,10 +42,9 @@ class Schedules(Sensor):
         peak = learning_rate(optimizer) or 0.0
         self._latest[site] = Scheduled(site, NOWHERE, peak, by_hand=True, given=peak)
 
-    def _build(self, original: Function, scheduler: Any, /, *args: Any, **kwargs: Any) -> None:
-        original(scheduler, *args, **kwargs)
-        with self._tracer.record.shield(self.name):
-            self._tracer.quietly(self._note, scheduler, constructor_site(scheduler))
+    def _build(self, proceed: Proceed, scheduler: Any, /, *args: Any, **kwargs: Any) -> None:
+        proceed(scheduler, *args, **kwargs)
+        self._tracer.quietly(self._note, scheduler, constructor_site(scheduler))
 
     def _note(self, scheduler: Any, site: Site) -> None:
         optimizer = _innermost(scheduler.optimizer)
@@ -66,9 +65,9 @@ class Schedules(Sensor):
             self._hooked.add(owner)
             self._tracer.hook(owner, "step", self._step)
 
-    def _step(self, original: Function, scheduler: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _step(self, proceed: Proceed, scheduler: Any, /, *args: Any, **kwargs: Any) -> None:
         if self._is_inside:  # one scheduler steps another
-            return original(scheduler, *args, **kwargs)
+            return
         schedule = self._current.get(id(_innermost(getattr(scheduler, "optimizer", None))))
         if schedule is not None:
             schedule.turns += 1
@@ -76,7 +75,7 @@ class Schedules(Sensor):
                 schedule.stepped = current_site()
         self._is_inside = True
         try:
-            return original(scheduler, *args, **kwargs)
+            proceed(scheduler, *args, **kwargs)
         finally:
             self._is_inside = False
 

@@ -7,7 +7,6 @@ in memory that it shares with the main process.
 import hashlib
 import json
 import mmap
-import weakref
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +15,8 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
+from nnvet.adapters.hooks import Proceed
+from nnvet.adapters.identity import IdentityMap
 from nnvet.adapters.patches import Function, Patches
 from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.contents import is_readable, to_numpy
@@ -58,42 +59,41 @@ class Workers(Sensor):
 
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
-        self._loaders: weakref.WeakKeyDictionary[Any, _Loader] = weakref.WeakKeyDictionary()
-        self._epochs: weakref.WeakKeyDictionary[Any, _Epoch] = weakref.WeakKeyDictionary()
+        self._loaders: IdentityMap[Any, _Loader] = IdentityMap()
+        self._epochs: IdentityMap[Any, _Epoch] = IdentityMap()
         self._passes = 0
-        self._built: weakref.WeakKeyDictionary[Any, Site] = weakref.WeakKeyDictionary()
+        self._built: IdentityMap[Any, Site] = IdentityMap()
         self._by_site = tracer.record.state(Loaders).by_site
         tracer.hook(DataLoader, "__init__", self._build)
-        tracer.hook(_compat.LoaderIterator, "__init__", self._iterate)
-        tracer.hook(_compat.WorkerIterator, "__init__", self._start)
+        with tracer.record.shield("batches"):
+            tracer.hook(_compat.LoaderIterator, "__init__", self._iterate)
+        with tracer.record.shield(self.name):
+            tracer.hook(_compat.WorkerIterator, "__init__", self._start)
 
-    def _build(self, original: Function, loader: Any, /, *args: Any, **kwargs: Any) -> None:
-        original(loader, *args, **kwargs)
-        with self._tracer.record.shield(self.name):
-            self._loaders[loader] = _Loader(constructor_site(loader))
+    def _build(self, proceed: Proceed, loader: Any, /, *args: Any, **kwargs: Any) -> None:
+        proceed(loader, *args, **kwargs)
+        self._loaders[loader] = _Loader(constructor_site(loader))
 
-    def _iterate(self, original: Function, iterator: Any, loader: Any) -> None:
-        original(iterator, loader)
-        with self._tracer.record.shield(self.name):
-            if known := self._loaders.get(loader):
-                self._built[iterator] = known.built
+    def _iterate(self, proceed: Proceed, iterator: Any, loader: Any) -> None:
+        proceed(iterator, loader)
+        if known := self._loaders.get(loader):
+            self._built[iterator] = known.built
 
-    def _start(self, original: Function, iterator: Any, loader: Any) -> None:
+    def _start(self, proceed: Proceed, iterator: Any, loader: Any) -> None:
         patches = Patches()
-        with self._tracer.record.shield(self.name):
-            known = self._loaders.setdefault(loader, _Loader(NOWHERE))
-            known.epochs += 1
-            if known.epochs <= EPOCHS_WATCHED:
-                board = mmap.mmap(-1, SLOT_BYTES * loader.num_workers)
-                reach = Reach(loader.dataset, loader.collate_fn, loader.worker_init_fn)
-                is_stream = isinstance(loader.dataset, IterableDataset)
-                epoch = _Epoch(known, loader.num_workers, reach, board, is_stream, self._passes)
-                self._epochs[iterator] = epoch
-                self._tracer.routine.put_off()
-                for fetcher in _compat.FETCHERS:
-                    patches.wrap(fetcher, "fetch", lambda fetch: _reporting(fetch, epoch, patches))
+        known = self._loaders.setdefault(loader, _Loader(NOWHERE))
+        known.epochs += 1
+        if known.epochs <= EPOCHS_WATCHED:
+            board = mmap.mmap(-1, SLOT_BYTES * loader.num_workers)
+            reach = Reach(loader.dataset, loader.collate_fn, loader.worker_init_fn)
+            is_stream = isinstance(loader.dataset, IterableDataset)
+            epoch = _Epoch(known, loader.num_workers, reach, board, is_stream, self._passes)
+            self._epochs[iterator] = epoch
+            self._tracer.routine.put_off()
+            for fetcher in _compat.FETCHERS:
+                patches.wrap(fetcher, "fetch", lambda fetch: _reporting(fetch, epoch, patches))
         try:
-            original(iterator, loader)
+            proceed(iterator, loader)
         finally:
             patches.undo()  # the workers have forked, and keep theirs
 
