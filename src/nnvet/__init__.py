@@ -9,8 +9,6 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nnvet.experiments.equivariance import assert_equivariant as assert_equivariant
-    from nnvet.experiments.equivariance import check_equivariance as check_equivariance
     from nnvet.model.errors import InputError as InputError
     from nnvet.model.errors import ShapeError as ShapeError
     from nnvet.model.findings import Finding as Finding
@@ -26,6 +24,8 @@ if TYPE_CHECKING:
     from nnvet.project.setup import setup as setup
     from nnvet.runner.trace import trace as trace
     from nnvet.runner.watch import watch as watch
+    from nnvet.tools.equivariance import assert_equivariant as assert_equivariant
+    from nnvet.tools.equivariance import check_equivariance as check_equivariance
 
 # Loaded on first use, so that the command line starts quickly.
 _HOMES = {
@@ -36,8 +36,8 @@ _HOMES = {
     "watch": "runner.watch",
     "trace": "runner.trace",
     "expect": "project.expect",
-    "check_equivariance": "experiments.equivariance",
-    "assert_equivariant": "experiments.equivariance",
+    "check_equivariance": "tools.equivariance",
+    "assert_equivariant": "tools.equivariance",
     "load_data": "project.data",
     "setup": "project.setup",
     "data_path": "project.paths",

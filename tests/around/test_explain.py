@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from harness.launch import fresh
 
+from nnvet.report.pages import pages
 from nnvet.rules.errors.known_error import built_in, recognise
-from nnvet.rules.pages import pages
 
 MISTAKES = Path(__file__).with_name("mistakes")
 OWN = """

@@ -19,7 +19,7 @@ import trustme
 from harness.cases import watched
 from harness.launch import fresh
 
-from nnvet.experiments.sandbox import Sandbox, seccomp
+from nnvet.engine.sandbox import Sandbox, seccomp
 from nnvet.model.effects import Effect
 from nnvet.model.errors import InputError
 
@@ -100,7 +100,7 @@ for step in range(30):
 """
 UNFENCED = """\
 from nnvet.cli import main
-from nnvet.experiments.sandbox import seccomp
+from nnvet.engine.sandbox import seccomp
 seccomp.is_available = lambda: False
 main()
 """

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from harness.launch import fresh
 
-from nnvet.experiments.sandbox import seccomp
+from nnvet.engine.sandbox import seccomp
 
 SHUFFLE = Path(__file__).with_name("scripts") / "shuffle_files.py"
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import nnvet
-from nnvet.inspectors.tables import text
+from nnvet.data.reading import text
 
 DIGITS = [f"{n * 7919:07}" for n in range(1, 30)]
 

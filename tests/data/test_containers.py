@@ -11,7 +11,7 @@ import pytest
 from pyarrow import parquet
 
 import nnvet
-from nnvet.inspectors.tables import source
+from nnvet.data.reading import source
 
 
 def test_json_keys_may_come_late_or_in_any_order(data, write, monkeypatch):

@@ -22,7 +22,7 @@ from harness.launch import fresh
 from pyarrow import parquet
 
 import nnvet
-from nnvet.inspectors.tables import source, text
+from nnvet.data.reading import source, text
 
 TABLE = throws()
 FLAT = TABLE.reshape(-1, len(NAMES))

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import nnvet
-from nnvet.inspectors.tables import text
+from nnvet.data.reading import text
 
 
 def sentences(odd, count=30):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.cases import PROGRAMS, cases_in
 
-from nnvet.rules.pages import pages, summary_of
+from nnvet.report.pages import pages, summary_of
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = DOCS / "rules.md"
@@ -19,13 +19,13 @@ FAMILIES = {
     "training": "Silent faults",
     "distributed": "Several processes",
     "jax": "JAX's traps",
-    "frameworks": "Keras's and TensorFlow's traps, and memory",
-    "symmetry": "Equivariance",
+    "keras": "Keras's and TensorFlow's traps",
+    "equivariance": "Equivariance",
     "data": "Data",
     "preflight": "Preflight",
     "profile": "Profile",
     "machine": "The machine",
-    "errors": "Pasted errors",
+    "errors": "Memory, and pasted errors",
 }
 FRAMEWORKS = ("PyTorch", "JAX", "Keras", "TensorFlow")
 _IMPORTS = {"keras": "Keras", "tensorflow": "TensorFlow", "jax": "JAX", "torch": "PyTorch"}
@@ -55,12 +55,16 @@ def family_table(members, programs):
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
+def family_of(page):
+    return page.parents[page.parent.name == "rules"].name
+
+
 def renewed():
     programs, order = programs_by_code(), list(FAMILIES)
-    entries = sorted(pages().items(), key=lambda entry: order.index(entry[1].parent.name))
+    entries = sorted(pages().items(), key=lambda entry: order.index(family_of(entry[1])))
     sections = [
         f"## {FAMILIES[family]}\n\n{family_table(list(members), programs)}\n\n"
-        for family, members in groupby(entries, key=lambda entry: entry[1].parent.name)
+        for family, members in groupby(entries, key=lambda entry: family_of(entry[1]))
     ]
     return GENERATED.sub(lambda _: "\n" + "".join(sections), PAGE.read_text("utf-8"))
 

@@ -9,7 +9,7 @@ from harness.launch import forked
 
 import nnvet
 from docs import rule_index
-from nnvet.rules.pages import pages
+from nnvet.report.pages import pages
 
 ROOT = Path(__file__).parents[2]
 MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -10,7 +10,7 @@ import pytest
 from harness.cases import watched
 from harness.launch import forked
 
-from nnvet.adapters.hooks import Hooks
+from nnvet.hooks.around import Hooks
 from nnvet.model.findings import Status
 from nnvet.model.record import Record
 

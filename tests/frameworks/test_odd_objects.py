@@ -4,7 +4,7 @@ import gc
 
 from harness.cases import internal_failures, watched
 
-from nnvet.adapters.identity import IdentityMap
+from nnvet.hooks.identity import IdentityMap
 
 SCRIPT = """
 import torch

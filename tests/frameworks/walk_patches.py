@@ -7,7 +7,7 @@ import sys
 from types import ModuleType
 
 import nnvet
-from nnvet.adapters.patches import Patches
+from nnvet.hooks.patches import Patches
 
 
 def attempt(action, thing):

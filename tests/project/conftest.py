@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from nnvet.inspectors import host
+from nnvet.machine import host
 from nnvet.project import paths
 
 HOST_SIGNS = ("NNVET_", "KAGGLE_", "COLAB_", "PAPERSPACE_", "SLURM_")

@@ -10,9 +10,9 @@ import pytest
 from harness.launch import fresh
 
 from nnvet.cli import main
+from nnvet.machine.rules.health import judge_machine
 from nnvet.model.machine import Driver, Framework, Gpu, Host, Machine
 from nnvet.project import frameworks
-from nnvet.rules.machine.health import judge_machine
 
 HOUR = 3600
 

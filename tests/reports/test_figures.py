@@ -5,7 +5,7 @@ import re
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nnvet.model import flow as flows
+from nnvet.analysis import flow as flows
 from nnvet.model.figures import Bars, Curve, Flow, FlowCall, FlowNode, Heatmap, Histogram, Table
 from nnvet.model.findings import Report
 from nnvet.model.graph import Op, Value

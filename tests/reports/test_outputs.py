@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from nnvet.model.errors import InputError
-from nnvet.model.findings import Check, Finding, Outcome, Report, Severity, Status
+from nnvet.model.findings import Check, Finding, Report, RunStatus, Severity, Status
 from nnvet.report import html, json_format, sarif, terminal
 from nnvet.report.outputs import FORMATS, Outputs
 
@@ -18,14 +18,14 @@ PASSED = Check("torch", Status.PASSED)
 ERROR = Finding("layer-size", Severity.ERROR, "wide")
 WRITES_TWICE = """
 import random, sys
-from nnvet.model.findings import Outcome, Report
+from nnvet.model.findings import RunStatus, Report
 from nnvet.report.outputs import Outputs
 
 outputs = Outputs.checked(json=sys.argv[1], html="r.html", sarif="r.sarif")
 state = random.getstate()
 print("before")
-outputs.write(Report(outcome=Outcome.RUNNING))
-outputs.write(Report(outcome=Outcome.COMPLETED))
+outputs.write(Report(outcome=RunStatus.RUNNING))
+outputs.write(Report(outcome=RunStatus.COMPLETED))
 print("after")
 assert random.getstate() == state
 """
@@ -93,14 +93,14 @@ def test_a_file_is_replaced_whole_and_keeps_its_link_and_mode(tmp_path):
     file, link = tmp_path / "report", tmp_path / "link"
     link.symlink_to(file)
     outputs = Outputs.checked(json=link)
-    outputs.write(Report(outcome=Outcome.RUNNING))
+    outputs.write(Report(outcome=RunStatus.RUNNING))
     file.chmod(0o640)
 
     with file.open() as reader:
-        outputs.write(Report(outcome=Outcome.FAILED))
+        outputs.write(Report(outcome=RunStatus.FAILED))
         assert json.load(reader)["outcome"] == "running"
 
-    assert json_format.read(file).outcome is Outcome.FAILED
+    assert json_format.read(file).outcome is RunStatus.FAILED
     assert (link.is_symlink(), file.stat().st_mode & 0o777) == (True, 0o640)
     assert sorted(tmp_path.iterdir()) == [link, file]
 
@@ -114,7 +114,7 @@ def test_a_stream_gets_one_report_and_no_random_number_is_drawn(tmp_path, redire
     assert (first, json.loads("".join(middle))["outcome"], last) == ("before", "completed", "after")
 
 
-@pytest.mark.parametrize("outcome", [Outcome.RUNNING, Outcome.FAILED, Outcome.STOPPED])
+@pytest.mark.parametrize("outcome", [RunStatus.RUNNING, RunStatus.FAILED, RunStatus.STOPPED])
 def test_a_run_that_did_not_complete_never_looks_clean(outcome):
     report = Report(checks=[PASSED], outcome=outcome)
 
@@ -127,14 +127,14 @@ def test_a_run_that_did_not_complete_never_looks_clean(outcome):
 @pytest.mark.parametrize(
     ("findings", "check", "outcome", "is_successful"),
     [
-        ([], PASSED, Outcome.COMPLETED, True),
-        ([], PASSED, Outcome.FAILED, False),
-        ([], PASSED, Outcome.STOPPED, False),
-        ([ERROR], PASSED, Outcome.FAILED, True),
-        ([ERROR], PASSED, Outcome.RUNNING, False),
-        ([ERROR], Check("crash", Status.NOT_CHECKED), Outcome.FAILED, False),
-        ([ERROR], Check("jax", Status.NOT_CHECKED, is_blind=True), Outcome.COMPLETED, False),
-        ([], Check("run", Status.NOT_CHECKED), Outcome.COMPLETED, False),
+        ([], PASSED, RunStatus.COMPLETED, True),
+        ([], PASSED, RunStatus.FAILED, False),
+        ([], PASSED, RunStatus.STOPPED, False),
+        ([ERROR], PASSED, RunStatus.FAILED, True),
+        ([ERROR], PASSED, RunStatus.RUNNING, False),
+        ([ERROR], Check("crash", Status.NOT_CHECKED), RunStatus.FAILED, False),
+        ([ERROR], Check("jax", Status.NOT_CHECKED, is_blind=True), RunStatus.COMPLETED, False),
+        ([], Check("run", Status.NOT_CHECKED), RunStatus.COMPLETED, False),
         ([ERROR], Check("units", Status.FAILED), None, True),
     ],
 )

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from harness.cases import internal_failures, watched
 
+from nnvet.analysis.origin import origin_of
 from nnvet.model.contents import Contents
 from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import NOWHERE
-from nnvet.model.origin import origin_of
 
 # On a small stack, a short loop shows what a long one does on a stack of the usual size.
 RECURRENT = """import resource, torch

@@ -8,7 +8,7 @@ import math
 import numpy as np
 import pytest
 
-from nnvet.model.axes import Relation, axes_of, descent, onward, reshape_groups
+from nnvet.analysis.axes import Relation, axes_of, descent, onward, reshape_groups
 from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import NOWHERE

@@ -136,7 +136,7 @@ LONG_RUN = """\
 import torch
 from torch import nn
 from torch.utils.data import DataLoader
-from nnvet.adapters.torch import pacing
+from nnvet.adapters.torch.trace import pacing
 
 pacing.SHARE_OF_TIME = 0  # as after thousands of small steps, on any machine
 pacing.COST_OF_OP_S, pacing.ADVANCE_S = 2e-3, 1

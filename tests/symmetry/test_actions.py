@@ -9,9 +9,9 @@ from e3nn import o3
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nnvet.symmetry.groups import GROUPS, Family, Scene, Transform, rotation
-from nnvet.symmetry.measures import unsoundness
-from nnvet.symmetry.words import Word
+from nnvet.tools.equivariance.symmetry.groups import GROUPS, Family, Scene, Transform, rotation
+from nnvet.tools.equivariance.symmetry.measures import unsoundness
+from nnvet.tools.equivariance.symmetry.words import Word
 
 SCENE = Scene(1.0, (4, 4), {})
 seeds = st.integers(0, 2**32)

@@ -10,11 +10,11 @@ from harness.equivariant_models import EXAMPLES, graph_batch, schnet
 from torch_geometric import nn as gnn
 
 import nnvet
-from nnvet.experiments.equivariance.bench import Bench
-from nnvet.experiments.equivariance.faults import find_faults
-from nnvet.experiments.equivariance.loading import subject_of
-from nnvet.experiments.equivariance.precision import widened
-from nnvet.symmetry.description import Described, group_named
+from nnvet.tools.equivariance.bench import Bench
+from nnvet.tools.equivariance.faults import find_faults
+from nnvet.tools.equivariance.loading import subject_of
+from nnvet.tools.equivariance.precision import widened
+from nnvet.tools.equivariance.symmetry.description import Described, group_named
 
 pytestmark = pytest.mark.slow
 

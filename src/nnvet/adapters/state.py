@@ -15,10 +15,10 @@ from nnvet.model.machine import Framework
 
 # By top-level module. Keras is first, because its layers are also its back end's modules.
 STATES = {
-    "keras": "nnvet.adapters.keras.state",
-    "torch": "nnvet.adapters.torch.state",
-    "tensorflow": "nnvet.adapters.tf.state",
-    "jax": "nnvet.adapters.jax.state",
+    "keras": "nnvet.adapters.keras.tools.state",
+    "torch": "nnvet.adapters.torch.tools.state",
+    "tensorflow": "nnvet.adapters.tf.tools.state",
+    "jax": "nnvet.adapters.jax.tools.state",
 }
 
 

@@ -16,7 +16,7 @@ from traceback import walk_stack
 from types import FrameType
 
 from nnvet.adapters.base import ADAPTERS
-from nnvet.adapters.hooks import is_in_hook, on_leaving
+from nnvet.hooks.around import is_in_hook, on_leaving
 from nnvet.model.record import Record
 
 CHECK = "threads"

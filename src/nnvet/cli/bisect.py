@@ -6,11 +6,11 @@ import click
 
 from nnvet.cli._sandbox import consent_option
 from nnvet.cli._shared import SCRIPT_COMMAND, report_options, script_arguments
-from nnvet.experiments.bisect import bisect
-from nnvet.experiments.sandbox import require_fence
+from nnvet.engine.sandbox import require_fence
 from nnvet.report.outputs import Outputs
 from nnvet.runner.run import Ending, publish
 from nnvet.runner.script import Target
+from nnvet.tools.bisect import bisect
 
 
 @click.command("bisect", context_settings=SCRIPT_COMMAND)

@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from nnvet.cli._shared import conclude, report_options
-from nnvet.experiments.compare import compare
 from nnvet.report.outputs import Outputs
+from nnvet.tools.compare import compare
 
 
 @click.command("compare")

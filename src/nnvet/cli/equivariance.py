@@ -52,8 +52,8 @@ def command(
     image:H,W, set:K, edges, and irreps such as 1x0e+2x1o. Name the fields of a dict or a graph
     batch as in pos=point,x=invariant.
     """
-    from nnvet.experiments.equivariance import check_equivariance
-    from nnvet.experiments.equivariance.loading import load, load_apart
+    from nnvet.tools.equivariance import check_equivariance
+    from nnvet.tools.equivariance.loading import load, load_apart
 
     old = load_apart(against) if against else None
     report = check_equivariance(

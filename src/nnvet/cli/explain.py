@@ -5,14 +5,14 @@ import sys
 
 import click
 
+from nnvet.analysis.wording import listed
 from nnvet.cli._shared import conclude, report_options
 from nnvet.config import load_config
 from nnvet.model.errors import InputError
 from nnvet.model.findings import Check, Report, Status
 from nnvet.report.outputs import Outputs
+from nnvet.report.pages import pages, summary_of
 from nnvet.rules.errors.known_error import read_catalogue, recognise
-from nnvet.rules.pages import pages, summary_of
-from nnvet.rules.wording import listed
 
 MOST_BYTES = 2_000_000
 OWN_ENTRIES = "nnvet-errors.toml"

@@ -47,8 +47,8 @@ def command(
     allow_unfenced: bool,
 ) -> int:
     """Rehearse a script on a little of its data, and end in go or no-go."""
-    from nnvet.experiments.preflight import Preflight
-    from nnvet.experiments.sandbox import require_fence
+    from nnvet.engine.sandbox import require_fence
+    from nnvet.tools.preflight import Preflight
 
     require_fence(allow_unfenced)
     return Preflight(target, outputs, Extent(samples, epochs, seconds), data, contract).run()

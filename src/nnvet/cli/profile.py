@@ -32,8 +32,8 @@ def command(
     target: Target, outputs: Outputs, seconds: float, timeout: float, allow_unfenced: bool
 ) -> int:
     """Show where a training step's time and memory go, and name the bottleneck."""
-    from nnvet.experiments.profile import Profiler
-    from nnvet.experiments.sandbox import require_fence
+    from nnvet.engine.sandbox import require_fence
+    from nnvet.tools.profile import Profiler
 
     require_fence(allow_unfenced)
     return Profiler(target, outputs, seconds, timeout).run()

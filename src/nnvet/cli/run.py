@@ -35,6 +35,6 @@ def command(
     options = Options.checked(stop, stop_on, armed_step)
     if not rerun:
         return run_watched(target, outputs, options)
-    from nnvet.experiments.rerun import Rerun
+    from nnvet.tools.rerun import Rerun
 
     return run_watched(target, outputs, options, Rerun(target, allow_unfenced))

@@ -30,7 +30,7 @@ class Status(StrEnum):
     NOT_CHECKED = "not checked"
 
 
-class Outcome(StrEnum):
+class RunStatus(StrEnum):
     """What became of the script. Only a completed run can be clean."""
 
     RUNNING = "running"  # or killed outright, which leaves no chance to say so
@@ -39,10 +39,10 @@ class Outcome(StrEnum):
     STOPPED = "stopped"  # by a signal, or by nnvet at a finding
 
 
-_UNFINISHED: dict[Outcome | None, str] = {
-    Outcome.RUNNING: "the run has not ended, or was killed",
-    Outcome.FAILED: "the run failed",
-    Outcome.STOPPED: "the run was stopped before its end",
+_UNFINISHED: dict[RunStatus | None, str] = {
+    RunStatus.RUNNING: "the run has not ended, or was killed",
+    RunStatus.FAILED: "the run failed",
+    RunStatus.STOPPED: "the run was stopped before its end",
 }
 
 
@@ -90,7 +90,7 @@ class Report:
     extras: dict[str, Any] = field(default_factory=dict)  # further top-level keys of the JSON
     title: str = ""
     verdict: str = ""  # a closing line, such as "no-go"
-    outcome: Outcome | None = None  # None if the command ran no script
+    outcome: RunStatus | None = None  # None if the command ran no script
 
     def reaches(self, severity: Severity) -> bool:
         """Whether any finding is at least this severe."""
@@ -100,7 +100,7 @@ class Report:
     def unfinished(self) -> str:
         """Why the script may not have come to every fault, or nothing if it ran to its end."""
         crashed = self.outcome is None and self._has_unexplained_crash()
-        return _UNFINISHED.get(Outcome.FAILED if crashed else self.outcome, "")
+        return _UNFINISHED.get(RunStatus.FAILED if crashed else self.outcome, "")
 
     @property
     def unwatched(self) -> str:
@@ -120,7 +120,7 @@ class Report:
     @property
     def explains_ending(self) -> bool:
         """Whether the script ran to its end, or an error among the findings accounts for it."""
-        if self.outcome is Outcome.RUNNING or self._has_unexplained_crash():
+        if self.outcome is RunStatus.RUNNING or self._has_unexplained_crash():
             return False
         return not self.unfinished or self.reaches(Severity.ERROR)
 

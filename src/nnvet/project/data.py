@@ -15,19 +15,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nnvet.inspectors.tables import contract_beside
-from nnvet.inspectors.tables.layout import Dialect
-from nnvet.inspectors.tables.motion import find_motion
-from nnvet.model.contract import Contract
+from nnvet.analysis.wording import listed
+from nnvet.data.contract import Contract
+from nnvet.data.reading.layout import Dialect
+from nnvet.data.reading.motion import find_motion
+from nnvet.data.rules.judgement import judge, judge_against
+from nnvet.data.rules.overview import overview
+from nnvet.data.tables import Summary, find_name
+from nnvet.model.data_files import contract_beside
 from nnvet.model.errors import InputError
 from nnvet.model.findings import Report, Severity
-from nnvet.model.tables import Summary, find_name
-from nnvet.rules.data.judgement import judge, judge_against
-from nnvet.rules.data.overview import overview
-from nnvet.rules.wording import listed
 
 if TYPE_CHECKING:
-    from nnvet.inspectors.tables.contract_file import ContractFile
+    from nnvet.data.reading.contract_file import ContractFile
 
 
 class Data(Mapping[str, NDArray[Any]]):
@@ -85,7 +85,7 @@ def load_data(
     The keywords are that command's options: `header=1` for `--header 1`.
     """
     terms = _terms(Path(file), Path(contract) if contract else None)
-    from nnvet.inspectors.tables.reading import read_whole
+    from nnvet.data.reading.reading import read_whole
 
     dialect = _dialect(terms, asdict(Dialect(delimiter, decimal, header, encoding, quotes, sheet)))
     stated, report = terms.contract if terms else None, Report()
@@ -104,7 +104,7 @@ def check_data(
 ) -> Report:
     """The report of `nnvet data`. `dialect` holds fields of Dialect, over the contract's."""
     terms = _terms(file, contract)
-    from nnvet.inspectors.tables.reading import read_summary
+    from nnvet.data.reading.reading import read_summary
 
     stated = terms.contract if terms else None
     summary = _as_stated(read_summary(file, _dialect(terms, dialect)), stated)
@@ -122,8 +122,8 @@ def check_data(
 @np.errstate(all="ignore")
 def draft_for(file: Path, **dialect: Any) -> str:
     _require_readers()
-    from nnvet.inspectors.tables.draft import draft_contract
-    from nnvet.inspectors.tables.reading import read_summary
+    from nnvet.data.reading.draft import draft_contract
+    from nnvet.data.reading.reading import read_summary
 
     return draft_contract(read_summary(file, Dialect(**dialect)), Dialect(**dialect))
 
@@ -135,7 +135,7 @@ def _as_stated(summary: Summary, contract: Contract | None) -> Summary:
 
 def _other_summary(file: Path, overrides: Mapping[str, Any]) -> Summary:
     """The options are meant for the first file, so they count only if this one needs them too."""
-    from nnvet.inspectors.tables.reading import read_summary
+    from nnvet.data.reading.reading import read_summary
 
     terms = _terms(file, None)
     own, told = _dialect(terms, {}), _dialect(terms, overrides)
@@ -152,7 +152,7 @@ def _terms(file: Path, contract: Path | None) -> ContractFile | None:
     contract = contract or contract_beside(file)
     if contract is None:
         return None
-    from nnvet.inspectors.tables.contract_file import read_contract
+    from nnvet.data.reading.contract_file import read_contract
 
     return read_contract(contract)
 

@@ -8,8 +8,9 @@ from dataclasses import asdict
 import psutil
 
 from nnvet.config import Config, load_config
-from nnvet.inspectors import disk, gpu
-from nnvet.inspectors.host import find_host
+from nnvet.machine import disk, gpu
+from nnvet.machine.host import find_host
+from nnvet.machine.rules.health import judge_machine
 from nnvet.model.amounts import duration_text, size_text
 from nnvet.model.figures import Table, Text
 from nnvet.model.findings import Report
@@ -17,7 +18,6 @@ from nnvet.model.machine import Framework, Gpu, Machine
 from nnvet.project.frameworks import installed_frameworks
 from nnvet.project.paths import outputs_folder
 from nnvet.project.setup import set_variables
-from nnvet.rules.machine.health import judge_machine
 
 _LARGEST = 5
 

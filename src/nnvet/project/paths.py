@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from nnvet.config import Config, find_root, load_config
-from nnvet.inspectors.host import chosen_folder, find_host
+from nnvet.machine.host import chosen_folder, find_host
 from nnvet.model.errors import InputError
 from nnvet.source.frames import is_users
 

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
+from nnvet.analysis.wording import listed
 from nnvet.config import find_root
 from nnvet.model.errors import InputError
 from nnvet.report.masking import masked
-from nnvet.rules.wording import listed
 
 VERSION = 1
 _RECORD = "run.json"

@@ -6,8 +6,8 @@ import warnings
 from functools import partial
 from pathlib import Path
 
-from nnvet.adapters.imports import when_imported
 from nnvet.config import Config
+from nnvet.hooks.imports import when_imported
 from nnvet.model.errors import InputError
 from nnvet.project.paths import project_config
 
@@ -56,7 +56,7 @@ def _choose_backend(asked: str | None, config: Config) -> list[str]:
     os.environ["KERAS_BACKEND"] = backend
     if "keras" not in sys.modules:
         return []
-    from nnvet.adapters.keras.state import backend as running
+    from nnvet.adapters.keras.tools.state import backend as running
 
     return [f"Keras already runs on {running()}, not on {backend}"] * (running() != backend)
 
@@ -78,7 +78,7 @@ def _quieten_and_spare_memory(config: Config) -> list[str]:
 
 
 def _disable_jit() -> None:
-    from nnvet.adapters.jax.state import disable_jit
+    from nnvet.adapters.jax.tools.state import disable_jit
 
     disable_jit()
 

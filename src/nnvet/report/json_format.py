@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from nnvet.model.errors import InputError
-from nnvet.model.findings import Check, Finding, Label, Outcome, Report, Severity, Status
+from nnvet.model.findings import Check, Finding, Label, Report, RunStatus, Severity, Status
 from nnvet.model.location import Span
 from nnvet.report.masking import masked_report
 from nnvet.source.frames import display_path
@@ -59,7 +59,7 @@ def from_dict(document: Mapping[str, Any]) -> Report:
         checks=[_check_from_dict(check) for check in document.get("checks", [])],
         extras={key: part for key, part in document.items() if key not in _OWN_KEYS},
         verdict=document.get("verdict", ""),
-        outcome=Outcome(document["outcome"]) if "outcome" in document else None,
+        outcome=RunStatus(document["outcome"]) if "outcome" in document else None,
     )
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cache
 
-from nnvet.rules.pages import pages
+from nnvet.report.pages import pages
 
 
 @dataclass(frozen=True)

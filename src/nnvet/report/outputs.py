@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from nnvet.model.errors import InputError
-from nnvet.model.findings import Outcome, Report, Severity
+from nnvet.model.findings import Report, RunStatus, Severity
 from nnvet.report import destination
 
 # Each module has `render(report) -> str`, and is imported only when it is asked for.
@@ -45,7 +45,7 @@ class Outputs:
         failures = []
         for format, path in self.files.items():
             try:
-                if report.outcome is not Outcome.RUNNING or not destination.is_stream(path):
+                if report.outcome is not RunStatus.RUNNING or not destination.is_stream(path):
                     destination.write(path, importlib.import_module(FORMATS[format]).render(report))
             except OSError as error:
                 failures.append(_unwritable(path, error.strerror))

@@ -16,7 +16,7 @@ Answer = Finding | Iterable[Finding] | None
 C = TypeVar("C", bound=Callable[[Any, Record], Answer])
 
 # The families that read a record. Others are called directly by their commands.
-WATCHING = ("shapes", "numerics", "training", "frameworks", "jax")
+WATCHING = ("shapes", "numerics", "training", "keras", "jax", "errors")
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from types import TracebackType
 from typing import Any
 
-from nnvet.adapters.patches import Function, Patches
+from nnvet.hooks.patches import Function, Patches
 from nnvet.model.events import Step
 from nnvet.model.findings import UNEXPLAINED_CRASH
 from nnvet.model.graph import Op
@@ -136,7 +136,7 @@ class CaughtErrors:
             return
         with record.shield(CHECK):
             # Only now, since the rules import NumPy, and the script may first set its variables.
-            from nnvet.rules.frameworks.out_of_memory import is_out_of_memory
+            from nnvet.rules.errors.out_of_memory import is_out_of_memory
 
             # A script that tries again with a smaller batch needs the memory of these frames now.
             if not is_out_of_memory(error):

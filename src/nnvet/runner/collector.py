@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from nnvet.analysis.flow import flow_between
 from nnvet.model.figures import Flow
 from nnvet.model.findings import Finding, Severity
-from nnvet.model.flow import flow_between
 from nnvet.source.silencing import is_silenced
 
 MOST_PER_CODE = 5

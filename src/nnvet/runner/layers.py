@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
+from nnvet.analysis.lineage import enclosing_calls
+from nnvet.analysis.wording import listed, shape_text
 from nnvet.model.graph import Value
-from nnvet.model.lineage import enclosing_calls
 from nnvet.model.record import Record
-from nnvet.rules.wording import listed, shape_text
 
 MOST_VARIANTS = 4
 

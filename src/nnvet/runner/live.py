@@ -5,7 +5,7 @@ import threading
 import time
 
 from nnvet.model.events import Review
-from nnvet.model.findings import Outcome
+from nnvet.model.findings import RunStatus
 from nnvet.report.outputs import Outputs
 from nnvet.runner.session import Session
 
@@ -36,6 +36,6 @@ class LiveFiles:
             return
         with self._session.record.shield(CHECK), self._writing:
             report = self._session.report()
-            report.title, report.outcome = self._title, report.outcome or Outcome.RUNNING
+            report.title, report.outcome = self._title, report.outcome or RunStatus.RUNNING
             self._outputs.write(report)
         self._written_at = time.monotonic()

@@ -9,9 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from nnvet.adapters.patches import Patches
+from nnvet.hooks.patches import Patches
 from nnvet.model.figures import Curve, Flow
-from nnvet.model.findings import UNEXPLAINED_CRASH, Outcome, Report, Status
+from nnvet.model.findings import UNEXPLAINED_CRASH, Report, RunStatus, Status
 from nnvet.model.record import Options
 from nnvet.report.outputs import Outputs
 from nnvet.runner.caught import CaughtErrors
@@ -31,7 +31,7 @@ class Ending:
 
     status: int = 0
     error: BaseException | None = None  # what ended it early, or made it fail
-    outcome: Outcome | None = None
+    outcome: RunStatus | None = None
 
     @property
     def interrupted(self) -> bool:
@@ -133,7 +133,7 @@ class _Finale:
             earned = self.conclude(self.explain(exit))
         else:
             # A watchdog. The script is still at work, so the framework is asked for nothing.
-            self._session.outcome = Outcome.FAILED if status else Outcome.STOPPED
+            self._session.outcome = RunStatus.FAILED if status else RunStatus.STOPPED
             self._session.pass_on_news()
             earned = self._outputs.status(self._session.report())
         return status or earned
@@ -189,10 +189,10 @@ def ending_of(error: BaseException | None, session: Session, caught: CaughtError
     crash = caught.explain(error)
     chain = error_chain(error) if error else []
     if any(isinstance(one, KeyboardInterrupt | Stopped) for one in chain):
-        session.outcome = Outcome.STOPPED
+        session.outcome = RunStatus.STOPPED
     else:
         error = crash or error
-        session.outcome = Outcome.COMPLETED if error is None else Outcome.FAILED
+        session.outcome = RunStatus.COMPLETED if error is None else RunStatus.FAILED
     return Ending(status, error, session.outcome)
 
 
@@ -207,7 +207,7 @@ def publish(report: Report, outputs: Outputs, ending: Ending) -> None:
 def _tell_if_nothing_was_seen(report: Report) -> None:
     """Other gaps are told as they open. A run that did not complete is not taken for a pass."""
     check = next((check for check in report.checks if check.name == NO_TRAINING), None)
-    if check and report.outcome is Outcome.COMPLETED and "training" not in report.extras:
+    if check and report.outcome is RunStatus.COMPLETED and "training" not in report.extras:
         tell(line_of(check))
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from nnvet.adapters.imports import when_imported
-from nnvet.adapters.patches import Patches
+from nnvet.hooks.imports import when_imported
+from nnvet.hooks.patches import Patches
 from nnvet.runner.session import Session
 
 
@@ -19,9 +19,9 @@ class Series:
     def _attach(self) -> None:
         # A PyTorch that nnvet cannot work with is reported by each watch, as not checked.
         with suppress(Exception):
-            from nnvet.adapters.torch.birthplaces import Birthplaces
+            from nnvet.adapters.torch.hooks.construction_sites import ConstructionSites
 
-            self._hand_over = Birthplaces(self._patches).hand_over
+            self._hand_over = ConstructionSites(self._patches).hand_over
 
     def start(self, session: Session) -> None:
         session.start()

@@ -10,14 +10,14 @@ from pathlib import Path
 from warnings import WarningMessage
 
 from nnvet.adapters.base import ADAPTERS, Adapter
-from nnvet.adapters.imports import when_imported
-from nnvet.adapters.patches import Patches
 from nnvet.adapters.threads import Threads
 from nnvet.config import load_config
+from nnvet.hooks.imports import when_imported
+from nnvet.hooks.patches import Patches
 from nnvet.model.events import Backward, Crash, End, Event, NonFinite, Step
 from nnvet.model.figures import Curve
 from nnvet.model.findings import UNEXPLAINED_CRASH as UNEXPLAINED_CRASH
-from nnvet.model.findings import Check, Finding, Outcome, Report, Severity, Status
+from nnvet.model.findings import Check, Finding, Report, RunStatus, Severity, Status
 from nnvet.model.float_warnings import FloatWarnings
 from nnvet.model.graph import Value
 from nnvet.model.kinds import Kind
@@ -58,7 +58,7 @@ class Session:
         self.record.listen(Event, self._ask_rules)
         self.record.value_of = self.value_of
         self.record.went_blind = self._tell_gap
-        self.outcome: Outcome | None = None  # once the script has ended
+        self.outcome: RunStatus | None = None  # once the script has ended
         self.is_live = True  # until then, news is told as it comes
         self.is_stopped = False
         self.tell: Callable[[str], None] = tell
@@ -175,8 +175,8 @@ class Session:
     def finish(self, completed: bool = True) -> Report:
         self.is_live = False
         if self.outcome is None:
-            ended = Outcome.COMPLETED if completed else Outcome.FAILED
-            self.outcome = Outcome.STOPPED if self.is_stopped else ended
+            ended = RunStatus.COMPLETED if completed else RunStatus.FAILED
+            self.outcome = RunStatus.STOPPED if self.is_stopped else ended
         self._take_watch()
         # In reverse, so that a patch over a patch comes off first.
         for framework, adapter in reversed(self._adapters.items()):

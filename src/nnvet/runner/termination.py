@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from nnvet.adapters.patches import Function, Patches
+from nnvet.hooks.patches import Function, Patches
 
 # A script calls `os._exit` to get away from something that is stuck, and nnvet may stick on it too.
 LONGEST_EXIT_S = 30.0

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from types import FrameType, TracebackType
 
-from nnvet.adapters.patches import Patches
+from nnvet.hooks.patches import Patches
 from nnvet.source.frames import Author, author_of
 
 # PyTorch's route from a Python function to a function mode, which then calls the function again.

@@ -3,7 +3,7 @@
 import os
 from types import TracebackType
 
-from nnvet.adapters.patches import Patches
+from nnvet.hooks.patches import Patches
 from nnvet.model.findings import Report
 from nnvet.model.record import Options
 from nnvet.report.outputs import Outputs

@@ -13,7 +13,7 @@ from jax.extend.core import Jaxpr, JaxprEqn, Literal, Primitive, Var, new_jaxpr_
 from jax.extend.core.primitives import jit_p
 from jax.extend.source_info_util import SourceInfo
 
-from nnvet.adapters.patches import Function, Patches
+from nnvet.hooks.patches import Function, Patches
 from nnvet.source.frames import Author, author_of
 
 Instruction = tuple[CodeType, int]

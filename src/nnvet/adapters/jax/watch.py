@@ -7,26 +7,26 @@ from pathlib import Path
 import jax
 from jax.extend.source_info_util import register_exclusion
 
-from nnvet.adapters.imports import when_imported
-from nnvet.adapters.jax.ahead import AheadOfTime
-from nnvet.adapters.jax.compiles import Compiles
-from nnvet.adapters.jax.examples import Examples
-from nnvet.adapters.jax.feedback import Feedback
-from nnvet.adapters.jax.functions import watch_aliases, watch_functions, watch_losses
-from nnvet.adapters.jax.gradients import Gradients
-from nnvet.adapters.jax.guard import Guard
-from nnvet.adapters.jax.jits import Jits
-from nnvet.adapters.jax.keys import Keys
-from nnvet.adapters.jax.layers import ObjectLayers
-from nnvet.adapters.jax.linen import Linen
-from nnvet.adapters.jax.optimizers import OPTAX_OPTIMIZERS, Optimizers
-from nnvet.adapters.jax.recorder import CHECK, Recorder
-from nnvet.adapters.jax.schedules import Schedules
-from nnvet.adapters.jax.scopes import Scopes
-from nnvet.adapters.jax.scores import Scores
-from nnvet.adapters.jax.tape import Tape
-from nnvet.adapters.jax.updates import Updates
-from nnvet.adapters.patches import Patches
+from nnvet.adapters.jax.hooks.ahead_of_time import AheadOfTime
+from nnvet.adapters.jax.hooks.functions import watch_aliases, watch_functions, watch_losses
+from nnvet.adapters.jax.hooks.gradients import Gradients
+from nnvet.adapters.jax.hooks.jits import Jits
+from nnvet.adapters.jax.hooks.layers import ObjectLayers
+from nnvet.adapters.jax.hooks.linen import Linen
+from nnvet.adapters.jax.hooks.optimizers import OPTAX_OPTIMIZERS, Optimizers
+from nnvet.adapters.jax.hooks.scopes import Scopes
+from nnvet.adapters.jax.replay.examples import Examples
+from nnvet.adapters.jax.sensors.compiles import Compiles
+from nnvet.adapters.jax.sensors.feedback import Feedback
+from nnvet.adapters.jax.sensors.guard import Guard
+from nnvet.adapters.jax.sensors.keys import Keys
+from nnvet.adapters.jax.sensors.schedules import Schedules
+from nnvet.adapters.jax.sensors.scores import Scores
+from nnvet.adapters.jax.sensors.updates import Updates
+from nnvet.adapters.jax.trace.recorder import CHECK, Recorder
+from nnvet.adapters.jax.trace.tape import Tape
+from nnvet.hooks.imports import when_imported
+from nnvet.hooks.patches import Patches
 from nnvet.model.events import Crash
 from nnvet.model.graph import Value
 from nnvet.model.record import Record

@@ -2,21 +2,21 @@
 
 import keras
 
-from nnvet.adapters.keras.backends import BACKEND, Backend
-from nnvet.adapters.keras.choice import Choice
-from nnvet.adapters.keras.hooks import KerasHooks
-from nnvet.adapters.keras.layers import Layers
-from nnvet.adapters.keras.losses import Losses
-from nnvet.adapters.keras.on_tensorflow import OnTensorFlow
-from nnvet.adapters.keras.optimizers import Optimizers
-from nnvet.adapters.keras.outline import Outline
-from nnvet.adapters.keras.symbolic import Symbolic
-from nnvet.adapters.keras.unbuilt import Unbuilt
+from nnvet.adapters.keras.hooks.layers import Layers
+from nnvet.adapters.keras.hooks.methods import KerasHooks
+from nnvet.adapters.keras.hooks.optimizers import Optimizers
+from nnvet.adapters.keras.hooks.symbolic import Symbolic
+from nnvet.adapters.keras.sensors.choice import Choice
+from nnvet.adapters.keras.sensors.losses import Losses
+from nnvet.adapters.keras.sensors.unbuilt import Unbuilt
+from nnvet.adapters.keras.trace.backends import BACKEND, Backend
+from nnvet.adapters.keras.trace.on_tensorflow import OnTensorFlow
+from nnvet.adapters.keras.trace.outline import Outline
+from nnvet.analysis.origin import has_nan, is_bad
 from nnvet.model.errors import ShapeError
 from nnvet.model.events import Crash, End
 from nnvet.model.graph import Op, Value
 from nnvet.model.location import NOWHERE
-from nnvet.model.origin import has_nan, is_bad
 from nnvet.model.record import Record
 from nnvet.source.frames import error_chain
 
@@ -71,8 +71,8 @@ def _backend(hooks: KerasHooks) -> Backend:
     if BACKEND == "tensorflow":
         return OnTensorFlow(hooks.record)
     if BACKEND == "torch":
-        from nnvet.adapters.keras.on_torch import OnTorch
-        from nnvet.adapters.torch.tracer import live_tracers
+        from nnvet.adapters.keras.trace.on_torch import OnTorch
+        from nnvet.adapters.torch.trace.tracer import live_tracers
 
         for tracer in live_tracers():
             if tracer.record is hooks.record:

@@ -16,9 +16,9 @@ from tensorflow.python.eager.polymorphic_function.polymorphic_function import Fu
 from tensorflow.python.framework import constant_op, op_def_registry, ops
 from tensorflow.python.ops import resource_variable_ops
 
-from nnvet.adapters.hooks import Proceed
-from nnvet.adapters.patches import Function as Plain
-from nnvet.adapters.patches import Patches
+from nnvet.hooks.around import Proceed
+from nnvet.hooks.patches import Function as Plain
+from nnvet.hooks.patches import Patches
 
 __all__ = ["Function"]
 

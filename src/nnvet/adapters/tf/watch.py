@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from nnvet.adapters.hooks import Proceed
-from nnvet.adapters.patches import Patches
 from nnvet.adapters.tf import _compat
-from nnvet.adapters.tf.autograph import map_lines_back
-from nnvet.adapters.tf.composites import watch_losses
-from nnvet.adapters.tf.functions import Functions
-from nnvet.adapters.tf.recorder import Recorder
-from nnvet.adapters.tf.tapes import Tapes
+from nnvet.adapters.tf.hooks.autograph import map_lines_back
+from nnvet.adapters.tf.hooks.composites import watch_losses
+from nnvet.adapters.tf.hooks.functions import Functions
+from nnvet.adapters.tf.hooks.tapes import Tapes
+from nnvet.adapters.tf.trace.recorder import Recorder
+from nnvet.hooks.around import Proceed
+from nnvet.hooks.patches import Patches
 from nnvet.model.events import Crash
 from nnvet.model.graph import Value
 from nnvet.model.record import Record

@@ -5,28 +5,28 @@ from threading import get_ident
 
 import torch
 
-from nnvet.adapters.torch.batches import Batches
-from nnvet.adapters.torch.births import Births
-from nnvet.adapters.torch.coverage import Coverage
-from nnvet.adapters.torch.crashes import Crashes
-from nnvet.adapters.torch.functions import FunctionCalls
-from nnvet.adapters.torch.guard import Guard
-from nnvet.adapters.torch.joining import when_joined
-from nnvet.adapters.torch.loop import Loop
-from nnvet.adapters.torch.modules import ModuleCalls
-from nnvet.adapters.torch.phases import Phases
-from nnvet.adapters.torch.probation import Probation
-from nnvet.adapters.torch.replicas import Replicas
-from nnvet.adapters.torch.scores import Scores
+from nnvet.adapters.torch.hooks.construction import Construction
+from nnvet.adapters.torch.hooks.functions import FunctionCalls
+from nnvet.adapters.torch.hooks.joining import when_joined
+from nnvet.adapters.torch.hooks.loop import Loop
+from nnvet.adapters.torch.hooks.modules import ModuleCalls
+from nnvet.adapters.torch.hooks.probation import Probation
+from nnvet.adapters.torch.replay.crashes import Crashes
+from nnvet.adapters.torch.sensors.batches import Batches
 from nnvet.adapters.torch.sensors.by_hand import ByHand
-from nnvet.adapters.torch.sensors.cycle import Cycle
-from nnvet.adapters.torch.sensors.feeding import Feeding
+from nnvet.adapters.torch.sensors.coverage import Coverage
+from nnvet.adapters.torch.sensors.gradient_coverage import Feeding
 from nnvet.adapters.torch.sensors.graphs import Graphs
+from nnvet.adapters.torch.sensors.guard import Guard
 from nnvet.adapters.torch.sensors.modes import Modes
 from nnvet.adapters.torch.sensors.ownership import Ownership
+from nnvet.adapters.torch.sensors.phases import Phases
+from nnvet.adapters.torch.sensors.replicas import Replicas
 from nnvet.adapters.torch.sensors.schedules import Schedules
+from nnvet.adapters.torch.sensors.scores import Scores
+from nnvet.adapters.torch.sensors.update_cycle import Cycle
 from nnvet.adapters.torch.sensors.workers import Workers
-from nnvet.adapters.torch.tracer import Tracer, live_tracers
+from nnvet.adapters.torch.trace.tracer import Tracer, live_tracers
 from nnvet.model.events import Crash, Joined
 from nnvet.model.graph import Value
 from nnvet.model.record import Record
@@ -40,7 +40,7 @@ class TorchAdapter:
         self._crashes = Crashes(tracer)
         self._is_rank = False
         try:
-            Births(tracer)
+            Construction(tracer)
             ModuleCalls(tracer, self.sensors)
             self.loop = Loop(tracer, self.sensors)
             for kind in (Batches, Phases, Scores, Feeding, Modes, Schedules, Workers):

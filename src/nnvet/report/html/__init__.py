@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from nnvet.model.figures import Flow
-from nnvet.model.findings import Outcome, Report, Severity, Status
+from nnvet.model.findings import Report, RunStatus, Severity, Status
 from nnvet.report.html import charts, tables
 from nnvet.report.html.excerpts import excerpts_of
 from nnvet.report.html.folding import folded
@@ -47,7 +47,7 @@ def _fill(template: str, report: Report) -> str:
 def _tone(report: Report) -> str:
     """The colour of the headline. It is green only if something was checked, and nothing left."""
     statuses = {check.status for check in report.checks}
-    if report.reaches(Severity.ERROR) or report.outcome is Outcome.FAILED:
+    if report.reaches(Severity.ERROR) or report.outcome is RunStatus.FAILED:
         return "error"
     if report.reaches(Severity.WARNING) or Status.FAILED in statuses or report.shortfall:
         return "warning"

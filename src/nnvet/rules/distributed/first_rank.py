@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from nnvet.analysis.wording import listed
 from nnvet.model.findings import Finding, Severity
-from nnvet.rules.wording import listed
 
 _PHASES = ("forward", "backward", "optimizer")
 

@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from nnvet.analysis.wording import counted, listed
 from nnvet.model.findings import Finding, Label, Severity
 from nnvet.model.location import Span
 from nnvet.model.replica import Act, Deed, Replica, Sample
-from nnvet.rules.wording import counted, listed
 
 TOLERANCE = 1e-5  # ranks with other thread counts may round a norm differently
 

@@ -1,11 +1,11 @@
 """The function given to `grad` ignores its argument, and takes the weights from outside."""
 
+from nnvet.analysis.lineage import ops_behind
+from nnvet.analysis.shapes.places import shared_depth
 from nnvet.model.findings import Finding, Label, Severity
-from nnvet.model.jax_traps import Bypassed
-from nnvet.model.lineage import ops_behind
+from nnvet.model.jax_events import Bypassed
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.places import shared_depth
 
 
 @on(Bypassed)

@@ -4,13 +4,13 @@ import ast
 import dis
 from collections.abc import Sequence
 
+from nnvet.analysis.training.stages import SETTLING_STEPS, has_sequel, may_branch
+from nnvet.analysis.wording import listed
 from nnvet.model.findings import Finding, Label, Severity
-from nnvet.model.jax_traps import Restarted, Updated
+from nnvet.model.jax_events import Restarted, Updated
 from nnvet.model.location import Frame, Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.rules.training.analysis.stages import SETTLING_STEPS, has_sequel, may_branch
-from nnvet.rules.wording import listed
 from nnvet.source.cells import cell_name
 from nnvet.source.text import nodes_around, text_of, tree_of
 from nnvet.source.timing import is_only_timed

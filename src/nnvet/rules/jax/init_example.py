@@ -1,21 +1,21 @@
 """A Flax Linen model is applied to other shapes than it was initialised with."""
 
+from nnvet.analysis.lineage import ancestors
+from nnvet.analysis.shapes.places import made_at
+from nnvet.analysis.wording import shape_text
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding, Label, Severity
 from nnvet.model.graph import Value
-from nnvet.model.jax_traps import Misfit, Unbatched
-from nnvet.model.lineage import ancestors
+from nnvet.model.jax_events import InitShapeMismatch, Unbatched
 from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.places import made_at
-from nnvet.rules.wording import shape_text
 from nnvet.source.text import where
 
 
 @on(Crash, priority=85)
 def check(crash: Crash, record: Record) -> Finding | None:
-    misfit = next((trap for trap in crash.traps if isinstance(trap, Misfit)), None)
+    misfit = next((trap for trap in crash.traps if isinstance(trap, InitShapeMismatch)), None)
     if misfit is None:
         return None
     init, now = misfit.init, misfit.now

@@ -1,15 +1,15 @@
 """The body of a compiled loop returns a carry of another shape or dtype than it was given."""
 
+from nnvet.analysis.lineage import ancestors
+from nnvet.analysis.shapes.failure import ShapeCrash
+from nnvet.analysis.shapes.places import made_at, place_of
+from nnvet.analysis.wording import shape_text
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding
 from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
-from nnvet.model.lineage import ancestors
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.failure import Failure
-from nnvet.rules.shapes.analysis.places import made_at, place_of
-from nnvet.rules.wording import shape_text
 
 _LOOPS = ("scan", "while_loop", "fori_loop")
 
@@ -36,7 +36,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
         fix = "a carry cannot grow: make it full size at the start, and fill it with .at[i].set"
     else:
         cause, fix = place_of(change), f"keep the {what} {before} here"
-    return Failure(crash, record).finding(
+    return ShapeCrash(crash, record).finding(
         "loop-carry",
         f"the carry of {op.name} starts as {before}, but the body returns {after}",
         cause,

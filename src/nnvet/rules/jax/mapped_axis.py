@@ -1,15 +1,15 @@
 """`vmap` or `scan` is asked to go along axes of different lengths, or along a scalar."""
 
+from nnvet.analysis.lineage import ops_behind
+from nnvet.analysis.shapes.failure import ShapeCrash
+from nnvet.analysis.wording import listed, shape_text
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding
 from nnvet.model.graph import Component, Shape
 from nnvet.model.kinds import Kind
-from nnvet.model.lineage import ops_behind
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
 from nnvet.rules.shapes import shape_mismatch
-from nnvet.rules.shapes.analysis.failure import Failure
-from nnvet.rules.wording import listed, shape_text
 
 _FIXES = {
     "vmap": "say in in_axes where each argument has its batch, with None for those that are shared",
@@ -19,7 +19,7 @@ _FIXES = {
 
 @on(Crash, priority=-50)
 def check(crash: Crash, record: Record) -> Finding | None:
-    op, failure = crash.op, Failure(crash, record)
+    op, failure = crash.op, ShapeCrash(crash, record)
     if "vmap was requested to map its argument along axis" in failure.text:
         name, message = "vmap", "vmap is asked to map an argument along an axis that it lacks"
     elif op and op.name in _FIXES and op.kind is Kind.EINSUM:
@@ -46,7 +46,7 @@ def check_missing(crash: Crash, record: Record) -> Finding | None:
     # Under a vmap, the axis that is left over is a sequence, which the model has to map itself.
     outside = call.site.spans[inside[-1] + 1 :] if inside and not mapped else ()
     cause, shape = next(iter(outside), call.site.span), shape_text(given.shape)
-    return Failure(crash, record).finding(
+    return ShapeCrash(crash, record).finding(
         "mapped-axis",
         f"{call.component.type} takes one example, but is given {given.shape[0]} at once: {shape}",
         cause,

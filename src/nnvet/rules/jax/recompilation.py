@@ -1,10 +1,10 @@
 """A jitted function is compiled again at most of its calls."""
 
+from nnvet.analysis.wording import listed
 from nnvet.model.findings import Finding, Label, Severity
-from nnvet.model.jax_traps import Compiled
+from nnvet.model.jax_events import Compiled
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.rules.wording import listed
 
 FEWEST_COMPILES = 6
 # Outside training, a few shapes or settings that are each used once make a table of results.

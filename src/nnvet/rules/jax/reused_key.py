@@ -1,7 +1,7 @@
 """A random key was used again, where fresh numbers were due."""
 
 from nnvet.model.findings import Finding, Label, Severity
-from nnvet.model.jax_traps import KeyShared, Redrawn
+from nnvet.model.jax_events import KeyReused, KeyShared
 from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
@@ -27,8 +27,8 @@ _LOOPS = {
 }
 
 
-@on(Redrawn)
-def check_loop(event: Redrawn, record: Record) -> Finding:
+@on(KeyReused)
+def check_loop(event: KeyReused, record: Record) -> Finding:
     when, fix = _LOOPS[event.loop]
     draw = event.draw.site.span
     cause = event.stale.span or draw

@@ -4,11 +4,11 @@ import ast
 import re
 from collections.abc import Sequence
 
+from nnvet.analysis.wording import listed
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding, Label, Severity
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.rules.wording import listed
 from nnvet.source.text import nodes_around
 
 _ERRORS = {

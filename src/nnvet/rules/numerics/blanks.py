@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nnvet.analysis.lineage import parents
+from nnvet.analysis.origin import MOVING
 from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
-from nnvet.model.lineage import parents
-from nnvet.model.origin import MOVING
 
 # A value, and the element of it that stands for "masked": -inf, or for a mask True or False.
 _Mask = tuple[Value, float]

@@ -1,11 +1,11 @@
 """What every finding about a non-finite value says of the step in which it arose."""
 
+from nnvet.analysis.origin import bad_rows
+from nnvet.analysis.wording import listed, shape_text
 from nnvet.model.events import NonFinite
 from nnvet.model.findings import Finding, Label
 from nnvet.model.graph import Op, Value
-from nnvet.model.origin import bad_rows
 from nnvet.model.record import Record
-from nnvet.rules.wording import listed, shape_text
 from nnvet.source.text import where
 
 MOST_ROWS = 100

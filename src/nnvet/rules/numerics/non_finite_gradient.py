@@ -1,9 +1,9 @@
 """The loss is finite, but the backward pass made a NaN or an infinity."""
 
+from nnvet.analysis.origin import is_bad, origin_of
 from nnvet.model.events import NonFinite
 from nnvet.model.findings import Finding, Severity
 from nnvet.model.graph import Op, Value
-from nnvet.model.origin import is_bad, origin_of
 from nnvet.model.record import Record
 from nnvet.rules.numerics.context import label_at, moment_of, state_of, with_context
 from nnvet.rules.numerics.reasons import (

@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from nnvet.analysis.origin import is_bad, origin_of
 from nnvet.model.events import NonFinite
 from nnvet.model.findings import Finding, Label, Severity
 from nnvet.model.graph import Op, Value
 from nnvet.model.location import NOWHERE, Span
-from nnvet.model.origin import is_bad, origin_of
 from nnvet.model.record import Record
 from nnvet.rules.numerics.context import label_at, state_of, with_context
 from nnvet.rules.numerics.reasons import Reason, reason_for, rounds_to_zero, zeros_in

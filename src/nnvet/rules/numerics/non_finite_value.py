@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from nnvet.analysis.lineage import ancestors
+from nnvet.analysis.origin import Origin, has_nan, is_bad, origin_of
 from nnvet.model.events import Crash, NonFinite
 from nnvet.model.findings import Finding, Label, Severity
 from nnvet.model.float_warnings import FloatWarnings
 from nnvet.model.graph import Role, Value
 from nnvet.model.kinds import Kind
-from nnvet.model.lineage import ancestors
-from nnvet.model.origin import Origin, has_nan, is_bad, origin_of
 from nnvet.model.record import Record
 from nnvet.rules.numerics.context import label_at, moment_of, state_of, with_context
 from nnvet.rules.numerics.reasons import reason_for

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from nnvet.analysis.lineage import ancestors
+from nnvet.analysis.origin import has_nan, is_bad, writes_non_finite
 from nnvet.model.findings import Label
 from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
-from nnvet.model.lineage import ancestors
 from nnvet.model.location import Span
-from nnvet.model.origin import has_nan, is_bad, writes_non_finite
 from nnvet.rules.numerics import blanks
 
 LARGEST = {"float16": 65504.0, "bfloat16": 3.39e38, "float32": 3.4e38, "float64": 1.8e308}

@@ -3,8 +3,8 @@
 import ast
 from collections.abc import Iterator, Sequence
 
+from nnvet.analysis.training.statements import names_written, statement_at, statements_in
 from nnvet.model.location import Span
-from nnvet.rules.training.analysis.statements import names_written, statement_at, statements_in
 from nnvet.source.names import last_name
 from nnvet.source.text import tree_of
 

@@ -1,24 +1,24 @@
 """The needed size is there, but on another axis."""
 
-from nnvet.model.axes import Axis, Relation, axes_of
+from nnvet.analysis.axes import Axis, Relation, axes_of
+from nnvet.analysis.lineage import enclosing_calls
+from nnvet.analysis.shapes.failure import ShapeCrash
+from nnvet.analysis.shapes.history import AxisHistory, is_held
+from nnvet.analysis.shapes.messages import sizes_named_in
+from nnvet.analysis.shapes.places import constructor_of, is_users_op, place_of
+from nnvet.analysis.wording import shape_text
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding
 from nnvet.model.graph import Call, Op, Value
 from nnvet.model.kinds import Kind
-from nnvet.model.lineage import enclosing_calls
 from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.failure import Failure
-from nnvet.rules.shapes.analysis.lineage import Lineage, is_held
-from nnvet.rules.shapes.analysis.messages import sizes_named_in
-from nnvet.rules.shapes.analysis.places import constructor_of, is_users_op, place_of
-from nnvet.rules.wording import shape_text
 
 
 @on(Crash, priority=55)
 def check(crash: Crash, record: Record) -> Finding | None:
-    failure = Failure(crash, record)
+    failure = ShapeCrash(crash, record)
     found = [
         (lineage, wanted, _latest_move(lineage, wanted))
         for lineage, other in failure.sides
@@ -50,7 +50,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
     )
 
 
-def _misplaced(failure: Failure, lineage: Lineage, other: Lineage) -> Lineage | None:
+def _misplaced(failure: ShapeCrash, lineage: AxisHistory, other: AxisHistory) -> AxisHistory | None:
     value, needed = lineage.axis.value, other.axis.value
     if is_held(value) or not value.dtype:
         return None
@@ -58,7 +58,7 @@ def _misplaced(failure: Failure, lineage: Lineage, other: Lineage) -> Lineage | 
     for axis in reversed(axes_of(value)):
         if axis.size != other.size or axis == lineage.axis:
             continue
-        wanted = Lineage(axis)
+        wanted = AxisHistory(axis)
         if is_held(needed) or (not needed.dtype and len(needed.shape) == 1):
             # Features from another layer are in their place; a batch of that size is chance.
             by_chance = lineage.layer or (axis.position == 0 and not _transposition(wanted))
@@ -84,7 +84,7 @@ def _is_side_of_square(axis: Axis) -> bool:
     return len(shape) > 3 and shape.count(axis.size) > 1
 
 
-def _latest_move(*lineages: Lineage) -> Op | None:
+def _latest_move(*lineages: AxisHistory) -> Op | None:
     """The latest op of the user's that put one of these axes in its place."""
     stacks = (one.origin.value.op for one in lineages)
     moves = [op for op in stacks if op and op.kind is Kind.STACK and op.site.direct]
@@ -93,7 +93,7 @@ def _latest_move(*lineages: Lineage) -> Op | None:
     return max(moves, key=lambda op: op.number, default=None)
 
 
-def _transposition(lineage: Lineage) -> Op | None:
+def _transposition(lineage: AxisHistory) -> Op | None:
     """The latest transpose by the user that moved this axis."""
     for link in lineage.links:
         if link.op.kind is Kind.TRANSPOSE and is_users_op(link.op):
@@ -107,7 +107,7 @@ def _from_end(axis: Axis) -> int:
 
 
 def _cause(
-    failure: Failure, wanted: Lineage, transposition: Op | None
+    failure: ShapeCrash, wanted: AxisHistory, transposition: Op | None
 ) -> tuple[Span | None, Op | None]:
     if transposition:
         return transposition.site.span, transposition
@@ -121,7 +121,7 @@ def _cause(
     return failure.made_at(entry), entry.op
 
 
-def _entry(lineage: Lineage) -> Value:
+def _entry(lineage: AxisHistory) -> Value:
     """The value in which the axes first lay in this order."""
     values = [axis.value for axis in lineage.axes]
     reshapes = (link.axis.value for link in lineage.links if link.source.size != link.axis.size)
@@ -131,7 +131,7 @@ def _entry(lineage: Lineage) -> Value:
 @on(Crash, priority=62)
 def check_batch_first(crash: Crash, record: Record) -> Finding | None:
     """A sequence layer took axis 0 for time, and axis 1 for the batch."""
-    failure = Failure(crash, record)
+    failure = ShapeCrash(crash, record)
     calls = [call for call in enclosing_calls(crash.call) if _contradicts(call, failure)]
     for lineage, other in failure.sides:
         calls += [
@@ -155,7 +155,7 @@ def check_batch_first(crash: Crash, record: Record) -> Finding | None:
     return None
 
 
-def _contradicts(call: Call, failure: Failure) -> bool:
+def _contradicts(call: Call, failure: ShapeCrash) -> bool:
     """Whether the call's other inputs, or its error, show that axes 0 and 1 were swapped."""
     shapes = [value.shape for value in call.inputs.values()]
     if not failure.about_shapes or not shapes or len(shapes[0]) != 3:
@@ -167,4 +167,4 @@ def _contradicts(call: Call, failure: Failure) -> bool:
 
 
 def _leads(sequence: Value) -> bool:
-    return not _transposition(Lineage(Axis(sequence, 0)))
+    return not _transposition(AxisHistory(Axis(sequence, 0)))

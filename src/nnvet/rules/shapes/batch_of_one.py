@@ -1,25 +1,25 @@
 """Batch normalisation, in training, was given the one sample that a loader had left over."""
 
-from nnvet.model.axes import Axis
+from nnvet.analysis.axes import Axis
+from nnvet.analysis.shapes.failure import ShapeCrash
+from nnvet.analysis.shapes.history import AxisHistory
+from nnvet.analysis.shapes.places import made_at
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding
 from nnvet.model.graph import Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
-from nnvet.model.training import Loaders
+from nnvet.model.training_events import Loaders
 from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.failure import Failure
-from nnvet.rules.shapes.analysis.lineage import Lineage
-from nnvet.rules.shapes.analysis.places import made_at
 
 
 @on(Crash, priority=78)
 def check(crash: Crash, record: Record) -> Finding | None:
-    failure, op = Failure(crash, record), crash.op
+    failure, op = ShapeCrash(crash, record), crash.op
     if not op or op.kind is not Kind.NORM or "more than 1 value per channel" not in failure.text:
         return None
-    batch = Lineage(Axis(op.inputs[0], 0))
+    batch = AxisHistory(Axis(op.inputs[0], 0))
     loaded = next((axis.value for axis in batch.axes if axis.value.role is Role.BATCH), None)
     setter = (batch.changes[-1].axis if batch.changes else batch.origin).value
     cause = (loaded and _loader_of(loaded, record)) or made_at(loaded or setter)

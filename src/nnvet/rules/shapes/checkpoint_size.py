@@ -1,14 +1,14 @@
 """A model was built with other sizes than the one whose weights it is given."""
 
-from nnvet.model.axes import axes_of
+from nnvet.analysis.axes import axes_of
+from nnvet.analysis.shapes.failure import ShapeCrash
+from nnvet.analysis.shapes.history import written
+from nnvet.analysis.shapes.places import sized_at
+from nnvet.analysis.wording import shape_text
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.failure import Failure
-from nnvet.rules.shapes.analysis.lineage import written
-from nnvet.rules.shapes.analysis.places import sized_at
-from nnvet.rules.wording import shape_text
 
 
 @on(Crash, priority=95)
@@ -21,7 +21,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
     number = written(axis) if axis else None
     spans = number.spans if number else (sized_at(weight).span,)
     change = f"for {needed} in place of {axis.size}" if axis else "as the saved one was"
-    return Failure(crash, record).finding(
+    return ShapeCrash(crash, record).finding(
         "checkpoint-size",
         f"{weight.full_name} is built as {shape_text(weight.shape)}, but was saved as "
         f"{shape_text(saved.shape)}",

@@ -1,18 +1,18 @@
 """An op was given tensors on different devices."""
 
+from nnvet.analysis.shapes.conversions import entry_of
+from nnvet.analysis.shapes.failure import ShapeCrash
+from nnvet.analysis.shapes.history import is_held
+from nnvet.analysis.shapes.places import is_in_constructor, made_at
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.conversions import entry_of
-from nnvet.rules.shapes.analysis.failure import Failure
-from nnvet.rules.shapes.analysis.lineage import is_held
-from nnvet.rules.shapes.analysis.places import is_in_constructor, made_at
 
 
 @on(Crash, priority=105)
 def check(crash: Crash, record: Record) -> Finding | None:
-    failure = Failure(crash, record)
+    failure = ShapeCrash(crash, record)
     # A scalar on the CPU may meet any device.
     values = [value for value in failure.operands if value.shape or value.device != "cpu"]
     devices = list(dict.fromkeys(value.device for value in values))

@@ -4,17 +4,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from nnvet.analysis.lineage import ancestors, depends_on_parameters
+from nnvet.analysis.shapes.conversions import entry_of
+from nnvet.analysis.shapes.failure import ShapeCrash
+from nnvet.analysis.shapes.history import CREATING
+from nnvet.analysis.shapes.places import place_of
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
-from nnvet.model.lineage import ancestors, depends_on_parameters
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.conversions import entry_of
-from nnvet.rules.shapes.analysis.failure import Failure
-from nnvet.rules.shapes.analysis.lineage import CREATING
-from nnvet.rules.shapes.analysis.places import place_of
 
 _DTYPE_WORDS = re.compile(
     r"dtype|scalar types?|\b(Double|Float|Half|BFloat16|Long|Int|Byte|Bool)\b"
@@ -26,11 +26,11 @@ _Verdict = tuple[Value, str]  # the operand that should be converted, and to wha
 
 @on(Crash, priority=100)
 def check(crash: Crash, record: Record) -> Finding | None:
-    failure = Failure(crash, record)
+    failure = ShapeCrash(crash, record)
     if not _DTYPE_WORDS.search(failure.text) or (crash.op and failure.conflict):
         return None
     if crash.op is None and (loss := _loss_of_mixed_dtypes(failure)):
-        failure = Failure(replace(crash, op=loss), record)
+        failure = ShapeCrash(replace(crash, op=loss), record)
     verdict = _odd_one(failure) if failure.may_test("type") else None
     if verdict is None:
         return None
@@ -55,7 +55,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
     )
 
 
-def _loss_of_mixed_dtypes(failure: Failure) -> Op | None:
+def _loss_of_mixed_dtypes(failure: ShapeCrash) -> Op | None:
     """Some losses take two dtypes, and only their gradient refuses them."""
     if not failure.text.startswith("Found dtype"):
         return None
@@ -63,7 +63,7 @@ def _loss_of_mixed_dtypes(failure: Failure) -> Op | None:
     return next((op for op in losses if len({v.dtype for v in op.inputs if v.is_float}) > 1), None)
 
 
-def _odd_one(failure: Failure) -> _Verdict | None:
+def _odd_one(failure: ShapeCrash) -> _Verdict | None:
     op = failure.op
     if op is None:
         tested = failure.guard.arrays_read("dtype") if failure.guard else []

@@ -2,25 +2,25 @@
 
 from collections.abc import Iterator
 
-from nnvet.model.axes import Axis
+from nnvet.analysis.axes import Axis
+from nnvet.analysis.lineage import enclosing_calls
+from nnvet.analysis.shapes.failure import ShapeCrash
+from nnvet.analysis.shapes.history import CREATING, AxisHistory, written
+from nnvet.analysis.shapes.places import made_at
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding
 from nnvet.model.graph import Call, Role, Value
 from nnvet.model.kinds import Kind
-from nnvet.model.lineage import enclosing_calls
 from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.failure import Failure
-from nnvet.rules.shapes.analysis.lineage import CREATING, Lineage, written
-from nnvet.rules.shapes.analysis.places import made_at
 
 _SIZING = (*CREATING, Kind.EXPAND, Kind.REPEAT)
 
 
 @on(Crash, priority=58)
 def check(crash: Crash, record: Record) -> Finding | None:
-    failure = Failure(crash, record)
+    failure = ShapeCrash(crash, record)
     for lineage, other in failure.sides:
         batch = (
             other if _has_shrunk(other, lineage.size, failure) else _batch_behind(other, failure)
@@ -35,7 +35,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
     return None
 
 
-def _batch_behind(lineage: Lineage, failure: Failure) -> Lineage | None:
+def _batch_behind(lineage: AxisHistory, failure: ShapeCrash) -> AxisHistory | None:
     """The batch whose size `lineage` has, even if it was passed on as a plain number."""
     if lineage.is_batch:
         return lineage
@@ -43,10 +43,10 @@ def _batch_behind(lineage: Lineage, failure: Failure) -> Lineage | None:
     if op is None or op.kind not in CREATING or lineage.changes or written(lineage.origin):
         return None
     latest = next(_loaded(failure), None)
-    return Lineage(Axis(latest, 0)) if latest and latest.shape[:1] == (lineage.size,) else None
+    return AxisHistory(Axis(latest, 0)) if latest and latest.shape[:1] == (lineage.size,) else None
 
 
-def _has_shrunk(lineage: Lineage, size: int, failure: Failure) -> bool:
+def _has_shrunk(lineage: AxisHistory, size: int, failure: ShapeCrash) -> bool:
     """Whether the line that brings the data in used to give `size` samples, and now gives fewer."""
     origin = lineage.origin
     maker = origin.value.op
@@ -56,12 +56,12 @@ def _has_shrunk(lineage: Lineage, size: int, failure: Failure) -> bool:
     return origin.size == lineage.size < size and any(v.shape[:1] == (size,) for v in earlier)
 
 
-def _loaded(failure: Failure) -> Iterator[Value]:
+def _loaded(failure: ShapeCrash) -> Iterator[Value]:
     """The batches that the record still holds, newest first."""
     return (value for op in failure.latest_ops() for value in op.inputs if value.role is Role.BATCH)
 
 
-def _is_carried(lineage: Lineage, batch: Lineage, failure: Failure) -> bool:
+def _is_carried(lineage: AxisHistory, batch: AxisHistory, failure: ShapeCrash) -> bool:
     """Whether the value dates from before this batch, and was computed from an earlier one."""
     mine = [axis.value for axis in batch.axes if axis.value.role is Role.BATCH]
     size = mine[0].shape[:1] if mine else None
@@ -80,7 +80,7 @@ def _is_carried(lineage: Lineage, batch: Lineage, failure: Failure) -> bool:
     )
 
 
-def _as_first_passed(failure: Failure, lineage: Lineage) -> Lineage | None:
+def _as_first_passed(failure: ShapeCrash, lineage: AxisHistory) -> AxisHistory | None:
     """The same argument in the first call of the same component, which the record still holds."""
     first_calls: dict[int, Call] = {}
     for op in reversed(failure.record.lasting_ops):
@@ -90,11 +90,11 @@ def _as_first_passed(failure: Failure, lineage: Lineage) -> Lineage | None:
         first = first_calls.get(id(call.component))
         for name, value in call.inputs.items():
             if first and value in positions and name in first.inputs:
-                return Lineage(Axis(first.inputs[name], positions[value]))
+                return AxisHistory(Axis(first.inputs[name], positions[value]))
     return None
 
 
-def _written_at(lineage: Lineage) -> tuple[Span, ...]:
+def _written_at(lineage: AxisHistory) -> tuple[Span, ...]:
     """The number that fixed the size, then each argument that passed it on."""
     setter = lineage.changes[-1].axis if lineage.changes else lineage.origin
     op = setter.value.op
@@ -105,7 +105,11 @@ def _written_at(lineage: Lineage) -> tuple[Span, ...]:
 
 
 def _finding(
-    failure: Failure, lineage: Lineage, batch: Lineage, spans: tuple[Span, ...], stale: bool
+    failure: ShapeCrash,
+    lineage: AxisHistory,
+    batch: AxisHistory,
+    spans: tuple[Span, ...],
+    stale: bool,
 ) -> Finding:
     named = (axis.value for axis in lineage.axes if axis.value in failure.names)
     value = next(named, lineage.axis.value)

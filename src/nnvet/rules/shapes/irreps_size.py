@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 
+from nnvet.analysis.irreps import parse_irreps, width_of, written_at
+from nnvet.analysis.lineage import enclosing_calls, ops_behind
+from nnvet.analysis.shapes.failure import ShapeCrash
+from nnvet.analysis.shapes.places import layer_around, made_at
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding
 from nnvet.model.graph import Component, Value
-from nnvet.model.lineage import enclosing_calls, ops_behind
 from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.failure import Failure
-from nnvet.rules.shapes.analysis.places import layer_around, made_at
-from nnvet.symmetry.irreps import parse_irreps, width_of, written_at
 
 
 @on(Crash, priority=74)
@@ -29,7 +29,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
         size, needed = width_of(blocks), given.shape[-1]
         cause = written_at(layer.built, [text]) or _chosen_at(layer, given)
         # The op that raised is an assertion, which reads no array.
-        return Failure(replace(crash, op=None), record).finding(
+        return ShapeCrash(replace(crash, op=None), record).finding(
             "layer-size",
             f"{layer.type} reads {name} as {text}, which is {size} wide, but is given {needed}",
             cause,

@@ -3,25 +3,25 @@
 import ast
 import re
 
-from nnvet.model.axes import Axis, Relation, axes_of, upstream
-from nnvet.model.events import Crash
-from nnvet.model.findings import Finding
-from nnvet.model.graph import Component, Role, Value
-from nnvet.model.kinds import Kind
-from nnvet.model.lineage import ancestors, enclosing_calls
-from nnvet.model.location import Site, Span
-from nnvet.model.record import Record
-from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.failure import Failure
-from nnvet.rules.shapes.analysis.lineage import Lineage, is_held, stop_past_end
-from nnvet.rules.shapes.analysis.numbers import Written, keyword_of, written_size, written_sizes
-from nnvet.rules.shapes.analysis.places import (
+from nnvet.analysis.axes import Axis, Relation, axes_of, upstream
+from nnvet.analysis.lineage import ancestors, enclosing_calls
+from nnvet.analysis.shapes.failure import ShapeCrash
+from nnvet.analysis.shapes.history import AxisHistory, is_held, stop_past_end
+from nnvet.analysis.shapes.numbers import Written, keyword_of, written_size, written_sizes
+from nnvet.analysis.shapes.places import (
     constructor_of,
     made_at,
     place_of,
     shared_depth,
     sized_at,
 )
+from nnvet.model.events import Crash
+from nnvet.model.findings import Finding
+from nnvet.model.graph import Component, Role, Value
+from nnvet.model.kinds import Kind
+from nnvet.model.location import Site, Span
+from nnvet.model.record import Record
+from nnvet.rules.registry import on
 from nnvet.source.text import node_at
 
 # A model's settings that no axis of a weight takes its size from.
@@ -30,7 +30,7 @@ _COUNTS = re.compile(r"heads?$|layers?|groups|depth|_id$")
 
 @on(Crash, priority=45)
 def check_input(crash: Crash, record: Record) -> Finding | None:
-    failure = Failure(crash, record)
+    failure = ShapeCrash(crash, record)
     for weight, data in failure.sides:
         held = weight.held or _bare_weight(failure, weight)
         if held and not weight.layer and not weight.changes and not is_held(data.axis.value):
@@ -42,7 +42,7 @@ def check_input(crash: Crash, record: Record) -> Finding | None:
     return None
 
 
-def _bare_weight(failure: Failure, lineage: Lineage) -> Axis | None:
+def _bare_weight(failure: ShapeCrash, lineage: AxisHistory) -> Axis | None:
     """A trainable matrix that belongs to no layer."""
     op, value = failure.op, lineage.axis.value
     maker = lineage.origin.value.op
@@ -52,7 +52,7 @@ def _bare_weight(failure: Failure, lineage: Lineage) -> Axis | None:
     return lineage.origin if is_weight else None
 
 
-def _is_settled(failure: Failure, weight: Value, size: int, data: Lineage) -> bool:
+def _is_settled(failure: ShapeCrash, weight: Value, size: int, data: AxisHistory) -> bool:
     """Whether the layer is right and the data is not: it has run, or its size is not the user's."""
     if any(link.how.relation is Relation.SCALED for link in data.steps):
         return False
@@ -89,7 +89,7 @@ def _is_deep(weight: Value) -> bool:
     return weight.owner is not None and not constructor_of(weight.owner).direct
 
 
-def _data_finding(failure: Failure, weight: Value, size: int, data: Lineage) -> Finding:
+def _data_finding(failure: ShapeCrash, weight: Value, size: int, data: AxisHistory) -> Finding:
     short = [link for link in data.changes if stop_past_end(link)] or data.changes
     last = short[-1].axis.value if short else data.origin.value
     cause = sized_at(data.held.value).span if data.held and not data.changes else made_at(last)
@@ -108,7 +108,7 @@ def _data_finding(failure: Failure, weight: Value, size: int, data: Lineage) -> 
 
 @on(Crash, priority=30)
 def check_output(crash: Crash, record: Record) -> Finding | None:
-    failure = Failure(crash, record)
+    failure = ShapeCrash(crash, record)
     suspects = [(one, other) for one, other in failure.sides if one.layer and not one.changes]
     if not suspects:
         return _too_few_classes(failure) or _indivisible(failure)
@@ -133,12 +133,12 @@ def _weights_of(block: Component) -> set[Value]:
     return {*block.weights, *(weight for part in block.parts for weight in _weights_of(part))}
 
 
-def _indivisible(failure: Failure) -> Finding | None:
+def _indivisible(failure: ShapeCrash) -> Finding | None:
     found = re.search(r"(\d+) is not divisible by (\d+)", failure.text)
     if not (found and failure.op):
         return None
     size, divisor = map(int, found.groups())
-    lineages = (Lineage(axis) for axis in axes_of(failure.op.inputs[0]) if axis.size == size)
+    lineages = (AxisHistory(axis) for axis in axes_of(failure.op.inputs[0]) if axis.size == size)
     features = next((one for one in lineages if one.layer and not one.changes), None)
     if features is None or features.held is None:
         return None
@@ -153,11 +153,11 @@ def _indivisible(failure: Failure) -> Finding | None:
     )
 
 
-def _too_few_classes(failure: Failure) -> Finding | None:
+def _too_few_classes(failure: ShapeCrash) -> Finding | None:
     op, label = failure.op, re.search(r"[Tt]arget (\d+) is out of bounds", failure.text)
     if not (op and label and op.args.get("class_axis") is not None):
         return None
-    classes = Lineage(Axis.at(op.args["prediction"], op.args["class_axis"]))
+    classes = AxisHistory(Axis.at(op.args["prediction"], op.args["class_axis"]))
     if not classes.held:
         return None
     stats, weight = op.args["target"].stats, classes.held.value
@@ -176,7 +176,7 @@ def _too_few_classes(failure: Failure) -> Finding | None:
 
 
 def _finding(
-    failure: Failure, weight: Value, size: int, other: Lineage, does: str, must: str
+    failure: ShapeCrash, weight: Value, size: int, other: AxisHistory, does: str, must: str
 ) -> Finding:
     name, needed = _layer_name(weight), other.size
     spans = _constructor_spans(weight, size, other)
@@ -222,13 +222,13 @@ def _layer_name(weight: Value) -> str:
     return f"{layer.type} {layer.path!r}" if layer.path else layer.type
 
 
-def _breakdown(lineage: Lineage) -> str:
+def _breakdown(lineage: AxisHistory) -> str:
     last = lineage.changes[-1].how if lineage.changes else None
     sign = last and {Relation.MERGED: " x ", Relation.JOINED: " + "}.get(last.relation)
     return f" = {sign.join(str(source.size) for source in last.sources)}" if last and sign else ""
 
 
-def _constructor_spans(weight: Value, size: int, other: Lineage | None) -> list[Span | None]:
+def _constructor_spans(weight: Value, size: int, other: AxisHistory | None) -> list[Span | None]:
     """The constructor's argument, then its callers', as far as the other size is not theirs too."""
     site = sized_at(weight)
     sites = _sites_behind(other, size) if other else []
@@ -243,7 +243,7 @@ def _constructor_spans(weight: Value, size: int, other: Lineage | None) -> list[
     return [site.span]
 
 
-def _sites_behind(other: Lineage, size: int) -> list[Site]:
+def _sites_behind(other: AxisHistory, size: int) -> list[Site]:
     """Where the parts were built that set the other size.
 
     A model that was told `size`, was given it, and then added to it by itself is such a part.

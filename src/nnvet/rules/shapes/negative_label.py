@@ -2,12 +2,12 @@
 
 import re
 
+from nnvet.analysis.lineage import parents
+from nnvet.analysis.origin import MOVING
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding, Label, Severity
 from nnvet.model.graph import Value
 from nnvet.model.kinds import Kind
-from nnvet.model.lineage import parents
-from nnvet.model.origin import MOVING
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
 

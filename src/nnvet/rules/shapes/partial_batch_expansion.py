@@ -4,30 +4,30 @@ import ast
 import re
 from collections.abc import Iterable
 
-from nnvet.model.axes import Relation
-from nnvet.model.events import Crash
-from nnvet.model.findings import Finding
-from nnvet.model.graph import Call, Op, Value
-from nnvet.model.kinds import Kind
-from nnvet.model.lineage import ancestors
-from nnvet.model.location import Span
-from nnvet.model.record import Record
-from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.expansions import (
+from nnvet.analysis.axes import Relation
+from nnvet.analysis.lineage import ancestors
+from nnvet.analysis.shapes.expansions import (
     Expansion,
     expansions_in,
     expansions_of,
     unexpanded_sources,
 )
-from nnvet.rules.shapes.analysis.failure import Failure
-from nnvet.rules.shapes.analysis.lineage import CREATING, Lineage, is_held
-from nnvet.rules.wording import listed
+from nnvet.analysis.shapes.failure import ShapeCrash
+from nnvet.analysis.shapes.history import CREATING, AxisHistory, is_held
+from nnvet.analysis.wording import listed
+from nnvet.model.events import Crash
+from nnvet.model.findings import Finding
+from nnvet.model.graph import Call, Op, Value
+from nnvet.model.kinds import Kind
+from nnvet.model.location import Span
+from nnvet.model.record import Record
+from nnvet.rules.registry import on
 from nnvet.source.text import node_at, nodes_around
 
 
 @on(Crash, priority=90)
 def check(crash: Crash, record: Record) -> Finding | None:
-    failure = Failure(crash, record)
+    failure = ShapeCrash(crash, record)
     if not (failure.conflict or failure.about_shapes):
         return None
     sides = sorted(failure.conflict or (), key=lambda one: one.size)
@@ -47,13 +47,13 @@ def check(crash: Crash, record: Record) -> Finding | None:
     return _uneven_join(failure)
 
 
-def _uneven_join(failure: Failure) -> Finding | None:
+def _uneven_join(failure: ShapeCrash) -> Finding | None:
     """Of the halves for guidance, one was repeated for each sample and the other was not."""
     for lineage, other in failure.sides:
         join = lineage.changes[-1] if lineage.changes else None
         if join is None or join.how.relation is not Relation.JOINED:
             continue
-        parts = [Lineage(part) for part in join.how.sources]
+        parts = [AxisHistory(part) for part in join.how.sources]
         longest = max(parts, key=lambda part: part.size)
         short = [part for part in parts if part.size != longest.size]
         expansion = next(expansions_in(longest), None)
@@ -79,7 +79,7 @@ def _uneven_join(failure: Failure) -> Finding | None:
     return None
 
 
-def _name_in_join(failure: Failure, join: Op, part: Lineage) -> str:
+def _name_in_join(failure: ShapeCrash, join: Op, part: AxisHistory) -> str:
     """The function that joined the parts may have returned, but its source still names them."""
     match node_at(join.site.spans[0]) if join.site.direct else None:
         case ast.Call(args=[ast.List(names) | ast.Tuple(names), *_]) if len(names) == len(
@@ -89,7 +89,9 @@ def _name_in_join(failure: Failure, join: Op, part: Lineage) -> str:
     return failure.noun_along(part)
 
 
-def _explain(failure: Failure, expansion: Expansion, small: Lineage | None) -> Finding | None:
+def _explain(
+    failure: ShapeCrash, expansion: Expansion, small: AxisHistory | None
+) -> Finding | None:
     boundary, variables = _boundary(failure, expansion)
     lagging = {axis.value for axis in small.axes} if small else set()
     expanded = {
@@ -133,10 +135,10 @@ def _explain(failure: Failure, expansion: Expansion, small: Lineage | None) -> F
     )
 
 
-def _other_fix(chief: Expansion, small: Lineage | None, boundary: Call | None) -> str:
+def _other_fix(chief: Expansion, small: AxisHistory | None, boundary: Call | None) -> str:
     """Where it is the expansion that has to be undone."""
     if any(
-        earlier.op.site == chief.op.site for earlier in expansions_in(Lineage(chief.sources[0]))
+        earlier.op.site == chief.op.site for earlier in expansions_in(AxisHistory(chief.sources[0]))
     ):
         return "this line expands its own result again: move it out of the loop, or use a new name"
     if small and not boundary and not set(chief.sources).isdisjoint(small.axes):
@@ -144,12 +146,12 @@ def _other_fix(chief: Expansion, small: Lineage | None, boundary: Call | None) -
     return ""
 
 
-def _is_given_beside(boundary: Call | None, failure: Failure) -> bool:
+def _is_given_beside(boundary: Call | None, failure: ShapeCrash) -> bool:
     """Whether a model got both. At a loss, the fault is rather that the fold was never undone."""
     return boundary is not None and not (failure.op and failure.op.kind is Kind.LOSS)
 
 
-def _boundary(failure: Failure, expansion: Expansion) -> tuple[Call | None, dict[str, Value]]:
+def _boundary(failure: ShapeCrash, expansion: Expansion) -> tuple[Call | None, dict[str, Value]]:
     """The outermost call that was handed an expanded input, with its inputs.
 
     With no such call, the variables that the expansion itself made.
@@ -167,7 +169,7 @@ def _is_within(inner: tuple[Span, ...], outer: tuple[Span, ...]) -> bool:
 
 
 def _left_behind(
-    failure: Failure, expansion: Expansion, boundary: Call | None, small: Lineage | None
+    failure: ShapeCrash, expansion: Expansion, boundary: Call | None, small: AxisHistory | None
 ) -> list[str]:
     """The names of the inputs that kept the old batch, if one of them reached the failure."""
     axes = small.axes if small else []

@@ -4,25 +4,25 @@ import re
 from itertools import permutations
 from math import prod
 
-from nnvet.model.axes import Axis, Relation, axes_of, descent
+from nnvet.analysis.axes import Axis, Relation, axes_of, descent
+from nnvet.analysis.shapes.failure import ShapeCrash
+from nnvet.analysis.shapes.history import AxisHistory, Link, written
+from nnvet.analysis.shapes.numbers import written_size
+from nnvet.analysis.shapes.places import built_at, is_users_op, layer_around
+from nnvet.analysis.wording import shape_text
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding
 from nnvet.model.graph import UNKNOWN, Op, Role, Shape
 from nnvet.model.kinds import Kind
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.failure import Failure
-from nnvet.rules.shapes.analysis.lineage import Lineage, Link, written
-from nnvet.rules.shapes.analysis.numbers import written_size
-from nnvet.rules.shapes.analysis.places import built_at, is_users_op, layer_around
-from nnvet.rules.wording import shape_text
 
 _PATTERN_ERROR = re.compile(r"axis of length (\d+) in chunks of (\d+)|mismatch, (\d+) != (\d+)")
 
 
 @on(Crash, priority=70)
 def check(crash: Crash, record: Record) -> Finding | None:
-    failure = Failure(crash, record)
+    failure = ShapeCrash(crash, record)
     if crash.op and crash.op.kind is Kind.RESHAPE:
         return _refused(failure, crash.op)
     if crash.op and crash.op.kind is Kind.SPLIT:
@@ -42,7 +42,7 @@ def _sets_size(reshape: Link) -> bool:
     return reshape.how.relation is not Relation.KEPT or asked[:1] == (-1,)
 
 
-def _refused_split(failure: Failure, op: Op) -> Finding | None:
+def _refused_split(failure: ShapeCrash, op: Op) -> Finding | None:
     sizes = op.args.get("sizes")
     if not (op.site.direct and isinstance(sizes, list | tuple) and "sum" in failure.text):
         return None
@@ -51,7 +51,7 @@ def _refused_split(failure: Failure, op: Op) -> Finding | None:
     return _finding(failure, op, message, "take the sizes from the data", [axis])
 
 
-def _refused_pattern(failure: Failure) -> Finding | None:
+def _refused_pattern(failure: ShapeCrash) -> Finding | None:
     """einops checks the sizes that a pattern is given before it runs any op."""
     found = _PATTERN_ERROR.search(failure.text)
     sizes = [int(size) for size in found.groups() if size] if found else []
@@ -63,12 +63,12 @@ def _refused_pattern(failure: Failure) -> Finding | None:
                 f"the size {asked} is written into the pattern, but does not fit an axis of {have}",
                 failure.symptom,
                 f"take the size from the data in place of {asked}, or make the axis fit it",
-                lineages=[Lineage(axes[0])],
+                lineages=[AxisHistory(axes[0])],
             )
     return None
 
 
-def _refused(failure: Failure, op: Op) -> Finding | None:
+def _refused(failure: ShapeCrash, op: Op) -> Finding | None:
     have, asked = op.inputs[0].shape, tuple(op.args.get("shape") or ())
     layer = layer_around(op.call)
     is_own_layer = (
@@ -104,7 +104,7 @@ def _refused(failure: Failure, op: Op) -> Finding | None:
     )
 
 
-def _uneven_split(failure: Failure, op: Op, have: Shape, asked: Shape) -> Finding | None:
+def _uneven_split(failure: ShapeCrash, op: Op, have: Shape, asked: Shape) -> Finding | None:
     """As in `view(b, t, heads, d // heads)`, where the division left a remainder."""
     position = next((n for n, (a, b) in enumerate(zip(have, asked, strict=False)) if a != b), 0)
     parts = asked[position : position + 2]
@@ -130,7 +130,7 @@ def _fits(have: Shape, asked: Shape) -> bool:
     )
 
 
-def _swallowed(failure: Failure, op: Op) -> Finding | None:
+def _swallowed(failure: ShapeCrash, op: Op) -> Finding | None:
     """The reshape passed, as the count of elements allowed it, and moved the error elsewhere."""
     source, asked = op.inputs[0], list(op.args.get("shape") or op.outputs[0].shape)
     for size, axis in zip(asked, axes_of(op.outputs[0]), strict=False):
@@ -151,11 +151,13 @@ def _swallowed(failure: Failure, op: Op) -> Finding | None:
 
 
 def _factors(axis: Axis) -> tuple[Axis, ...]:
-    merges = [link for link in Lineage(axis).changes[-1:] if link.how.relation is Relation.MERGED]
+    merges = [
+        link for link in AxisHistory(axis).changes[-1:] if link.how.relation is Relation.MERGED
+    ]
     return merges[0].how.sources if merges else ()
 
 
-def _written_axis(failure: Failure, op: Op, size: int, actual: Axis) -> Finding:
+def _written_axis(failure: ShapeCrash, op: Op, size: int, actual: Axis) -> Finding:
     what = "this batch" if actual.position == 0 else f"axis {actual.position}"
     return _finding(
         failure,
@@ -166,7 +168,7 @@ def _written_axis(failure: Failure, op: Op, size: int, actual: Axis) -> Finding:
     )
 
 
-def _written_row(failure: Failure, op: Op, size: int) -> Finding:
+def _written_row(failure: ShapeCrash, op: Op, size: int) -> Finding:
     sample = axes_of(op.inputs[0])[1:]
     count = prod(axis.size for axis in sample)
     factors = f" = {' x '.join(str(axis.size) for axis in sample)}" if len(sample) > 1 else ""
@@ -179,8 +181,8 @@ def _written_row(failure: Failure, op: Op, size: int) -> Finding:
     )
 
 
-def _finding(failure: Failure, op: Op, message: str, fix: str, axes: list[Axis]) -> Finding:
+def _finding(failure: ShapeCrash, op: Op, message: str, fix: str, axes: list[Axis]) -> Finding:
     cause, have = built_at(op), shape_text(op.inputs[0].shape)
     change = f"{have} -> {shape_text(op.outputs[0].shape)}" if op.outputs else f"given {have}"
-    lineages = map(Lineage, axes)
+    lineages = map(AxisHistory, axes)
     return failure.finding("reshape-size", message, cause, fix, [(cause, change)], op, lineages)

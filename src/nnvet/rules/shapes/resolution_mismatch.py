@@ -5,8 +5,12 @@ from fractions import Fraction
 from math import ceil, floor
 from typing import Any
 
-from nnvet.model.axes import Relation, axes_of
-from nnvet.model.axes.indexing import index_pairs
+from nnvet.analysis.axes import Relation, axes_of
+from nnvet.analysis.axes.indexing import index_pairs
+from nnvet.analysis.shapes.failure import ShapeCrash
+from nnvet.analysis.shapes.history import AxisHistory, Link
+from nnvet.analysis.shapes.places import built_at, layer_around, made_at, place_of
+from nnvet.analysis.wording import listed, shape_text
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding
 from nnvet.model.graph import Op
@@ -14,17 +18,13 @@ from nnvet.model.kinds import Kind
 from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.failure import Failure
-from nnvet.rules.shapes.analysis.lineage import Lineage, Link
-from nnvet.rules.shapes.analysis.places import built_at, layer_around, made_at, place_of
-from nnvet.rules.wording import listed, shape_text
 
 SEARCH_RANGE = 256
 
 
 @on(Crash, priority=40)
 def check(crash: Crash, record: Record) -> Finding | None:
-    failure = Failure(crash, record)
+    failure = ShapeCrash(crash, record)
     if not failure.conflict:
         return _too_small(failure)
     first, second = failure.conflict
@@ -62,7 +62,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
     )
 
 
-def _missing_stride(failure: Failure, scaled: list[Link]) -> Finding | None:
+def _missing_stride(failure: ShapeCrash, scaled: list[Link]) -> Finding | None:
     """One path is strided, and the other has a convolution of its own that is not."""
     for lineage, other in failure.sides:
         theirs = _ops_of(other)
@@ -83,7 +83,7 @@ def _missing_stride(failure: Failure, scaled: list[Link]) -> Finding | None:
     return None
 
 
-def _unscaled_input(failure: Failure) -> Finding | None:
+def _unscaled_input(failure: ShapeCrash) -> Finding | None:
     """A second input, such as a mask in pixels, meets what an encoder has made smaller."""
     if failure.op and failure.op.kind is Kind.LOSS:
         return None  # here it is the model that has to come back to the target's size
@@ -105,7 +105,7 @@ def _unscaled_input(failure: Failure) -> Finding | None:
     return None
 
 
-def _wrong_start(failure: Failure, scaled: list[Link]) -> Finding | None:
+def _wrong_start(failure: ShapeCrash, scaled: list[Link]) -> Finding | None:
     """A decoder enlarges a grid that a reshape laid out, and no whole stage is missing."""
     for made, wanted in failure.sides:
         start = next((link for link in reversed(made.changes) if link not in scaled), None)
@@ -128,7 +128,7 @@ def _wrong_start(failure: Failure, scaled: list[Link]) -> Finding | None:
     return None
 
 
-def _ops_of(lineage: Lineage) -> set[Op]:
+def _ops_of(lineage: AxisHistory) -> set[Op]:
     return {link.op for link in lineage.links}
 
 
@@ -168,7 +168,7 @@ def _had_to_round(link: Link) -> bool:
     return (link.source.size * _factor(link)).denominator > 1
 
 
-def _cause(culprit: Link, lineage: Lineage, rounded: bool) -> Span | None:
+def _cause(culprit: Link, lineage: AxisHistory, rounded: bool) -> Span | None:
     layer = layer_around(culprit.op.call)
     if layer and layer is not culprit.op.call:
         # Deep in a library's model, the input is all that the user can change.
@@ -192,7 +192,7 @@ def _predictor(link: Link) -> Callable[[int], int]:
     return lambda size: rounding(size * factor) + offset
 
 
-def _working_sizes(first: Lineage, second: Lineage) -> list[int]:
+def _working_sizes(first: AxisHistory, second: AxisHistory) -> list[int]:
     """The nearest input sizes, below and above, at which both paths agree and no step rounds."""
     start = first.origin.size
     if second.origin.size != start or any(_is_fixed(link) for link in first.steps + second.steps):
@@ -231,12 +231,12 @@ def _fix(culprit: Link, rounded: bool, inexact: bool, start: int, works: list[in
     return f"{sizes}set its kernel, padding or output padding so that it gives {wanted}"
 
 
-def _too_small(failure: Failure) -> Finding | None:
+def _too_small(failure: ShapeCrash) -> Finding | None:
     """The strides so far have left less than the next kernel covers."""
     op = failure.op
     if not op or op.kind not in (Kind.CONV, Kind.POOL) or not failure.about_shapes:
         return None
-    lineages = map(Lineage, axes_of(op.inputs[0]))
+    lineages = map(AxisHistory, axes_of(op.inputs[0]))
     shrunk = [
         one for one in lineages if any(k.how.relation is Relation.SCALED for k in one.changes)
     ]

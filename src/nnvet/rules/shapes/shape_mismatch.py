@@ -3,18 +3,18 @@
 import re
 from collections import Counter
 
-from nnvet.model.axes import Axis, Relation, axes_of, descent, upstream
+from nnvet.analysis.axes import Axis, Relation, axes_of, descent, upstream
+from nnvet.analysis.lineage import ancestors, ops_behind
+from nnvet.analysis.shapes.failure import ShapeCrash
+from nnvet.analysis.shapes.history import AxisHistory, is_held, stop_past_end
+from nnvet.analysis.shapes.messages import ranks_named_in, sizes_named_in
+from nnvet.analysis.shapes.places import layer_around, made_at, place_of, same_line
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding
 from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
-from nnvet.model.lineage import ancestors, ops_behind
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.failure import Failure
-from nnvet.rules.shapes.analysis.lineage import Lineage, is_held, stop_past_end
-from nnvet.rules.shapes.analysis.messages import ranks_named_in, sizes_named_in
-from nnvet.rules.shapes.analysis.places import layer_around, made_at, place_of, same_line
 
 MOST_LINEAGES = 8
 _AGREEMENT = re.compile(r"\b(same|equal)\b|match|compatible|divisible|broadcast|too many indices")
@@ -22,7 +22,7 @@ _AGREEMENT = re.compile(r"\b(same|equal)\b|match|compatible|divisible|broadcast|
 
 @on(Crash, priority=-100)
 def check(crash: Crash, record: Record) -> Finding | None:
-    failure = Failure(crash, record)
+    failure = ShapeCrash(crash, record)
     if not failure.conflict:
         in_layer = crash.call and crash.frames and not crash.frames[0].component.is_users
         return _every_axis(failure) if (crash.op or in_layer) and _is_refusal(failure) else None
@@ -58,7 +58,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
     )
 
 
-def _ragged(failure: Failure, first: Lineage, second: Lineage) -> Finding | None:
+def _ragged(failure: ShapeCrash, first: AxisHistory, second: AxisHistory) -> Finding | None:
     """One line made both sizes, as when the samples of a batch differ in length."""
     cause, twin = (made_at(_setter(lineage)) for lineage in (first, second))
     if not same_line(cause, twin):
@@ -73,7 +73,7 @@ def _ragged(failure: Failure, first: Lineage, second: Lineage) -> Finding | None
     )
 
 
-def _asked_in_source(failure: Failure, message: str) -> Finding | None:
+def _asked_in_source(failure: ShapeCrash, message: str) -> Finding | None:
     """The user's own op was told a size, as by the slice that it writes to."""
     op = failure.op
     for asked, given in failure.sides:
@@ -83,7 +83,7 @@ def _asked_in_source(failure: Failure, message: str) -> Finding | None:
     return None
 
 
-def _unpooled(failure: Failure) -> Finding | None:
+def _unpooled(failure: ShapeCrash) -> Finding | None:
     """A batch of graphs, or the like, has many rows a sample on one side and one on the other."""
     for rows, samples in failure.sides:
         many, one = (side.changes[-1] if side.changes else None for side in (rows, samples))
@@ -103,11 +103,11 @@ def _unpooled(failure: Failure) -> Finding | None:
     return None
 
 
-def _outvoted(failure: Failure, message: str) -> Finding | None:
+def _outvoted(failure: ShapeCrash, message: str) -> Finding | None:
     """One argument of a call has a batch size of its own, and the others agree."""
     for call in reversed(failure.crash.frames):
         given = {value for value in call.inputs.values() if len(value.shape) > 1}
-        origins = [Lineage(Axis(value, 0)).origin for value in given]
+        origins = [AxisHistory(Axis(value, 0)).origin for value in given]
         sizes = Counter(origin.size for origin in origins)
         for odd, other in failure.sides:
             start, usual = odd.origin, other.origin.size
@@ -124,7 +124,7 @@ def _outvoted(failure: Failure, message: str) -> Finding | None:
     return None
 
 
-def _not_restored(failure: Failure, message: str) -> Finding | None:
+def _not_restored(failure: ShapeCrash, message: str) -> Finding | None:
     """One side was computed from the other, by an op whose rule for sizes is not known."""
     for result, source in failure.sides:
         op = result.origin.value.op
@@ -137,7 +137,7 @@ def _not_restored(failure: Failure, message: str) -> Finding | None:
     return None
 
 
-def _stretched(failure: Failure, message: str) -> Finding | None:
+def _stretched(failure: ShapeCrash, message: str) -> Finding | None:
     """A result was brought to a length of the script's choosing, and meets data of another."""
     target = failure.op and failure.op.kind is Kind.LOSS and failure.op.args.get("target")
     for result, data in failure.sides:
@@ -158,7 +158,7 @@ def _is_unknown_layer(op: Op) -> bool:
     return op.kind is Kind.OTHER and layer_around(op.call) is not None
 
 
-def _bias(failure: Failure, message: str) -> Finding | None:
+def _bias(failure: ShapeCrash, message: str) -> Finding | None:
     """A vector of constants is made to go with a matrix, and not the matrix for it."""
     for vector, product in failure.sides:
         made = vector.origin.value
@@ -171,11 +171,11 @@ def _bias(failure: Failure, message: str) -> Finding | None:
     return None
 
 
-def _setter(lineage: Lineage) -> Value:
+def _setter(lineage: AxisHistory) -> Value:
     return (lineage.changes[-1].axis if lineage.changes else lineage.origin).value
 
 
-def _parting(lineage: Lineage, other: Lineage) -> tuple[Op, int, int] | None:
+def _parting(lineage: AxisHistory, other: AxisHistory) -> tuple[Op, int, int] | None:
     """The step, on this side only, without which the sizes would agree."""
     theirs = set(upstream(other.axis))
     for axis in upstream(lineage.axis):
@@ -187,7 +187,7 @@ def _parting(lineage: Lineage, other: Lineage) -> tuple[Op, int, int] | None:
     return None
 
 
-def _fork(first: Lineage, second: Lineage) -> tuple[Op, int, int] | None:
+def _fork(first: AxisHistory, second: AxisHistory) -> tuple[Op, int, int] | None:
     """The first change of size, on either side, since the two were one axis."""
     shared = set(first.axes) & set(second.axes)
     own = [link for link in (*first.changes, *second.changes) if link.axis not in shared]
@@ -202,7 +202,7 @@ def _would_agree(source: Axis, axis: Axis, size: int, other: int) -> bool:
     return other in (source.size, source.size * parts) or source.size * size == other * axis.size
 
 
-def _is_refusal(failure: Failure) -> bool:
+def _is_refusal(failure: ShapeCrash) -> bool:
     """Whether the error complains of these very shapes, and does not just speak of a size."""
     if not failure.about_shapes or _one_index_too_far(failure):
         return False
@@ -214,19 +214,19 @@ def _is_refusal(failure: Failure) -> bool:
     return any(size in named for value in failure.operands for size in value.shape if size != 1)
 
 
-def _one_index_too_far(failure: Failure) -> bool:
+def _one_index_too_far(failure: ShapeCrash) -> bool:
     """A counter that ran on, as that of a solver which is used twice."""
     op = failure.op
     is_single = op and op.kind is Kind.INDEX and not any(value.shape for value in op.inputs[1:])
     return bool(is_single and re.match(r"index -?\d+ is out of", failure.text))
 
 
-def _every_axis(failure: Failure) -> Finding:
+def _every_axis(failure: ShapeCrash) -> Finding:
     axes = [axis for value in failure.operands if not is_held(value) for axis in axes_of(value)]
     return failure.finding(
         "shape-mismatch",
         f"{failure.refuser} refused its input: {failure.text.splitlines()[0]}",
         None,
         "find the axis below that is not as you meant it, and change it where it starts",
-        lineages=map(Lineage, axes[:MOST_LINEAGES]),
+        lineages=map(AxisHistory, axes[:MOST_LINEAGES]),
     )

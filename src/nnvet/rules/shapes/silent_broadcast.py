@@ -2,19 +2,19 @@
 
 from itertools import islice
 
-from nnvet.model.axes import upstream
+from nnvet.analysis.axes import upstream
+from nnvet.analysis.lineage import ancestors, depends_on_parameters
+from nnvet.analysis.shapes.history import AxisHistory
+from nnvet.analysis.shapes.pairs import POINTWISE, VIEWS, Outer, Tail
+from nnvet.analysis.shapes.places import made_at, same_line
+from nnvet.analysis.wording import shape_text
 from nnvet.model.events import Backward, Measured
 from nnvet.model.findings import Finding, Label, Severity
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
-from nnvet.model.lineage import ancestors, depends_on_parameters
 from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.lineage import Lineage
-from nnvet.rules.shapes.analysis.pairs import POINTWISE, VIEWS, Outer, Tail
-from nnvet.rules.shapes.analysis.places import made_at, same_line
-from nnvet.rules.wording import shape_text
 
 MOST_AXES = 2000
 _PICKING = (Kind.INDEX, Kind.GATHER)
@@ -64,7 +64,7 @@ def _is_plain_metric(outer: Outer, tail: Tail) -> bool:
 
 
 def _is_deliberate(outer: Outer, tail: Tail) -> bool:
-    op, lineages = outer.op, [Lineage(axis) for axis in outer.samples]
+    op, lineages = outer.op, [AxisHistory(axis) for axis in outer.samples]
     if op.name == "add" and not _learned(outer) and _is_a_target(outer, tail):
         return False
     if any(one.held for one in lineages) or _is_grid(lineages[0]) != _is_grid(lineages[1]):
@@ -107,7 +107,7 @@ def _meets_target(op: Op) -> bool:
     return is_data and (op.kind is Kind.LOSS or op.name in ("sub", "mul"))
 
 
-def _is_grid(lineage: Lineage) -> bool:
+def _is_grid(lineage: AxisHistory) -> bool:
     op = lineage.origin.value.op
     picked = any(len(link.op.inputs) > 1 for link in lineage.links if link.op.kind in _PICKING)
     return bool(op and op.name in ("arange", "linspace", "logspace")) and not picked
@@ -171,7 +171,7 @@ def _is_hidden(value: Value) -> bool:
     return any(one.op and one.op.kind is Kind.OPAQUE for one in islice(ancestors(value), 20))
 
 
-def _was_turned(lineage: Lineage) -> bool:
+def _was_turned(lineage: AxisHistory) -> bool:
     """Whether a view gave the samples an axis of size 1 in front, or moved them behind one."""
     return any(
         link.op.kind in VIEWS and link.axis.position > link.source.position
@@ -181,7 +181,7 @@ def _was_turned(lineage: Lineage) -> bool:
 
 def _was_set_up(outer: Outer) -> bool:
     """Whether the unit axis was put in by hand just for this op."""
-    span, links = outer.op.site.span, Lineage(outer.unit).links
+    span, links = outer.op.site.span, AxisHistory(outer.unit).links
     maker = (links[-1].source if links else outer.unit).value.op
     if maker is None or maker.kind not in (Kind.RESHAPE, Kind.INDEX) or not span:
         return False
@@ -213,7 +213,7 @@ def _finding(outer: Outer, loss: Value, severity: Severity) -> Finding:
         evidence={"shapes": [outer.column.shape, outer.row.shape]},
         labels=tuple(Label(span, text) for span, text in labels.items() if span),
         notes=(
-            f"axis {outer.unit.position} of {column}: {', '.join(Lineage(outer.unit).story())}",
+            f"axis {outer.unit.position} of {column}: {', '.join(AxisHistory(outer.unit).story())}",
         ),
         explains=("mixed-batch",),
         trail=(op, loss.op) if loss.op else None,

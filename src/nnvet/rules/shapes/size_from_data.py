@@ -2,15 +2,15 @@
 
 from itertools import islice
 
-from nnvet.model.axes import Axis, upstream
+from nnvet.analysis.axes import Axis, upstream
+from nnvet.analysis.shapes.failure import ShapeCrash
+from nnvet.analysis.shapes.history import CREATING, AxisHistory, written
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding
 from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.failure import Failure
-from nnvet.rules.shapes.analysis.lineage import CREATING, Lineage, written
 
 NEARBY_OPS = 30
 MOST_AXES = 300
@@ -18,7 +18,7 @@ MOST_AXES = 300
 
 @on(Crash, priority=65)
 def check(crash: Crash, record: Record) -> Finding | None:
-    failure = Failure(crash, record)
+    failure = ShapeCrash(crash, record)
     for lineage, other in failure.sides:
         if unpadded := _cut_to_longest(failure, lineage, other):
             return unpadded
@@ -42,7 +42,9 @@ def check(crash: Crash, record: Record) -> Finding | None:
     return None
 
 
-def _cut_to_longest(failure: Failure, lineage: Lineage, other: Lineage) -> Finding | None:
+def _cut_to_longest(
+    failure: ShapeCrash, lineage: AxisHistory, other: AxisHistory
+) -> Finding | None:
     ops = (axis.value.op for axis in lineage.axes if axis.position < 2)
     op = next((op for op in ops if op and op.name == "pad_packed_sequence"), None)
     if op is None or lineage.held or lineage.size > other.size:
@@ -57,7 +59,7 @@ def _cut_to_longest(failure: Failure, lineage: Lineage, other: Lineage) -> Findi
     )
 
 
-def _inferring_op(axis: Axis, final_size: int, failure: Failure) -> Op | None:
+def _inferring_op(axis: Axis, final_size: int, failure: ShapeCrash) -> Op | None:
     op = axis.value.op
     if op is None:
         return None
@@ -80,7 +82,7 @@ def _exported(op: Op | None) -> tuple[int, ...]:
     return (result, result + 1) if isinstance(result, int) else ()
 
 
-def _once_gave(op: Op, axis: Axis, size: int, failure: Failure) -> bool:
+def _once_gave(op: Op, axis: Axis, size: int, failure: ShapeCrash) -> bool:
     ops = failure.latest_ops()
     twins = (one for one in ops if one.name == op.name and one.outputs and one.site == op.site)
     return any(one.outputs[0].shape[axis.position :][:1] == (size,) for one in twins)

@@ -4,20 +4,20 @@ import ast
 import re
 from itertools import islice
 
-from nnvet.model.axes import Axis, Relation, axes_of, chosen_axes
+from nnvet.analysis.axes import Axis, Relation, axes_of, chosen_axes
+from nnvet.analysis.lineage import ancestors
+from nnvet.analysis.shapes.failure import ShapeCrash
+from nnvet.analysis.shapes.history import AxisHistory
+from nnvet.analysis.shapes.places import same_line
+from nnvet.analysis.shapes.variables import attributes_read
+from nnvet.analysis.wording import shape_text
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
-from nnvet.model.lineage import ancestors
 from nnvet.model.location import Site
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.failure import Failure
-from nnvet.rules.shapes.analysis.lineage import Lineage
-from nnvet.rules.shapes.analysis.places import same_line
-from nnvet.rules.shapes.analysis.variables import attributes_read
-from nnvet.rules.wording import shape_text
 from nnvet.source.text import node_at, nodes_around, span_of
 
 _MAKE_A_BATCH = (Kind.CREATE, Kind.IMPORT, Kind.STACK, Kind.RESHAPE, Kind.INDEX)
@@ -32,7 +32,7 @@ _WANTED_AXES = re.compile(
 
 @on(Crash, priority=80)
 def check(crash: Crash, record: Record) -> Finding | None:
-    failure = Failure(crash, record)
+    failure = ShapeCrash(crash, record)
     for value in ancestors(*_suspects(failure)):
         op = value.op
         if op and op.name == "squeeze" and op.inputs and op.site.direct:
@@ -42,7 +42,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
     return next(filter(None, (_in_numpy(failure, op) for op in _exports(failure))), None)
 
 
-def _in_numpy(failure: Failure, export: Op) -> Finding | None:
+def _in_numpy(failure: ShapeCrash, export: Op) -> Finding | None:
     """As in `scores.numpy().squeeze()`, which no hook sees."""
     span = export.site.span
     for node in nodes_around(span) if span and export.inputs else ():
@@ -57,7 +57,7 @@ def _in_numpy(failure: Failure, export: Op) -> Finding | None:
     return None
 
 
-def _exports(failure: Failure) -> list[Op]:
+def _exports(failure: ShapeCrash) -> list[Op]:
     """As in `results.extend(scores.tolist())`, where a scalar came in place of a list."""
     wanted = not failure.op and _WANTED_AXES.search(failure.text)
     latest = islice(failure.latest_ops(), NEARBY_OPS if wanted else 0)
@@ -65,7 +65,7 @@ def _exports(failure: Failure) -> list[Op]:
     return [op for op in exports if _is_near(op, failure)]
 
 
-def _suspects(failure: Failure) -> tuple[Value, ...]:
+def _suspects(failure: ShapeCrash) -> tuple[Value, ...]:
     if failure.op:
         return failure.operands if failure.conflict or failure.about_shapes else ()
     exported = (value for op in _exports(failure) for value in op.inputs)
@@ -77,7 +77,7 @@ def _suspects(failure: Failure) -> tuple[Value, ...]:
     return (*(failure.operands if failure.about_shapes else ()), *exported, *measured)
 
 
-def _is_near(op: Op, failure: Failure) -> bool:
+def _is_near(op: Op, failure: ShapeCrash) -> bool:
     span = op.site.span
     in_function = span and failure.symptom and span.function == failure.symptom.function
     return bool(in_function) or any(same_line(one, failure.symptom) for one in op.site.spans)
@@ -86,7 +86,7 @@ def _is_near(op: Op, failure: Failure) -> bool:
 def _lost_batch(squeeze: Op) -> Axis | None:
     axes, named = axes_of(squeeze.inputs[0]), squeeze.args.get("axis")
     for position in chosen_axes(named, len(axes)):
-        lineage = Lineage(axes[position])
+        lineage = AxisHistory(axes[position])
         if lineage.size != 1 or lineage.held:
             continue
         loaded = any(one.value.role is Role.BATCH and one.position == 0 for one in lineage.axes)
@@ -101,7 +101,7 @@ def _lost_batch(squeeze: Op) -> Axis | None:
     return None
 
 
-def _would_pass_with_batch(failure: Failure, squeeze: Op) -> bool:
+def _would_pass_with_batch(failure: ShapeCrash, squeeze: Op) -> bool:
     """Not so if two sizes conflict that would be the same with or without the batch axis."""
     if not failure.conflict:
         return True
@@ -120,7 +120,7 @@ def _would_pass_with_batch(failure: Failure, squeeze: Op) -> bool:
     return not features and len(ranks) > 1
 
 
-def _finding(failure: Failure, squeeze: Op, batch: Axis) -> Finding:
+def _finding(failure: ShapeCrash, squeeze: Op, batch: Axis) -> Finding:
     before, after = batch.value.shape, squeeze.outputs[0].shape
     others = [axis.position for axis in axes_of(batch.value) if axis.size == 1 and axis != batch]
     named = others[0] if len(others) == 1 else tuple(others)
@@ -132,5 +132,5 @@ def _finding(failure: Failure, squeeze: Op, batch: Axis) -> Finding:
         f"name the axes to remove: squeeze({named})" if others else "remove the squeeze",
         [(squeeze.site.span, change)],
         squeeze,
-        lineages=[Lineage(batch)],
+        lineages=[AxisHistory(batch)],
     )

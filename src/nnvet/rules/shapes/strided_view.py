@@ -1,14 +1,14 @@
 """A view was asked of a tensor whose elements no longer lie in order."""
 
+from nnvet.analysis.lineage import ancestors
+from nnvet.analysis.shapes.failure import ShapeCrash
+from nnvet.analysis.shapes.places import is_users_op
+from nnvet.analysis.wording import shape_text
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding
 from nnvet.model.kinds import Kind
-from nnvet.model.lineage import ancestors
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.failure import Failure
-from nnvet.rules.shapes.analysis.places import is_users_op
-from nnvet.rules.wording import shape_text
 
 _REORDERING = (Kind.TRANSPOSE, Kind.INDEX, Kind.SPLIT, Kind.EXPAND)
 _KEEPING_ORDER = (Kind.ELEMENTWISE, Kind.CAST, Kind.DROPOUT, Kind.RESHAPE)
@@ -16,7 +16,7 @@ _KEEPING_ORDER = (Kind.ELEMENTWISE, Kind.CAST, Kind.DROPOUT, Kind.RESHAPE)
 
 @on(Crash, priority=72)
 def check(crash: Crash, record: Record) -> Finding | None:
-    failure, op = Failure(crash, record), crash.op
+    failure, op = ShapeCrash(crash, record), crash.op
     if not op or op.kind is not Kind.RESHAPE or "size and stride" not in failure.text:
         return None
     sources = ancestors(op.inputs[0], through=lambda v: bool(v.op and v.op.kind in _KEEPING_ORDER))

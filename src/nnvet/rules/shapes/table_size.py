@@ -3,27 +3,27 @@
 from itertools import dropwhile
 from math import prod
 
-from nnvet.model.axes import Axis, Relation, axes_of
-from nnvet.model.axes.indexing import index_pairs
-from nnvet.model.events import Crash
-from nnvet.model.findings import Finding
-from nnvet.model.graph import Op, Value
-from nnvet.model.kinds import Kind
-from nnvet.model.lineage import enclosing_calls
-from nnvet.model.location import Span
-from nnvet.model.record import Record
-from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.failure import Failure
-from nnvet.rules.shapes.analysis.lineage import (
+from nnvet.analysis.axes import Axis, Relation, axes_of
+from nnvet.analysis.axes.indexing import index_pairs
+from nnvet.analysis.lineage import enclosing_calls
+from nnvet.analysis.shapes.failure import ShapeCrash
+from nnvet.analysis.shapes.history import (
     CREATING,
-    Lineage,
+    AxisHistory,
     Link,
     is_held,
     slice_past_end,
     stop_past_end,
     written,
 )
-from nnvet.rules.shapes.analysis.places import is_in_constructor, made_at, place_of
+from nnvet.analysis.shapes.places import is_in_constructor, made_at, place_of
+from nnvet.model.events import Crash
+from nnvet.model.findings import Finding
+from nnvet.model.graph import Op, Value
+from nnvet.model.kinds import Kind
+from nnvet.model.location import Span
+from nnvet.model.record import Record
+from nnvet.rules.registry import on
 
 MOST_JOINS = 8  # deep, behind a table. A loop that joins at every turn can go on without end.
 _LOOKUPS = (Kind.EMBEDDING, Kind.INDEX, Kind.GATHER, Kind.ASSIGN)
@@ -34,16 +34,16 @@ _LAYERS = (Kind.LINEAR, Kind.CONV, Kind.NORM, Kind.MATMUL, Kind.EINSUM, Kind.REC
 @on(Crash, priority=75)
 def check_reach(crash: Crash, record: Record) -> Finding | None:
     """An index or a slice reached past the table's end."""
-    failure, op = Failure(crash, record), crash.op
+    failure, op = ShapeCrash(crash, record), crash.op
     if op and op.kind in _LOOKUPS and failure.is_out_of_range:
         return _overrun(failure, op)
     if not (failure.conflict or failure.about_shapes):
         return None
     if op and op.kind is Kind.ASSIGN and "index" in op.args:
-        for table in map(Lineage, axes_of(op.inputs[0])):
+        for table in map(AxisHistory, axes_of(op.inputs[0])):
             if (stop := slice_past_end(op, table.axis)) and _fixedness(table):
                 return _finding(failure, table, stop, op)
-    every_axis = (Lineage(axis) for value in failure.operands for axis in axes_of(value))
+    every_axis = (AxisHistory(axis) for value in failure.operands for axis in axes_of(value))
     for lineage in failure.conflict or every_axis:
         for link in lineage.links:
             stop = stop_past_end(link)
@@ -51,30 +51,30 @@ def check_reach(crash: Crash, record: Record) -> Finding | None:
             if (
                 stop
                 and fits
-                and (_fixedness(table := Lineage(link.source)) or _is_trimmed(failure, link))
+                and (_fixedness(table := AxisHistory(link.source)) or _is_trimmed(failure, link))
             ):
                 return _finding(failure, table, stop, link.op)
     return None
 
 
-def _is_trimmed(failure: Failure, cut: Link) -> bool:
+def _is_trimmed(failure: ShapeCrash, cut: Link) -> bool:
     """Whether random numbers serve as a table: they are cut to the length of other data."""
     pairs = index_pairs(cut.op.args["index"], cut.op.inputs[0])
     from_start = any(
         cut.source in axes and not part.start for part, axes in pairs if isinstance(part, slice)
     )
     origins = {lineage.origin for lineage in failure.conflict or ()}
-    return from_start and len(origins) == 2 and bool(written(Lineage(cut.source).origin))
+    return from_start and len(origins) == 2 and bool(written(AxisHistory(cut.source).origin))
 
 
-def _is_short_by(failure: Failure, link: Link, stop: int) -> bool:
+def _is_short_by(failure: ShapeCrash, link: Link, stop: int) -> bool:
     gaps = {one.size - other.size for one, other in failure.sides}
     return stop - link.source.size in gaps or failure.differs_by(stop, link.source.size)
 
 
-def _overrun(failure: Failure, op: Op) -> Finding | None:
+def _overrun(failure: ShapeCrash, op: Op) -> Finding | None:
     for index, axis in _lookups(op):
-        needed, table = _rows_needed(index), Lineage(axis)
+        needed, table = _rows_needed(index), AxisHistory(axis)
         known_to_fit = needed is not None and needed <= axis.size
         if _fixedness(table) and not known_to_fit and (needed or op.kind is Kind.EMBEDDING):
             return _finding(failure, table, needed, None)
@@ -84,7 +84,7 @@ def _overrun(failure: Failure, op: Op) -> Finding | None:
     return None
 
 
-def _cut_finding(failure: Failure, cut: Link, needed: int) -> Finding:
+def _cut_finding(failure: ShapeCrash, cut: Link, needed: int) -> Finding:
     return failure.finding(
         "table-size",
         f"{failure.noun_for(cut.axis.value)} was cut from {cut.source.size} to {cut.axis.size} on "
@@ -93,7 +93,7 @@ def _cut_finding(failure: Failure, cut: Link, needed: int) -> Finding:
         "renumber the indices to match, or index it before it is cut",
         [(place_of(cut.op), str(cut))],
         cut.op,
-        lineages=[Lineage(cut.axis)],
+        lineages=[AxisHistory(cut.axis)],
     )
 
 
@@ -117,7 +117,7 @@ def _rows_needed(index: object) -> int | None:
 @on(Crash, priority=50)
 def check_length(crash: Crash, record: Record) -> Finding | None:
     """The whole table met data of another length."""
-    failure = Failure(crash, record)
+    failure = ShapeCrash(crash, record)
     for table, data in failure.sides:
         is_table = _is_table(crash.op, table, data) and _fixedness(table) > _fixedness(data)
         is_table = is_table or _is_shared(crash.op, table, data)
@@ -128,7 +128,7 @@ def check_length(crash: Crash, record: Record) -> Finding | None:
     return None
 
 
-def _is_shared(op: Op | None, table: Lineage, data: Lineage) -> bool:
+def _is_shared(op: Op | None, table: AxisHistory, data: AxisHistory) -> bool:
     """Whether one grid of a written size is laid over every sample, and fits on its other axes."""
     maker = table.origin.value.op
     if not (op and op.kind is Kind.ELEMENTWISE and maker and maker.kind in CREATING):
@@ -140,7 +140,7 @@ def _is_shared(op: Op | None, table: Lineage, data: Lineage) -> bool:
     return is_written and 1 < len(grid) < len(shape) and misfits == 1 and _is_table(op, table, data)
 
 
-def _is_constant(op: Op | None, table: Lineage, data: Lineage) -> bool:
+def _is_constant(op: Op | None, table: AxisHistory, data: AxisHistory) -> bool:
     """Whether numbers that were typed in, one for each channel, are spread over the data."""
     maker = table.origin.value.op
     if not (op and op.kind is Kind.ELEMENTWISE and maker and maker.kind is Kind.IMPORT):
@@ -149,7 +149,7 @@ def _is_constant(op: Op | None, table: Lineage, data: Lineage) -> bool:
     return is_spread and not table.changes and isinstance(maker.args.get("source"), list | tuple)
 
 
-def _cached(failure: Failure, table: Lineage) -> Op | None:
+def _cached(failure: ShapeCrash, table: AxisHistory) -> Op | None:
     """The op that made the tensor in an earlier call of a component that is running again."""
     running = list(enclosing_calls(failure.crash.call))
     maker = next((link.op for link in table.links if link.op.kind in CREATING), None)
@@ -162,7 +162,9 @@ def _cached(failure: Failure, table: Lineage) -> Op | None:
     return maker if is_again and not is_given else None
 
 
-def _cache_finding(failure: Failure, maker: Op, table: Lineage, data: Lineage) -> Finding:
+def _cache_finding(
+    failure: ShapeCrash, maker: Op, table: AxisHistory, data: AxisHistory
+) -> Finding:
     return failure.finding(
         "table-size",
         f"{failure.noun_for(table.axis.value)} was made with size {table.size} for an earlier "
@@ -174,7 +176,7 @@ def _cache_finding(failure: Failure, maker: Op, table: Lineage, data: Lineage) -
     )
 
 
-def _is_first_state(failure: Failure, state: Lineage, weight: Lineage) -> bool:
+def _is_first_state(failure: ShapeCrash, state: AxisHistory, weight: AxisHistory) -> bool:
     """Whether a constant was written out for a layer, beside the data that the layer is given."""
     call, maker = failure.crash.call, state.origin.value.op
     if not (call and weight.held and weight.held.value.owner is call.component and maker):
@@ -184,7 +186,7 @@ def _is_first_state(failure: Failure, state: Lineage, weight: Lineage) -> bool:
     return is_beside and is_constant and not (call.component.is_users or state.held)
 
 
-def _is_table(op: Op | None, table: Lineage, data: Lineage) -> bool:
+def _is_table(op: Op | None, table: AxisHistory, data: AxisHistory) -> bool:
     if not table.held:
         once_agreed = any(one.size == table.size for k in data.changes for one in k.how.sources)
         return not (once_agreed or data.layer)
@@ -193,14 +195,14 @@ def _is_table(op: Op | None, table: Lineage, data: Lineage) -> bool:
     return not (data.layer or (is_held(table.axis.value) and _is_layer(op, data)))
 
 
-def _is_layer(op: Op | None, data: Lineage) -> bool:
+def _is_layer(op: Op | None, data: AxisHistory) -> bool:
     """Whether features met a weight. A layer that checks by itself may also check a length."""
     if op is None:
         return data.axis.value.is_float
     return op.kind in _LAYERS or op.name == "multi_head_attention" or op.name.endswith("_cell")
 
 
-def _fixedness(lineage: Lineage, hops: int = MOST_JOINS) -> int:
+def _fixedness(lineage: AxisHistory, hops: int = MOST_JOINS) -> int:
     """How surely the size was settled before any data came: from 0, not at all, to 3."""
     if lineage.layer or not hops or any(_depends_on_data(link, hops) for link in lineage.changes):
         return 0
@@ -217,12 +219,16 @@ def _fixedness(lineage: Lineage, hops: int = MOST_JOINS) -> int:
 
 def _depends_on_data(link: Link, hops: int) -> bool:
     if link.how.relation in (Relation.JOINED, Relation.MERGED):
-        others = (Lineage(one) for one in link.how.sources if one != link.source and one.size > 1)
+        others = (
+            AxisHistory(one) for one in link.how.sources if one != link.source and one.size > 1
+        )
         return not all(_fixedness(other, hops - 1) for other in others)
     return link.how.relation is Relation.SCALED
 
 
-def _finding(failure: Failure, table: Lineage, needed: int | None, cut: Op | None) -> Finding:
+def _finding(
+    failure: ShapeCrash, table: AxisHistory, needed: int | None, cut: Op | None
+) -> Finding:
     holder = table.held or table.origin
     number = written(table.origin) or written(holder)
     spans = number.spans if number else ()

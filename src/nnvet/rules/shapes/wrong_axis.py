@@ -1,24 +1,24 @@
 """An op worked along the wrong axis: it dropped, or joined, the one that is needed later."""
 
-from nnvet.model.axes import Axis, Relation, axes_of, onward
+from nnvet.analysis.axes import Axis, Relation, axes_of, onward
+from nnvet.analysis.lineage import ancestors
+from nnvet.analysis.shapes.failure import ShapeCrash
+from nnvet.analysis.shapes.history import AxisHistory, Link, is_held
+from nnvet.analysis.shapes.places import built_at
+from nnvet.analysis.wording import shape_text
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding
 from nnvet.model.graph import Op
 from nnvet.model.kinds import Kind
-from nnvet.model.lineage import ancestors
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.failure import Failure
-from nnvet.rules.shapes.analysis.lineage import Lineage, Link, is_held
-from nnvet.rules.shapes.analysis.places import built_at
-from nnvet.rules.wording import shape_text
 
 _DROPPING = (Kind.REDUCE, Kind.INDEX, Kind.SPLIT)
 
 
 @on(Crash, priority=60)
 def check(crash: Crash, record: Record) -> Finding | None:
-    failure = Failure(crash, record)
+    failure = ShapeCrash(crash, record)
     for lineage, other in failure.sides:
         for link in lineage.links:
             if finding := _split_finding(failure, link, other):
@@ -40,7 +40,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
 @on(Crash, priority=92)
 def check_halves(crash: Crash, record: Record) -> Finding | None:
     """The halves for guidance were joined, so nothing was left behind, but not along the batch."""
-    failure = Failure(crash, record)
+    failure = ShapeCrash(crash, record)
     for lineage, other in failure.sides:
         for link in lineage.links:
             is_join = link.op.kind is Kind.CONCAT and link.how.relation is Relation.KEPT
@@ -57,14 +57,14 @@ def _are_versions(concat: Op) -> bool:
     blanks = (part.op for part in concat.inputs if part.op and part.op.kind is Kind.LIKE)
     if first is second or any(op.inputs[0] in concat.inputs for op in blanks):
         return concat.site.direct and len(first.shape) < 4  # images gain blank channels by design
-    joined = Lineage(Axis.at(first, concat.args["axis"]))
-    encoders = {Lineage(Axis.at(part, -1)).held for part in concat.inputs}
+    joined = AxisHistory(Axis.at(first, concat.args["axis"]))
+    encoders = {AxisHistory(Axis.at(part, -1)).held for part in concat.inputs}
     return (
         len(first.shape) == 3 and not joined.layer and len(encoders) == 1 and None not in encoders
     )
 
 
-def _split_finding(failure: Failure, link: Link, other: Lineage) -> Finding | None:
+def _split_finding(failure: ShapeCrash, link: Link, other: AxisHistory) -> Finding | None:
     """A split cut an axis that was right, and left one that is too long by as much."""
     op, cut = link.op, link.source
     if (
@@ -88,7 +88,7 @@ def _split_finding(failure: Failure, link: Link, other: Lineage) -> Finding | No
     )
 
 
-def _dropped(link: Link, lineage: Lineage, other: Lineage) -> Axis | None:
+def _dropped(link: Link, lineage: AxisHistory, other: AxisHistory) -> Axis | None:
     for axis in axes_of(link.source.value):
         if axis.size == other.size != 1 and not onward(axis, link.op):
             # A layer that is given another layer's features was given the right axis.
@@ -102,7 +102,7 @@ def _sum_of(link: Link) -> int | None:
     return sum(source.size for source in sources) if len(sources) > 1 else None
 
 
-def _others_follow(failure: Failure, concat: Op) -> bool:
+def _others_follow(failure: ShapeCrash, concat: Op) -> bool:
     """Whether other inputs have the joined size too, so that the join was meant."""
     axis, joined = concat.args.get("axis", 0), concat.outputs[0]
     given = {value for call in failure.calls for value in call.inputs.values()}
@@ -110,7 +110,7 @@ def _others_follow(failure: Failure, concat: Op) -> bool:
     return axis == 0 and any(joined not in ancestors(value) for value in alike)
 
 
-def _joins_features(op: Op, conflict: tuple[Lineage, Lineage]) -> bool:
+def _joins_features(op: Op, conflict: tuple[AxisHistory, AxisHistory]) -> bool:
     """Whether the failed concatenation is along the batch, of parts that differ in features."""
     first, second = (lineage.axis.value.shape for lineage in conflict)
     differing = [
@@ -120,7 +120,7 @@ def _joins_features(op: Op, conflict: tuple[Lineage, Lineage]) -> bool:
     return op.args.get("axis") == 0 and len(differing) == 1 and are_features
 
 
-def _dropped_finding(failure: Failure, link: Link, gone: Axis, other: Lineage) -> Finding:
+def _dropped_finding(failure: ShapeCrash, link: Link, gone: Axis, other: AxisHistory) -> Finding:
     op, kept = link.op, link.source
     change = f"{shape_text(gone.value.shape)} -> {shape_text(link.axis.value.shape)}"
     message = (
@@ -130,13 +130,13 @@ def _dropped_finding(failure: Failure, link: Link, gone: Axis, other: Lineage) -
     fix = f"work along axis {kept.position}, not axis {gone.position}"
     if op.kind is Kind.REDUCE and other.axis.value.shape == gone.value.shape:
         fix = "keep the reduced axis (keepdim=True or keepdims=True), so that the result lines up"
-    layer = Lineage(gone).layer
+    layer = AxisHistory(gone).layer
     if op.kind is Kind.INDEX and gone.position == 0 and not layer:
         fix = f"index axis {kept.position}, as in [:, -1]: axis 0 is the batch here"
     return failure.finding("wrong-axis", message, built_at(op), fix, [(built_at(op), change)], op)
 
 
-def _joined_finding(failure: Failure, op: Op, position: int) -> Finding:
+def _joined_finding(failure: ShapeCrash, op: Op, position: int) -> Finding:
     parts = " and ".join(shape_text(value.shape) for value in op.inputs[:2])
     return failure.finding(
         "wrong-axis",

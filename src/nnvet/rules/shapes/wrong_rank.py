@@ -5,7 +5,19 @@ import re
 import traceback
 from math import prod
 
-from nnvet.model.axes import Axis, Relation, axes_of
+from nnvet.analysis.axes import Axis, Relation, axes_of
+from nnvet.analysis.shapes.conversions import entry_of
+from nnvet.analysis.shapes.failure import ShapeCrash
+from nnvet.analysis.shapes.history import AxisHistory, is_held
+from nnvet.analysis.shapes.messages import ranks_named_in
+from nnvet.analysis.shapes.places import (
+    is_users_op,
+    made_at,
+    place_of,
+    shaped_at,
+)
+from nnvet.analysis.shapes.variables import attributes_read
+from nnvet.analysis.wording import shape_text
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding
 from nnvet.model.graph import Op, Role, Shape, Value
@@ -13,18 +25,6 @@ from nnvet.model.kinds import Kind
 from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.conversions import entry_of
-from nnvet.rules.shapes.analysis.failure import Failure
-from nnvet.rules.shapes.analysis.lineage import Lineage, is_held
-from nnvet.rules.shapes.analysis.messages import ranks_named_in
-from nnvet.rules.shapes.analysis.places import (
-    is_users_op,
-    made_at,
-    place_of,
-    shaped_at,
-)
-from nnvet.rules.shapes.analysis.variables import attributes_read
-from nnvet.rules.wording import shape_text
 from nnvet.source.frames import is_users
 from nnvet.source.text import node_at
 
@@ -34,7 +34,7 @@ _Verdict = tuple[Value, Span | None, Shape, str]
 
 @on(Crash, priority=57)
 def check(crash: Crash, record: Record) -> Finding | None:
-    failure, op = Failure(crash, record), crash.op
+    failure, op = ShapeCrash(crash, record), crash.op
     if op is None or not (failure.conflict or failure.about_shapes):
         return None
     tests = (
@@ -66,7 +66,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
 @on(Crash, priority=20)
 def check_count(crash: Crash, record: Record) -> Finding | None:
     """The error says how many axes were wanted."""
-    failure = Failure(crash, record)
+    failure = ShapeCrash(crash, record)
     ranks = ranks_named_in(failure.text) if failure.about_shapes else []
     data = [value for value in failure.operands if not is_held(value)]
     if got := re.search(r"values to unpack .*got (\d)", failure.text):
@@ -77,7 +77,7 @@ def check_count(crash: Crash, record: Record) -> Finding | None:
     units = [axis for axis in axes_of(value) if axis.size == 1]
     if len(value.shape) == needed + 1 and units:
         spare = next((axis for axis in units if axis.position), units[0])
-        source, fix = Lineage(spare).origin.value, "leave out the axis of size 1"
+        source, fix = AxisHistory(spare).origin.value, "leave out the axis of size 1"
     else:
         source = _where_rank_was_set(value)
         fix = "add the missing axis" if len(value.shape) < needed else "fold or index an axis away"
@@ -89,11 +89,11 @@ def check_count(crash: Crash, record: Record) -> Finding | None:
         fix,
         [(cause, f"gives {shape_text(source.shape)}")],
         source.op,
-        lineages=map(Lineage, axes_of(value)),
+        lineages=map(AxisHistory, axes_of(value)),
     )
 
 
-def _unpacks_shape(failure: Failure) -> bool:
+def _unpacks_shape(failure: ShapeCrash) -> bool:
     """Python raises the same words for any other tuple of the wrong length."""
     if "to unpack" not in failure.text:
         return True
@@ -117,7 +117,7 @@ def _where_rank_was_set(value: Value) -> Value:
     return value
 
 
-def _unflattened(failure: Failure, op: Op) -> _Verdict | None:
+def _unflattened(failure: ShapeCrash, op: Op) -> _Verdict | None:
     if op.kind is not Kind.LINEAR or not failure.conflict:
         return None
     value, features = op.inputs[0], failure.conflict[1].size
@@ -127,7 +127,7 @@ def _unflattened(failure: Failure, op: Op) -> _Verdict | None:
     return value, cause, (value.shape[0], features), "flatten every axis but the batch first"
 
 
-def _flattened_wrongly(failure: Failure, op: Op) -> _Verdict | None:
+def _flattened_wrongly(failure: ShapeCrash, op: Op) -> _Verdict | None:
     """A layer would fit if the flattening had kept the batch axis, and only that."""
     if op.kind is not Kind.LINEAR or not failure.conflict:
         return None
@@ -139,13 +139,13 @@ def _flattened_wrongly(failure: Failure, op: Op) -> _Verdict | None:
     if takes_first and prod(whole.shape[1:]) == features:
         needed = (whole.shape[0], features)
         return op.inputs[0], place_of(merge.op), needed, "flatten from axis 1, to keep the batch"
-    if not takes_first and prod(whole.shape) == features and Lineage(Axis(whole, 0)).layer:
+    if not takes_first and prod(whole.shape) == features and AxisHistory(Axis(whole, 0)).layer:
         cause = made_at(_where_rank_was_set(whole))
         return op.inputs[0], cause, (1, features), "add the batch axis here, as with [None]"
     return None
 
 
-def _without_channels(failure: Failure, op: Op) -> _Verdict | None:
+def _without_channels(failure: ShapeCrash, op: Op) -> _Verdict | None:
     weight = op.args.get("weight") if op.kind is Kind.CONV else None
     value = op.inputs[0] if weight else None
     if not weight or not value or len(value.shape) != len(weight.shape) - 1:
@@ -153,11 +153,11 @@ def _without_channels(failure: Failure, op: Op) -> _Verdict | None:
     if weight.shape[op.args.get("in_axis", 1)] != 1 or not failure.conflict:
         return None
     needed = (value.shape[0], 1, *value.shape[1:])
-    cause = made_at(Lineage(axes_of(value)[-1]).origin.value)
+    cause = made_at(AxisHistory(axes_of(value)[-1]).origin.value)
     return value, cause, needed, "add the channel axis, as with [:, None] or unsqueeze(1)"
 
 
-def _spare_unit_axis(failure: Failure, op: Op) -> _Verdict | None:
+def _spare_unit_axis(failure: ShapeCrash, op: Op) -> _Verdict | None:
     if op.kind not in (Kind.LOSS, Kind.CONCAT, Kind.STACK) or len(op.inputs) < 2:
         return None
     first, second = op.inputs[:2]
@@ -174,7 +174,7 @@ def _spare_unit_axis(failure: Failure, op: Op) -> _Verdict | None:
     for axis in axes_of(longer):
         without = tuple(other.size for other in axes_of(longer) if other != axis)
         if axis.size == 1 and without == needed:
-            lineage = Lineage(axis)
+            lineage = AxisHistory(axis)
             cause = place_of(lineage.layer.op) if lineage.layer else made_at(lineage.origin.value)
             return (
                 longer,
@@ -185,14 +185,14 @@ def _spare_unit_axis(failure: Failure, op: Op) -> _Verdict | None:
     return None
 
 
-def _one_label_each(failure: Failure, op: Op) -> _Verdict | None:
+def _one_label_each(failure: ShapeCrash, op: Op) -> _Verdict | None:
     """A loss that compares element with element was given one label for a row of scores."""
     if op.kind is not Kind.LOSS or op.args.get("class_axis") is not None or len(op.inputs) < 2:
         return None
     scores, labels = op.inputs[:2]
     if not labels.shape or labels.shape != scores.shape[:-1]:
         return None
-    if not Lineage(Axis.at(scores, -1)).layer:
+    if not AxisHistory(Axis.at(scores, -1)).layer:
         return None
     # A library's model picks its loss by the labels' dtype.
     is_picked = op.call and not (op.site.direct or op.call.component.built.direct)
@@ -204,7 +204,7 @@ def _one_label_each(failure: Failure, op: Op) -> _Verdict | None:
     return labels, cause, scores.shape, fix
 
 
-def _state_of_every_layer(failure: Failure, op: Op) -> _Verdict | None:
+def _state_of_every_layer(failure: ShapeCrash, op: Op) -> _Verdict | None:
     """A recurrent layer's last state has its layers and directions in front of the batch."""
     for lineage, other in failure.sides:
         value, state = lineage.axis.value, lineage.origin
@@ -218,7 +218,7 @@ def _state_of_every_layer(failure: Failure, op: Op) -> _Verdict | None:
     return None
 
 
-def _flat_index(failure: Failure, op: Op) -> _Verdict | None:
+def _flat_index(failure: ShapeCrash, op: Op) -> _Verdict | None:
     index = op.args.get("index") if op.name in ("gather", "scatter") else None
     if not isinstance(index, Value) or len(index.shape) != len(op.inputs[0].shape) - 1:
         return None
@@ -227,7 +227,7 @@ def _flat_index(failure: Failure, op: Op) -> _Verdict | None:
     return index, failure.symptom, needed, f"add the axis to the index: unsqueeze({axis})"
 
 
-def _misaligned(failure: Failure, op: Op) -> _Verdict | None:
+def _misaligned(failure: ShapeCrash, op: Op) -> _Verdict | None:
     """Broadcasting lines axes up from the last, so a value for each sample needs more axes."""
     if op.kind is not Kind.ELEMENTWISE:
         return None

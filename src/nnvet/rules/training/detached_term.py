@@ -3,20 +3,20 @@
 import math
 from dataclasses import dataclass, field
 
+from nnvet.analysis.lineage import ancestors, parents
+from nnvet.analysis.shapes.places import place_of, shared_depth
+from nnvet.analysis.training import cuts
+from nnvet.analysis.training.stages import SETTLING_STEPS
+from nnvet.analysis.training.statements import may_flow
+from nnvet.analysis.training.terms import Term, is_live, terms_of
 from nnvet.model.events import Backward, End, Review
 from nnvet.model.findings import Finding, Label, Severity
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
-from nnvet.model.lineage import ancestors, parents
 from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.places import place_of, shared_depth
-from nnvet.rules.training.analysis import cuts
-from nnvet.rules.training.analysis.history import History
-from nnvet.rules.training.analysis.stages import SETTLING_STEPS
-from nnvet.rules.training.analysis.statements import may_flow
-from nnvet.rules.training.analysis.terms import Term, is_live, terms_of
+from nnvet.rules.training.history import History
 
 MOST_SEARCHES = 40
 

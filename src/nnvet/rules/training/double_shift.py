@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from nnvet.analysis.lineage import ancestors
+from nnvet.analysis.training.comparisons import MOVING, Comparison, Pass
+from nnvet.analysis.training.statements import holds_slice_from_one, slice_from_one
 from nnvet.model.events import Backward
 from nnvet.model.findings import Finding, Label, Severity
 from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
-from nnvet.model.lineage import ancestors
 from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.rules.training.analysis.comparisons import MOVING, Comparison, Pass
-from nnvet.rules.training.analysis.statements import holds_slice_from_one, slice_from_one
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

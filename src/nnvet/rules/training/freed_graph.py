@@ -4,15 +4,15 @@ from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from nnvet.analysis.lineage import ancestors, parents
+from nnvet.analysis.shapes.places import shared_depth
+from nnvet.analysis.training.labels import labelled
 from nnvet.model.events import Backward, Crash
 from nnvet.model.findings import Finding, Severity
 from nnvet.model.graph import Op, Value
-from nnvet.model.lineage import ancestors, parents
 from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.places import shared_depth
-from nnvet.rules.training.analysis.labels import labelled
 
 MOST_PASSES = 4
 

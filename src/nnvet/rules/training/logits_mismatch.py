@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
+from nnvet.analysis.lineage import ancestors
+from nnvet.analysis.shapes.places import place_of
+from nnvet.analysis.training.comparisons import MOVING, Pass
+from nnvet.analysis.training.terms import terms_of
 from nnvet.model.events import Backward, Crash
 from nnvet.model.findings import Finding, Label, Severity
 from nnvet.model.graph import Op, Role, Value
+from nnvet.model.keras_events import LossCalled
 from nnvet.model.kinds import Kind
-from nnvet.model.lineage import ancestors
 from nnvet.model.record import Record
-from nnvet.model.traps import LossCalled
 from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.places import place_of
-from nnvet.rules.training.analysis.comparisons import MOVING, Pass
-from nnvet.rules.training.analysis.terms import terms_of
 
 MOST_PASSES = 12
 _SQUASHING = ("softmax", "sigmoid")

@@ -3,20 +3,20 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from nnvet.model.axes import chosen_axes
+from nnvet.analysis.axes import chosen_axes
+from nnvet.analysis.lineage import ancestors
+from nnvet.analysis.shapes.places import built_at, place_of
+from nnvet.analysis.training.comparisons import Comparison, Pass
+from nnvet.analysis.training.cuts import ops_of_step
+from nnvet.analysis.training.samples import Samples, Track
+from nnvet.analysis.wording import shape_text
 from nnvet.model.events import Backward
 from nnvet.model.findings import Finding, Label, Severity
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
-from nnvet.model.lineage import ancestors
 from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.places import built_at, place_of
-from nnvet.rules.training.analysis.comparisons import Comparison, Pass
-from nnvet.rules.training.analysis.cuts import ops_of_step
-from nnvet.rules.training.analysis.samples import Samples, Track
-from nnvet.rules.wording import shape_text
 
 PASSES_PER_LOSS = 2
 

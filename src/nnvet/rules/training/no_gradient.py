@@ -2,22 +2,22 @@
 
 from dataclasses import dataclass, field, replace
 
+from nnvet.analysis.lineage import enclosing_calls
+from nnvet.analysis.shapes.places import layer_around
+from nnvet.analysis.training import cuts
+from nnvet.analysis.training.comparisons import MOVING, is_logarithm
+from nnvet.analysis.training.stages import SETTLING_STEPS
+from nnvet.analysis.training.statements import gradient_switch
+from nnvet.analysis.training.terms import is_live
+from nnvet.analysis.wording import listed
 from nnvet.model.events import Backward, Crash, End, Review
 from nnvet.model.findings import Finding, Label, Severity
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
-from nnvet.model.lineage import enclosing_calls
 from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.places import layer_around
-from nnvet.rules.training.analysis import cuts
-from nnvet.rules.training.analysis.comparisons import MOVING, is_logarithm
-from nnvet.rules.training.analysis.history import History
-from nnvet.rules.training.analysis.stages import SETTLING_STEPS
-from nnvet.rules.training.analysis.statements import gradient_switch
-from nnvet.rules.training.analysis.terms import is_live
-from nnvet.rules.wording import listed
+from nnvet.rules.training.history import History
 
 MOST_SEARCHES = 12
 ENOUGH_STEPS = 10  # of a run that was cut short

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from nnvet.analysis.training.labels import labelled
+from nnvet.analysis.training.stages import SETTLING_STEPS, has_sequel, may_branch
+from nnvet.analysis.training.statements import call_of, idle_call
 from nnvet.model.events import End, Measured, Review
 from nnvet.model.findings import Finding, Severity
 from nnvet.model.location import Span
 from nnvet.model.record import Record
-from nnvet.model.training import Cycled
+from nnvet.model.training_events import Cycled
 from nnvet.rules.registry import on
-from nnvet.rules.training.analysis.labels import labelled
-from nnvet.rules.training.analysis.stages import SETTLING_STEPS, has_sequel, may_branch
-from nnvet.rules.training.analysis.statements import call_of, idle_call
 
 FEWEST_PASSES = 5
 FEWEST_PASSES_IF_READ = 20  # the gradients themselves may be what the script is after

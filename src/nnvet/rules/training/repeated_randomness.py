@@ -1,18 +1,18 @@
 """A loader's workers draw the same random numbers, or hand in the same batches."""
 
+from nnvet.analysis.training.labels import labelled
+from nnvet.analysis.training.statements import assignment_to, call_of
 from nnvet.model.findings import Finding, Severity
 from nnvet.model.location import Span
 from nnvet.model.record import Record
-from nnvet.model.training import Echoed
+from nnvet.model.training_events import WorkersRepeat
 from nnvet.rules.registry import on
-from nnvet.rules.training.analysis.labels import labelled
-from nnvet.rules.training.analysis.statements import assignment_to, call_of
 
 _RESEED = "seed it in each worker from get_worker_info().seed, which differs by worker and by epoch"
 
 
-@on(Echoed)
-def check(event: Echoed, record: Record) -> Finding:
+@on(WorkersRepeat)
+def check(event: WorkersRepeat, record: Record) -> Finding:
     source = event.generator if event.is_global else f"the generator `{event.generator}`"
     workers, fix = f"the loader's {event.workers} workers", _RESEED
     if event.across_epochs:
@@ -38,7 +38,7 @@ def check(event: Echoed, record: Record) -> Finding:
     )
 
 
-def _seeded_at(event: Echoed) -> Span | None:
+def _seeded_at(event: WorkersRepeat) -> Span | None:
     if event.is_global:
         found = (call_of(".*seed.*", span) for span in event.code)
     else:

@@ -2,14 +2,14 @@
 
 from itertools import chain
 
+from nnvet.analysis.shapes.places import shared_depth
+from nnvet.analysis.training.labels import labelled
+from nnvet.analysis.training.statements import store_in_hook, store_of
 from nnvet.model.findings import Finding, Severity
 from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
-from nnvet.model.training import GraphsKept
+from nnvet.model.training_events import GraphsKept
 from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.places import shared_depth
-from nnvet.rules.training.analysis.labels import labelled
-from nnvet.rules.training.analysis.statements import store_in_hook, store_of
 
 
 @on(GraphsKept)

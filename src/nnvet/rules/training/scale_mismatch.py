@@ -4,25 +4,25 @@ import math
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
-from nnvet.model.events import Backward, End, Measured, Review
-from nnvet.model.findings import Finding, Label, Severity
-from nnvet.model.graph import Op, Role, Value
-from nnvet.model.kinds import Kind
-from nnvet.model.lineage import enclosing_calls
-from nnvet.model.location import Site, Span
-from nnvet.model.record import Record
-from nnvet.model.training import ReadOut
-from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.places import place_of
-from nnvet.rules.training.analysis.comparisons import DISTANCES, Comparison, Pass, unmoved
-from nnvet.rules.training.analysis.history import Score
-from nnvet.rules.training.analysis.scales import (
+from nnvet.analysis.lineage import enclosing_calls
+from nnvet.analysis.shapes.places import place_of
+from nnvet.analysis.training.comparisons import DISTANCES, Comparison, Pass, unmoved
+from nnvet.analysis.training.scales import (
     Scale,
     baseline_of,
     first_layers,
     moves_with,
     scale_of,
 )
+from nnvet.model.events import Backward, End, Measured, Review
+from nnvet.model.findings import Finding, Label, Severity
+from nnvet.model.graph import Op, Role, Value
+from nnvet.model.kinds import Kind
+from nnvet.model.location import Site, Span
+from nnvet.model.record import Record
+from nnvet.model.training_events import ReadOut
+from nnvet.rules.registry import on
+from nnvet.rules.training.history import Score
 
 # Data may drift this far by itself. A step that only one side has makes a smaller gap telling.
 FAR = 8.0

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, field
 
+from nnvet.analysis.training.labels import labelled
+from nnvet.analysis.training.stages import SETTLING_STEPS
+from nnvet.analysis.training.statements import call_of, idle_call, loops_around
+from nnvet.analysis.wording import counted
 from nnvet.model.findings import Finding, Severity
 from nnvet.model.location import Span
 from nnvet.model.record import Record
-from nnvet.model.training import Cycled
+from nnvet.model.training_events import Cycled
 from nnvet.rules.registry import on
-from nnvet.rules.training.analysis.labels import labelled
-from nnvet.rules.training.analysis.stages import SETTLING_STEPS
-from nnvet.rules.training.analysis.statements import call_of, idle_call, loops_around
-from nnvet.rules.wording import counted
 
 FEWEST_UPDATES = 3
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise, takewhile
 from typing import Any
 
+from nnvet.analysis.training.stages import SETTLING_STEPS
+from nnvet.analysis.training.statements import caller_of, key_assignment, loops_around
+from nnvet.analysis.wording import counted
 from nnvet.model.events import End, Review, Step
 from nnvet.model.findings import Finding, Label, Severity
 from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
-from nnvet.model.training import Scheduled
+from nnvet.model.training_events import Scheduled
 from nnvet.rules.registry import on
-from nnvet.rules.training.analysis.stages import SETTLING_STEPS
-from nnvet.rules.training.analysis.statements import caller_of, key_assignment, loops_around
-from nnvet.rules.wording import counted
 
 FEWEST_STEPS = 10
 NEAR_ZERO = 1e-3  # of the highest rate

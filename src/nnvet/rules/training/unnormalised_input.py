@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
+from nnvet.analysis.lineage import enclosing_calls
+from nnvet.analysis.training.comparisons import Pass
+from nnvet.analysis.training.scales import first_layers, scale_of
 from nnvet.model.events import Backward
 from nnvet.model.findings import Finding, Severity
 from nnvet.model.kinds import Kind
-from nnvet.model.lineage import enclosing_calls
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.rules.training.analysis.comparisons import Pass
-from nnvet.rules.training.analysis.scales import first_layers, scale_of
 
 LARGE = 50.0  # the usual initialisations expect about 1
 

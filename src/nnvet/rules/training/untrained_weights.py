@@ -3,22 +3,22 @@
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
+from nnvet.analysis.lineage import ancestors
+from nnvet.analysis.shapes.places import shared_depth
+from nnvet.analysis.training.comparisons import Pass
+from nnvet.analysis.training.labels import labelled
+from nnvet.analysis.training.modes import model_call
+from nnvet.analysis.training.stages import SETTLING_STEPS, has_sequel, may_adopt_weights
+from nnvet.analysis.training.statements import assignment_in_class, assignment_to
+from nnvet.analysis.wording import counted, listed
 from nnvet.model.events import Backward
 from nnvet.model.findings import Finding, Severity
 from nnvet.model.graph import Call, Role, Value
-from nnvet.model.lineage import ancestors
 from nnvet.model.location import Span
 from nnvet.model.record import Record
-from nnvet.model.training import Untrained
+from nnvet.model.training_events import Untrained
 from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.places import shared_depth
-from nnvet.rules.training.analysis.comparisons import Pass
-from nnvet.rules.training.analysis.history import History
-from nnvet.rules.training.analysis.labels import labelled
-from nnvet.rules.training.analysis.modes import model_call
-from nnvet.rules.training.analysis.stages import SETTLING_STEPS, has_sequel, may_adopt_weights
-from nnvet.rules.training.analysis.statements import assignment_in_class, assignment_to
-from nnvet.rules.wording import counted, listed
+from nnvet.rules.training.history import History
 
 MOST_PASSES = 16  # that bring new weights
 _AFTERWARDS = "build the optimizer after the model has its last layer, or use add_param_group"

@@ -1,11 +1,11 @@
 """Gradients are cleared before an update has applied them."""
 
+from nnvet.analysis.training.labels import labelled
+from nnvet.analysis.wording import counted
 from nnvet.model.findings import Finding, Severity
 from nnvet.model.record import Record
-from nnvet.model.training import Cycled, Slip
+from nnvet.model.training_events import Cycled, UpdateFaults
 from nnvet.rules.registry import on
-from nnvet.rules.training.analysis.labels import labelled
-from nnvet.rules.wording import counted
 
 FEWEST_UPDATES = 2
 FEWEST_UPDATES_SO_FAR = 24  # in a run that goes on, since bad passes are commonest at its start
@@ -33,11 +33,11 @@ def check(event: Cycled, record: Record) -> Finding | None:
     return None
 
 
-def _is_habit(slip: Slip, fewest: int) -> bool:
+def _is_habit(slip: UpdateFaults, fewest: int) -> bool:
     return slip.count >= max(fewest, SHARE * slip.chances)
 
 
-def _finding(message: str, fix: str, slip: Slip) -> Finding:
+def _finding(message: str, fix: str, slip: UpdateFaults) -> Finding:
     return Finding(
         "wiped-gradients",
         Severity.ERROR,

@@ -3,21 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from nnvet.analysis.lineage import ancestors
+from nnvet.analysis.shapes.places import built_at
+from nnvet.analysis.training import modes
+from nnvet.analysis.training.comparisons import MOVING, Comparison, Pass
+from nnvet.analysis.training.labels import labelled
+from nnvet.analysis.wording import listed
 from nnvet.model.events import Backward, End, Measured, Review
 from nnvet.model.findings import Finding, Severity
 from nnvet.model.graph import Call, Component, Op, Value
 from nnvet.model.kinds import Kind
-from nnvet.model.lineage import ancestors
 from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
-from nnvet.model.training import ModeSet, ReadOut, Redrawn, SecondLook, UpdatedInEval
+from nnvet.model.training_events import BatchRepeated, ModeSet, ReadOut, SecondLook, UpdatedInEval
 from nnvet.rules.registry import on
-from nnvet.rules.shapes.analysis.places import built_at
-from nnvet.rules.training.analysis import modes
-from nnvet.rules.training.analysis.comparisons import MOVING, Comparison, Pass
-from nnvet.rules.training.analysis.history import History, Score
-from nnvet.rules.training.analysis.labels import labelled
-from nnvet.rules.wording import listed
+from nnvet.rules.training.history import History, Score
 
 MOST_SCORES = 80
 FEWEST_UPDATES = 3
@@ -51,8 +51,8 @@ def note_pass(event: Backward, record: Record) -> None:
         memory.supervised.add(calls[0].component.type)
 
 
-@on(Redrawn)
-def note_draws(event: Redrawn, record: Record) -> None:
+@on(BatchRepeated)
+def note_draws(event: BatchRepeated, record: Record) -> None:
     record.state(_Memory).cleared.add(event.site)
 
 

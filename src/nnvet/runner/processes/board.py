@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from nnvet.model.findings import Outcome, Report
+from nnvet.model.findings import Report, RunStatus
 from nnvet.model.location import Span
 from nnvet.model.replica import Act, Deed, Replica, Sample, Weight
 from nnvet.report import json_format
@@ -38,13 +38,13 @@ class Part:
         return self.name if self.rank is None else f"rank {self.rank}"
 
     @property
-    def outcome(self) -> Outcome:
-        return self.report.outcome or Outcome.RUNNING
+    def outcome(self) -> RunStatus:
+        return self.report.outcome or RunStatus.RUNNING
 
     @property
     def is_dead(self) -> bool:
         """Whether it was ended with no chance to say so. This can be told only on its host."""
-        if self.outcome is not Outcome.RUNNING or self.host != socket.gethostname():
+        if self.outcome is not RunStatus.RUNNING or self.host != socket.gethostname():
             return False
         import psutil
 
@@ -55,7 +55,7 @@ class Part:
 
     @property
     def is_over(self) -> bool:
-        return self.outcome is not Outcome.RUNNING or self.is_dead
+        return self.outcome is not RunStatus.RUNNING or self.is_dead
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from nnvet.adapters.imports import when_imported
-from nnvet.adapters.patches import Function, Patches
-from nnvet.model.findings import UNEXPLAINED_CRASH, Finding, Outcome, Report
+from nnvet.hooks.imports import when_imported
+from nnvet.hooks.patches import Function, Patches
+from nnvet.model.findings import UNEXPLAINED_CRASH, Finding, Report, RunStatus
 from nnvet.model.graph import Call
 from nnvet.model.record import Options
 from nnvet.model.replica import Resumed
@@ -112,7 +112,7 @@ class Child:
         if session.outcome is None:  # a bare fork has come through the parent's own ending
             ending_of(error, session, self._caught)
         if self._is_of_interest or session.found:
-            self._member.leave(session.finish(session.outcome is Outcome.COMPLETED))
+            self._member.leave(session.finish(session.outcome is RunStatus.COMPLETED))
 
     def pass_on(self, error: BaseException) -> None:
         """`multiprocessing` is about to print `error`."""

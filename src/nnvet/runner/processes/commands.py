@@ -13,8 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from nnvet.adapters.imports import when_imported
-from nnvet.adapters.patches import Function, Patches
+from nnvet.hooks.imports import when_imported
+from nnvet.hooks.patches import Function, Patches
 from nnvet.runner.processes.orders import VARIABLE, Orders
 
 _STARTUP = str(Path(__file__).with_name("startup"))

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nnvet.adapters.imports import before_import, when_imported
-from nnvet.adapters.patches import Function, Patches
+from nnvet.hooks.imports import before_import, when_imported
+from nnvet.hooks.patches import Function, Patches
 from nnvet.runner.processes.commands import Commands, starts_loader_worker
 from nnvet.runner.processes.orders import Orders
 from nnvet.runner.shadows import give_way_to

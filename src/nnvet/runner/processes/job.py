@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from nnvet.adapters.base import ADAPTERS
-from nnvet.model.findings import UNEXPLAINED_CRASH, Outcome, Report
+from nnvet.model.findings import UNEXPLAINED_CRASH, Report, RunStatus
 from nnvet.report.outputs import Outputs
 from nnvet.runner.processes.board import Board, Part
 from nnvet.runner.processes.descent import Descent
@@ -135,7 +135,7 @@ class Job:
             own.checks.append(record.checks[f"process {name}"])
         if not children:
             return own
-        if own.outcome is Outcome.FAILED and (error := getattr(sys, "last_value", None)):
+        if own.outcome is RunStatus.FAILED and (error := getattr(sys, "last_value", None)):
             own = _as_raised_in_child(own, error, children)
         return merged([*children, self._member.part(own)], self._session.new_collector())
 

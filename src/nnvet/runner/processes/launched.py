@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from nnvet.model.findings import Outcome, Report
+from nnvet.model.findings import Report, RunStatus
 from nnvet.own_folder import NAME, own_folder
 from nnvet.report.outputs import Outputs
 from nnvet.runner.processes.board import Board, Part
@@ -39,7 +39,7 @@ class Launched:
             with self.board.lock():  # a job that was killed may have had the same name
                 self.board.drop_parts_before(psutil.Process(os.getppid() or None).create_time())
         if not self.board.is_open:
-            outputs.write(replace(session.report(), outcome=Outcome.RUNNING))
+            outputs.write(replace(session.report(), outcome=RunStatus.RUNNING))
         member.keep_up()
         member.post()
 
@@ -66,8 +66,8 @@ class Launched:
             parts = board.parts()
             whole = merged(parts, self._session.new_collector())
             is_last = self._is_last(parts)
-            if whole.outcome is Outcome.COMPLETED and not is_last:  # a rank has yet to start
-                whole.outcome = Outcome.RUNNING
+            if whole.outcome is RunStatus.COMPLETED and not is_last:  # a rank has yet to start
+                whole.outcome = RunStatus.RUNNING
             self._outputs.write(whole)
             news = self._news(whole, parts) if is_last or failed else None
             if is_last:

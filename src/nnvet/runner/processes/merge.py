@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from nnvet.model.figures import Curve
-from nnvet.model.findings import UNEXPLAINED_CRASH, Check, Finding, Outcome, Report, Status
+from nnvet.model.findings import UNEXPLAINED_CRASH, Check, Finding, Report, RunStatus, Status
 from nnvet.rules.distributed.first_rank import merged_findings
 from nnvet.rules.distributed.replica_drift import replica_drift
 from nnvet.runner.collector import Collector
 from nnvet.runner.processes.board import Part
 from nnvet.runner.session import NO_TRAINING
 
-_WORST_FIRST = (Outcome.FAILED, Outcome.STOPPED, Outcome.RUNNING, Outcome.COMPLETED)
+_WORST_FIRST = (RunStatus.FAILED, RunStatus.STOPPED, RunStatus.RUNNING, RunStatus.COMPLETED)
 
 
 def merged(parts: Sequence[Part], collector: Collector) -> Report:
@@ -59,7 +59,7 @@ def _findings(parts: Sequence[Part], ranks: dict[int, Part]) -> Iterator[Finding
 
 
 def _is_failed_child(part: Part) -> bool:
-    return bool(part.name) and part.outcome is Outcome.FAILED
+    return bool(part.name) and part.outcome is RunStatus.FAILED
 
 
 def of_child(finding: Finding, name: str) -> Finding:
@@ -67,16 +67,16 @@ def of_child(finding: Finding, name: str) -> Finding:
     return replace(finding, message=f"{name}: {finding.message}", evidence=evidence)
 
 
-def _outcome(parts: Sequence[Part]) -> Outcome:
+def _outcome(parts: Sequence[Part]) -> RunStatus:
     """A child's counts if it failed. To end one, or to leave it running, is the script's affair."""
-    if any(not part.label and part.outcome is Outcome.RUNNING for part in parts):
-        return Outcome.RUNNING
+    if any(not part.label and part.outcome is RunStatus.RUNNING for part in parts):
+        return RunStatus.RUNNING
     outcomes = (
-        Outcome.STOPPED if part.is_dead else part.outcome
+        RunStatus.STOPPED if part.is_dead else part.outcome
         for part in parts
         if not part.name or _is_failed_child(part) or (part.rank is not None and part.is_over)
     )
-    return min(outcomes, key=_WORST_FIRST.index, default=Outcome.RUNNING)
+    return min(outcomes, key=_WORST_FIRST.index, default=RunStatus.RUNNING)
 
 
 def _checks(parts: Sequence[Part], ranks: dict[int, Part]) -> Iterator[Check]:
@@ -90,7 +90,7 @@ def _checks(parts: Sequence[Part], ranks: dict[int, Part]) -> Iterator[Check]:
     for rank in set(range(_size(parts))) - ranks.keys():
         yield Check(f"rank {rank}", Status.NOT_CHECKED, "nothing was heard from it", is_blind=True)
     for part in parts:
-        if part.label and part.outcome is Outcome.RUNNING:
+        if part.label and part.outcome is RunStatus.RUNNING:
             fate = "it was ended before it could finish" if part.is_dead else "it had not finished"
             yield Check(part.label, Status.NOT_CHECKED, fate)
     if crash := _first_crash(parts):
@@ -109,7 +109,7 @@ def _check_of(part: Part, name: str) -> Check | None:
 
 def _first_crash(parts: Sequence[Part]) -> str:
     """When one process goes, its peers and its parent fail too. Only the first matters."""
-    failed = [part for part in parts if part.outcome is Outcome.FAILED]
+    failed = [part for part in parts if part.outcome is RunStatus.FAILED]
     first = next((p for p in failed if p.report.findings or _check_of(p, UNEXPLAINED_CRASH)), None)
     crash = first and _check_of(first, UNEXPLAINED_CRASH)
     words = ": ".join(filter(None, (first.label, crash.detail))) if first and crash else ""

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
-from nnvet.rules.wording import counted, shape_text
+from nnvet.analysis.wording import counted, shape_text
 from nnvet.runner.trace.tree import Arrays, Node
 
 MOST_LEAVES = 6  # of one argument; a larger one, such as a tree of weights, is only counted

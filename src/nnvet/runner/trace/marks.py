@@ -2,9 +2,9 @@
 
 from collections.abc import Hashable, Iterable
 
-from nnvet.model.axes import Axis, Relation, axes_of
+from nnvet.analysis.axes import Axis, Relation, axes_of
+from nnvet.analysis.shapes.history import AxisHistory, Link, is_held
 from nnvet.model.graph import UNKNOWN, Call, Value
-from nnvet.rules.shapes.analysis.lineage import Lineage, Link, is_held
 
 MOST_REMEMBERED = 20_000
 MOST_ARRAYS = 8  # of one call's inputs, or of its outputs
@@ -45,7 +45,7 @@ class Marker:
 
 def _links_since(axis: Axis, start: int, shown: set[int]) -> list[Link]:
     """The steps that changed the axis's size, oldest first; none if they cancel out."""
-    lineage = Lineage(axis)
+    lineage = AxisHistory(axis)
     steps = [link for link in lineage.steps if link.op.number > start]
     last_shown = max((n for n, link in enumerate(steps) if link.op.number in shown), default=-1)
     steps = steps[last_shown + 1 :]

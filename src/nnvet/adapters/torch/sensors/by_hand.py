@@ -4,13 +4,13 @@ import weakref
 
 from torch import Tensor
 
-from nnvet.adapters.torch.gradients import leaves_of
-from nnvet.adapters.torch.loop import Loop
-from nnvet.adapters.torch.sensor import Sensor
-from nnvet.adapters.torch.sensors.prints import Print
-from nnvet.adapters.torch.tracer import Tracer
+from nnvet.adapters.torch.hooks.loop import Loop
+from nnvet.adapters.torch.sensors.fingerprints import Fingerprint
+from nnvet.adapters.torch.trace.gradients import leaves_of
+from nnvet.adapters.torch.trace.sensor import Sensor
+from nnvet.adapters.torch.trace.tracer import Tracer
 from nnvet.model.location import NOWHERE, Site
-from nnvet.model.training import Cycled
+from nnvet.model.training_events import Cycled
 
 PASSES_WATCHED = 12
 MOST_WEIGHTS = 4
@@ -25,7 +25,7 @@ class ByHand(Sensor):
         self._loop = loop
         self._tally = Cycled(NOWHERE)
         # Some weights of the latest pass, each with its own print and its gradient's.
-        self._prints: list[tuple[weakref.ref[Tensor], Print, Print]] = []
+        self._prints: list[tuple[weakref.ref[Tensor], Fingerprint, Fingerprint]] = []
 
     def before_backward(self, loss: Tensor, site: Site) -> None:
         if not self._prints:
@@ -42,7 +42,7 @@ class ByHand(Sensor):
         if self._tally.passes < PASSES_WATCHED and not self._loop.optimizers:
             self._tally.passes += 1
             self._prints = [
-                (weakref.ref(weight), Print(weight), Print(weight.grad))
+                (weakref.ref(weight), Fingerprint(weight), Fingerprint(weight.grad))
                 for weight in leaves_of(loss)[:MOST_WEIGHTS]
                 if weight.grad is not None
             ]

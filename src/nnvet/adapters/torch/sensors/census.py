@@ -7,8 +7,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from nnvet.adapters.torch.gradients import leaves_of
-from nnvet.adapters.torch.tracer import Tracer
+from nnvet.adapters.torch.trace.gradients import leaves_of
+from nnvet.adapters.torch.trace.tracer import Tracer
 from nnvet.model.location import Site
 
 MOST_ITEMS = 256

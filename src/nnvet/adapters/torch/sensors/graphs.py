@@ -12,17 +12,17 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from nnvet.adapters.hooks import Proceed
-from nnvet.adapters.torch.gradients import leaves_of
-from nnvet.adapters.torch.loop import Loop
-from nnvet.adapters.torch.nodes import has_node, node_of
-from nnvet.adapters.torch.sensor import Sensor
+from nnvet.adapters.torch.hooks.loop import Loop
 from nnvet.adapters.torch.sensors.generators import last_line
-from nnvet.adapters.torch.tracer import Tracer
+from nnvet.adapters.torch.trace.gradients import leaves_of
+from nnvet.adapters.torch.trace.nodes import has_node, node_of
+from nnvet.adapters.torch.trace.sensor import Sensor
+from nnvet.adapters.torch.trace.tracer import Tracer
+from nnvet.analysis.lineage import ancestors
+from nnvet.hooks.around import Proceed
 from nnvet.model.graph import Op, Value
-from nnvet.model.lineage import ancestors
 from nnvet.model.location import NOWHERE, Site, Span
-from nnvet.model.training import GraphsKept
+from nnvet.model.training_events import GraphsKept
 from nnvet.source.frames import is_users
 
 MANY = 6

@@ -11,13 +11,13 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
-from nnvet.adapters.hooks import Proceed
-from nnvet.adapters.torch.loop import parameters_of
-from nnvet.adapters.torch.sensor import Sensor
-from nnvet.adapters.torch.sensors.prints import Print
-from nnvet.adapters.torch.tracer import Tracer
+from nnvet.adapters.torch.hooks.loop import parameters_of
+from nnvet.adapters.torch.sensors.fingerprints import Fingerprint
+from nnvet.adapters.torch.trace.sensor import Sensor
+from nnvet.adapters.torch.trace.tracer import Tracer
+from nnvet.hooks.around import Proceed
 from nnvet.model.location import Site
-from nnvet.model.training import ModeSet, Redrawn, SecondLook, UpdatedInEval
+from nnvet.model.training_events import BatchRepeated, ModeSet, SecondLook, UpdatedInEval
 from nnvet.source.frames import Author, author_of, current_site
 
 UPDATES_TOLD = 5
@@ -58,7 +58,9 @@ class Modes(Sensor):
         self._learners: set[int] = set()  # models that made such calls with gradients on
         self._in_step: dict[int, tuple[weakref.ref[nn.Module], Site] | None] = {}
         self._batch: Callable[[], object] = lambda: None  # the latest that was trained on
-        self._first_batches: dict[Site, tuple[int, Print]] = {}  # of a step, without gradients
+        self._first_batches: dict[
+            Site, tuple[int, Fingerprint]
+        ] = {}  # of a step, without gradients
         self._comparisons = 0
         tracer.hook(nn.Module, "train", self._train)
 
@@ -117,9 +119,9 @@ class Modes(Sensor):
         self._comparisons += 1
         step, first = self._first_batches.get(site, (-1, None))
         if first is None or step != record.step:
-            self._first_batches[site] = (record.step, Print(batch))
+            self._first_batches[site] = (record.step, Fingerprint(batch))
         elif not first.differs(batch):
-            record.emit(Redrawn(site))
+            record.emit(BatchRepeated(site))
 
     def before_update(self, optimizer: Optimizer, site: Site) -> None:
         if not self._in_step:

@@ -12,18 +12,18 @@ from typing import Any
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from nnvet.adapters.hooks import Proceed
-from nnvet.adapters.identity import IdentityMap
-from nnvet.adapters.torch.gradients import leaves_of, norms_of
-from nnvet.adapters.torch.loop import Loop, parameters_of
-from nnvet.adapters.torch.sensor import Sensor
+from nnvet.adapters.torch.hooks.loop import Loop, parameters_of
 from nnvet.adapters.torch.sensors.census import Census
-from nnvet.adapters.torch.sensors.prints import Print
-from nnvet.adapters.torch.tracer import Tracer
+from nnvet.adapters.torch.sensors.fingerprints import Fingerprint
+from nnvet.adapters.torch.trace.gradients import leaves_of, norms_of
+from nnvet.adapters.torch.trace.sensor import Sensor
+from nnvet.adapters.torch.trace.tracer import Tracer
+from nnvet.hooks.around import Proceed
+from nnvet.hooks.identity import IdentityMap
 from nnvet.model.graph import Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import NOWHERE, Site
-from nnvet.model.training import Reason, Untrained
+from nnvet.model.training_events import Reason, Untrained
 from nnvet.source.frames import current_site
 
 CONFIRMATIONS = 3  # updates that must leave the weights as they are
@@ -47,7 +47,7 @@ class _Origin:
 @dataclass
 class _Case:
     event: Untrained
-    weights: list[tuple[weakref.ref[Tensor], Print]] = field(default_factory=list)
+    weights: list[tuple[weakref.ref[Tensor], Fingerprint]] = field(default_factory=list)
     confirmations: int = 0
 
 
@@ -241,12 +241,12 @@ class Ownership(Sensor):
         if reason == "added" and case.weights and not any(_alive(case)):
             # The script replaces the weight at every step, and may be updating it that way.
             case.confirmations += not self._gradients_assigned
-            case.weights = [(weakref.ref(weight), Print(weight)) for weight in weights]
+            case.weights = [(weakref.ref(weight), Fingerprint(weight)) for weight in weights]
         elif not case.confirmations:
             for weight, value in zip(weights, values, strict=True):
                 if value not in case.event.parameters:
                     case.event.parameters = [*case.event.parameters, value]
-                    case.weights.append((weakref.ref(weight), Print(weight)))
+                    case.weights.append((weakref.ref(weight), Fingerprint(weight)))
         return case
 
     def _confirm(self, held: set[int]) -> None:
@@ -282,7 +282,7 @@ def _is_trained(case: _Case, held: set[int]) -> bool:
     return any(id(weight) in held or print_.differs(weight) for weight, print_ in _alive(case))
 
 
-def _alive(case: _Case) -> Iterator[tuple[Tensor, Print]]:
+def _alive(case: _Case) -> Iterator[tuple[Tensor, Fingerprint]]:
     for reference, print_ in case.weights:
         if (weight := reference()) is not None:
             yield weight, print_

@@ -4,13 +4,13 @@ from typing import Any
 
 from torch.optim import Optimizer, lr_scheduler
 
-from nnvet.adapters.hooks import Proceed
-from nnvet.adapters.identity import IdentityMap
-from nnvet.adapters.torch.loop import learning_rate
-from nnvet.adapters.torch.sensor import Sensor
-from nnvet.adapters.torch.tracer import Tracer
+from nnvet.adapters.torch.hooks.loop import learning_rate
+from nnvet.adapters.torch.trace.sensor import Sensor
+from nnvet.adapters.torch.trace.tracer import Tracer
+from nnvet.hooks.around import Proceed
+from nnvet.hooks.identity import IdentityMap
 from nnvet.model.location import NOWHERE, Site
-from nnvet.model.training import Scheduled
+from nnvet.model.training_events import Scheduled
 from nnvet.source.frames import constructor_site, current_site
 
 # The other schedulers all call the first one's constructor.

@@ -15,17 +15,17 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-from nnvet.adapters.hooks import Proceed
-from nnvet.adapters.identity import IdentityMap
-from nnvet.adapters.patches import Function, Patches
 from nnvet.adapters.torch import _compat
-from nnvet.adapters.torch.contents import is_readable, to_numpy
-from nnvet.adapters.torch.nesting import tensors_in
-from nnvet.adapters.torch.sensor import Sensor
 from nnvet.adapters.torch.sensors.generators import GLOBAL, Reach
-from nnvet.adapters.torch.tracer import Tracer
+from nnvet.adapters.torch.trace.contents import is_readable, to_numpy
+from nnvet.adapters.torch.trace.nesting import tensors_in
+from nnvet.adapters.torch.trace.sensor import Sensor
+from nnvet.adapters.torch.trace.tracer import Tracer
+from nnvet.hooks.around import Proceed
+from nnvet.hooks.identity import IdentityMap
+from nnvet.hooks.patches import Function, Patches
 from nnvet.model.location import NOWHERE, Site
-from nnvet.model.training import Echoed, Loaders
+from nnvet.model.training_events import Loaders, WorkersRepeat
 from nnvet.source.frames import constructor_site
 
 SLOT_BYTES = 4096
@@ -133,7 +133,9 @@ class Workers(Sensor):
         if shared or are_equal or again:
             name, is_late = shared or again, not (shared or are_equal)
             code = epoch.reach.code(name in GLOBAL)
-            record.emit(Echoed(loader.built, epoch.workers, name, name in GLOBAL, code, is_late))
+            record.emit(
+                WorkersRepeat(loader.built, epoch.workers, name, name in GLOBAL, code, is_late)
+            )
 
 
 def _shared(ones: list[_Draws], others: list[_Draws]) -> str:

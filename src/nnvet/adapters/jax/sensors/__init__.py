@@ -1,0 +1,1 @@
+"""What is measured of a training loop, and sent to the rules as events."""

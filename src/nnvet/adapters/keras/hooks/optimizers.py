@@ -1,0 +1,95 @@
+"""Tells the back end's adapter about Keras's optimizers, and spares it their inner workings."""
+
+import weakref
+from collections import deque
+from typing import Any
+
+import keras
+
+from nnvet.adapters.base import ForeignOptimizer
+from nnvet.adapters.keras import _compat
+from nnvet.adapters.keras.hooks.methods import CHECK, KerasHooks
+from nnvet.adapters.keras.trace.backends import BACKEND, Backend
+from nnvet.adapters.threads import BUILDS
+from nnvet.hooks.around import Proceed
+from nnvet.hooks.identity import IdentityMap
+from nnvet.model.location import NOWHERE, Site
+from nnvet.model.training_events import Scheduled
+from nnvet.source.frames import constructor_site
+
+RATE_STRIDE = 16  # steps between readings of the learning rate, since a schedule is slow to ask
+MOST_COMING = 100
+
+
+class Optimizers:
+    def __init__(self, hooks: KerasHooks, backend: Backend) -> None:
+        self._quietly = backend.quietly
+        self._record = hooks.record
+        # The line that sets the rate of each optimizer, and that made each schedule.
+        self._sites: IdentityMap[Any, Site] = IdentityMap()
+        self._latest: weakref.ref[Any] | None = None
+        self._rate: float | None = None
+        self._first_steps: IdentityMap[Any, int] = IdentityMap()
+        self._coming: deque[tuple[int, float]] = deque(maxlen=MOST_COMING)  # a step, and its rate
+        with hooks.record.shield(f"{CHECK}-optimizers"):
+            hooks.after(_compat.BaseOptimizer, "__init__", self._made, BUILDS)
+            hooks.around(_compat.BaseOptimizer, "apply", self._apply)
+        hooks.around(keras.metrics.Mean, "update_state", backend.quietly)
+        hooks.around(keras.Model, "get_metrics_result", backend.quietly)
+        schedules = keras.optimizers.schedules.LearningRateSchedule.__subclasses__()
+        for kind in (*schedules, keras.callbacks.LearningRateScheduler):
+            hooks.after(kind, "__init__", self._schedule_made, BUILDS)
+        hooks.after(keras.callbacks.LearningRateScheduler, "on_train_begin", self._paced)
+        hooks.after(keras.callbacks.ReduceLROnPlateau, "on_train_begin", self._paced_by_metric)
+        if BACKEND == "jax":
+            hooks.around(keras.Model, _compat.PURGE, self._purge)
+        hooks.record.state(ForeignOptimizer).describe = self._describe
+
+    def _made(self, optimizer: Any, *args: Any, **kwargs: Any) -> None:
+        rate = kwargs.get("learning_rate")
+        schedule = self._sites.get(rate) if hasattr(rate, "get_config") else None
+        self._sites[optimizer] = schedule or constructor_site(optimizer)
+        self._latest, self._rate = weakref.ref(optimizer), None
+        self._coming.clear()
+
+    def _schedule_made(self, schedule: Any, *args: Any, **kwargs: Any) -> None:
+        self._sites[schedule] = constructor_site(schedule)
+
+    def _paced(self, callback: Any, *args: Any, **kwargs: Any) -> None:
+        self._sites[callback.model.optimizer] = self._sites.get(callback, NOWHERE)
+
+    def _paced_by_metric(self, callback: Any, *args: Any, **kwargs: Any) -> None:
+        site = self._sites.get(callback.model.optimizer, NOWHERE)
+        self._record.emit(Scheduled(site, site, peak=0.0, follows_metric=True, updates=1))
+
+    def _apply(self, proceed: Proceed, optimizer: Any, /, *args: Any, **kwargs: Any) -> None:
+        self._latest = weakref.ref(optimizer)
+        self._quietly(proceed, optimizer, *args, **kwargs)
+
+    def _purge(self, proceed: Proceed, model: Any, /, *args: Any, **kwargs: Any) -> None:
+        """On JAX, `fit` empties the optimizer's variables until the epoch ends."""
+        if kwargs.get("optimizer_variables"):
+            self._read_ahead(model.optimizer)
+
+    def _read_ahead(self, optimizer: Any) -> None:
+        """The record hears of JAX's steps only once their results are ready."""
+        done = int(optimizer.iterations) * (optimizer.gradient_accumulation_steps or 1)
+        first = self._first_steps.setdefault(optimizer, self._record.step - done)
+        rate, self._latest = _rate_of(optimizer), weakref.ref(optimizer)
+        # A schedule's warm-up starts an epoch at 0, and does not stay there.
+        if rate or self._rate or not _compat.has_schedule(optimizer):
+            self._coming.append((first + done, rate))
+
+    def _describe(self) -> tuple[float | None, Site]:
+        optimizer = self._latest() if self._latest else None
+        if optimizer is None:
+            return None, NOWHERE
+        while self._coming and self._coming[0][0] <= self._record.step:
+            self._rate = self._coming.popleft()[1]
+        if BACKEND != "jax" and (not self._rate or self._record.step % RATE_STRIDE == 0):
+            self._rate = self._quietly(_rate_of, optimizer)
+        return self._rate, self._sites.get(optimizer, NOWHERE)
+
+
+def _rate_of(optimizer: Any) -> float:
+    return float(keras.ops.convert_to_numpy(optimizer.learning_rate))

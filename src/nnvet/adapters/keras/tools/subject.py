@@ -1,0 +1,157 @@
+"""Runs a Keras model for the equivariance test, through the subject of its back end."""
+
+import importlib
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import keras
+import numpy as np
+
+from nnvet.adapters.base import ADAPTERS
+from nnvet.adapters.keras import _compat
+from nnvet.analysis.trees import Arrays, leaves, with_leaves
+from nnvet.engine.subject import Setting, Subject, Trace, is_blank, shake
+from nnvet.hooks.identity import IdentityMap
+from nnvet.hooks.patches import Function, Patches
+from nnvet.model.errors import InputError
+from nnvet.model.graph import Call, Component
+from nnvet.model.location import NOWHERE, Site
+from nnvet.source.frames import constructor_site, current_site, is_users, site_of
+from nnvet.source.standins import call_from
+
+_births: IdentityMap[Any, Site] = IdentityMap()
+
+
+def note_births(patches: Patches) -> None:
+    def of_layer(original: Function) -> Function:
+        def note(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
+            _births[layer] = constructor_site(layer)
+            return original(layer, *args, **kwargs)
+
+        return note
+
+    def of_operation(original: Function) -> Function:
+        def note(operation: Any, /, *args: Any, **kwargs: Any) -> Any:
+            _births.setdefault(operation, current_site())
+            return original(operation, *args, **kwargs)
+
+        return note
+
+    patches.wrap(keras.Layer, _compat.LAYER_MADE, of_layer)
+    patches.wrap(keras.Operation, "symbolic_call", of_operation)
+
+
+def is_array(thing: object) -> bool:
+    return isinstance(thing, np.ndarray) or bool(keras.ops.is_tensor(thing))
+
+
+def subject_of(model: Callable[..., Any], args: tuple[Any, ...]) -> Subject:
+    arrays = leaves(args, lambda thing: isinstance(thing, np.ndarray))
+    tensors = {path: _as_tensor(array) for path, array in arrays.items()}
+    return _subject_class()(model, with_leaves(args, tensors))
+
+
+def _as_tensor(array: Any) -> Any:
+    """NumPy's floats come as float64, which a layer would narrow at once."""
+    dtype = keras.config.floatx() if array.dtype.kind == "f" else None
+    return keras.ops.convert_to_tensor(array, dtype)
+
+
+@cache
+def _subject_class() -> type[Subject]:
+    backend = keras.backend.backend()
+    if backend not in ADAPTERS:
+        raise InputError(f"nnvet cannot test a model on the Keras back end {backend!r}")
+    package = ADAPTERS[backend].rpartition(".")[0]
+    base: Any = importlib.import_module(f"{package}.subject").subject_of
+
+    class KerasSubject(base):  # type: ignore[misc]
+        packages = (*base.packages, "keras")
+
+        def call(self, inputs: Arrays, setting: Setting, trace: Trace | None) -> Any:
+            with _Layers(self, setting, trace).watched():
+                return super().call(inputs, setting, trace)
+
+        def gradients(self, inputs: Arrays, weights: Arrays, setting: Setting) -> Any:
+            with _Layers(self, setting, None).watched():
+                return super().gradients(inputs, weights, setting)
+
+    return KerasSubject
+
+
+class _Layers:
+    """Keeps the layers' variables as they are, and runs each layer from the line that made it."""
+
+    def __init__(self, subject: Subject, setting: Setting, trace: Trace | None) -> None:
+        self._subject, self._setting = subject, setting
+        # PyTorch's subject sees layers as modules, and JAX's sees no call as it runs.
+        self._trace = trace if keras.backend.backend() == "tensorflow" else None
+        self._scope = keras.StatelessScope()
+        self._names: list[str] = []  # of the layers that are running
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        patches = Patches()
+        patches.wrap(keras.Layer, "__call__", self._calling_layer)
+        patches.wrap(keras.Operation, "__call__", _calling_operation)
+        try:
+            with self._scope:
+                yield
+        finally:
+            patches.undo()
+
+    def _calling_layer(self, original: Function) -> Function:
+        def call(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if not self._names:
+                self._vary(layer, kwargs)
+            if isinstance(layer, keras.layers.Dropout) and not self._setting.dropout:
+                args, kwargs = args[:1], {**kwargs, "training": False}
+            is_direct = site_of(sys._getframe(1)).direct
+            place = NOWHERE if is_direct else _births.get(layer, NOWHERE)
+            return call_from(place, run, layer, *args, **kwargs)
+
+        def run(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
+            self._names.append(layer.name)
+            entered = self._enter(layer)
+            try:
+                return original(layer, *args, **kwargs)
+            finally:
+                self._names.pop()
+                if self._trace and entered:
+                    self._trace.leave(entered)
+
+        return call
+
+    def _enter(self, layer: Any) -> Call | None:
+        if self._trace is None:
+            return None
+        is_own = is_users(type(layer).call.__code__.co_filename)
+        built, path = _births.get(layer, NOWHERE), ".".join(self._names)
+        call = Call(
+            Component(type(layer).__name__, built, path, is_users=is_own), current_site(), {}
+        )
+        self._trace.enter(call)
+        return call
+
+    def _vary(self, model: Any, kwargs: dict[str, Any]) -> None:
+        if self._setting.other_mode:
+            kwargs["training"] = not kwargs.get("training")
+            self._subject.changed.add("other_mode")
+        for variable in model.trainable_variables if self._setting.shaken else ():
+            if self._scope.get_current_value(variable) is None and is_blank(variable.numpy()):
+                moved = (variable.numpy() + shake(variable.shape)).astype(variable.dtype)
+                self._scope.add_update((variable, keras.ops.convert_to_tensor(moved)))
+                self._subject.changed.add("shaken")
+
+
+def _calling_operation(original: Function) -> Function:
+    """A functional model runs an operation long after the line that wrote it."""
+
+    def call(operation: Any, /, *args: Any, **kwargs: Any) -> Any:
+        place = NOWHERE if isinstance(operation, keras.Layer) else _births.get(operation, NOWHERE)
+        return call_from(place, original, operation, *args, **kwargs)
+
+    return call

@@ -1,0 +1,141 @@
+"""Tests eager losses and gradients for numbers that are not finite.
+
+Only what does harm is reported: a loss that is trained on or read out, and a gradient that has
+spoilt a weight. So gradients that the script mends, or that a loss scaler skips, stay quiet.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nnvet.adapters.base import ForeignOptimizer
+from nnvet.adapters.tf.trace.norms import is_finite, norms_of
+from nnvet.adapters.tf.trace.recorder import Recorder, here
+from nnvet.analysis.lineage import ancestors, parents
+from nnvet.analysis.origin import has_nan, is_bad, origin_of, writes_non_finite
+from nnvet.model.contents import Contents
+from nnvet.model.events import NonFinite, Phase
+from nnvet.model.graph import Role, Value
+from nnvet.model.kinds import Kind
+from nnvet.model.location import Site
+
+CHECK = "non-finite"
+WATCHED = "losses, gradients and weights were watched"
+MOST_SEARCHES = 20  # for the origin of a result that then turns out to be harmless
+
+
+@dataclass
+class _Unapplied:
+    """Bad gradients, with the numbers that explain them."""
+
+    event: NonFinite
+    weights: list[Value]
+    contents: dict[Value, Contents]
+
+
+class Guard:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._record = recorder.record
+        self._unapplied: _Unapplied | None = None
+        self.has_reported = False  # all later non-finite values follow from the first
+        self._searches = 0
+        # Replaces the compiled calls behind some values by the ops inside them.
+        self.look_inside: Callable[..., None] = lambda *values: None
+        recorder.on_export = self._exported
+        self._record.listen(NonFinite, self._heard, first=True)
+
+    def _heard(self, event: NonFinite) -> None:
+        self.has_reported = True
+
+    def differentiated(self, loss: Value, suspects: Mapping[Value, Any], site: Site) -> None:
+        """`suspects` are the weights whose gradient has no finite norm, with that gradient."""
+        if self.has_reported:
+            return
+        self._record.passed(CHECK, WATCHED)
+        if is_bad(loss):
+            self.report(loss, "forward", site)
+            return
+        gradients = filter(None, map(self._recorder.value_of, suspects.values()))
+        # A norm can overflow though every element is finite.
+        if bad := next(filter(is_bad, gradients), None):
+            event = self._event(bad, "backward", site)
+            # A weight's elements are read on demand, and so must be before its update.
+            kept = {v: v.contents for v in _around(bad) if v.contents and v.stats}
+            self._unapplied = _Unapplied(event, list(suspects), kept)
+
+    def settle(self) -> None:
+        """Report the latest bad gradients if they have been applied by now."""
+        held = self._unapplied
+        if held is None or self.has_reported:
+            return
+        with self._recorder.paused():
+            variables = map(self._recorder.values.variable, held.weights)
+            if all(map(is_finite, norms_of(list(variables)))):
+                return
+        self._unapplied = None
+        for value, contents in held.contents.items():
+            value.contents = contents
+        self._recorder.emit(held.event)
+
+    def _exported(self, value: Value, data: Any) -> None:
+        if self.has_reported or self._recorder.is_rerunning or self._searches >= MOST_SEARCHES:
+            return
+        # Infinities in an array are as a rule a mask.
+        if not np.isnan(data).any() if value.shape else math.isfinite(data):
+            return
+        self._searches += 1
+        self.settle()
+        self.look_inside(value)
+        self._recorder.values.refresh(value, data)
+        if self.has_reported:
+            return
+        if not value.shape and is_models(value):
+            self.report(value, "forward", here())
+        elif _is_accident(value):
+            event = self._event(value, "forward", here())
+            event.subject = "a result"
+            self._recorder.emit(event)
+
+    def report(self, value: Value, phase: Phase, site: Site, unverified: str = "") -> None:
+        self._recorder.emit(self._event(value, phase, site, unverified))
+
+    def _event(self, value: Value, phase: Phase, site: Site, unverified: str = "") -> NonFinite:
+        self.look_inside(value)
+        data = [one for one in ancestors(value) if one.role is Role.BATCH]
+        batch = {one.name or f"input {place}": one for place, one in enumerate(data)}
+        rate, _ = self._record.state(ForeignOptimizer).describe()
+        return NonFinite(value, phase, site, self._record.step, rate, batch, unverified=unverified)
+
+
+def is_models(score: Value) -> bool:
+    """Whether it is a smooth function of a model's output: not a count, nor a gradient's norm."""
+    sources = list(ancestors(score, through=lambda value: value.is_float))
+    is_gradient = any(value.op and value.op.name.endswith("_backward") for value in sources)
+    # A lone scalar variable may well be infinite, as the best loss so far is at first.
+    is_lone = not any(value.shape for value in sources)
+    return not (is_gradient or is_lone) and any(value.role is Role.PARAMETER for value in sources)
+
+
+def _is_accident(result: Value) -> bool:
+    """Whether arithmetic made a NaN, as opposed to one that stands for a missing value."""
+    origin = origin_of(result) if has_nan(result) else None
+    if origin is None or origin.op is None or writes_non_finite(origin.op):
+        return False
+    behind = list(ancestors(*origin.op.inputs, through=lambda value: value.is_float))
+    starts = [value for value in behind if not (value.is_float and parents(value))]
+    # A share of no cases, such as the recall of a class that is absent, is made of counts alone.
+    is_share = not any(value.is_float and value.shape for value in starts)
+    is_empty = any(0 in value.shape for value in behind)
+    is_gradient = any(value.op and value.op.kind is Kind.GRADIENT for value in behind)
+    return not (is_share or is_empty or is_gradient)
+
+
+def _around(gradient: Value) -> set[Value]:
+    """All that led to `gradient`, and what the forward ops of its backward steps made."""
+    behind = list(ancestors(gradient))
+    forwards = (value.op.forward for value in behind if value.op and value.op.forward)
+    return {*behind, *(output for op in forwards for output in op.outputs)}

@@ -1,0 +1,213 @@
+"""Sees PyTorch's functions as they are called."""
+
+import operator
+import sys
+from typing import Any
+
+from torch import Tensor, is_grad_enabled
+from torch.autograd.profiler import record_function
+from torch.compiler import is_dynamo_compiling
+from torch.nn import Parameter, functional
+from torch.overrides import TorchFunctionMode
+
+from nnvet.adapters.threads import COMPUTES
+from nnvet.adapters.torch import _compat
+from nnvet.adapters.torch.trace.fast_path import DeferredCall, KnownCall
+from nnvet.adapters.torch.trace.recorder import TorchOp
+from nnvet.adapters.torch.trace.tape import Conditions, Entry
+from nnvet.adapters.torch.trace.tracer import TRACING, Tracer
+from nnvet.adapters.torch.trace.vocabulary import GRADIENT_READ, GRADIENT_SET, Spec, spec_of
+from nnvet.hooks.around import Proceed
+from nnvet.hooks.patches import Function
+from nnvet.model.graph import Role
+from nnvet.model.kinds import Kind
+from nnvet.source.frames import site_of
+
+_UNTAPED = frozenset([Kind.CREATE, Kind.LIKE, Kind.IMPORT, Kind.EXPORT])
+_MAYBE_RANDOM = frozenset([Kind.OTHER, Kind.DROPOUT, Kind.ATTENTION, Kind.RECURRENT])
+_SCORING = frozenset([Kind.LOSS, Kind.REDUCE])
+_FINITENESS_TESTS = frozenset(["isnan", "isinf", "isfinite"])
+_DETOUR = "handle_torch_function"  # PyTorch's, and the shorter one here
+_PLAIN = frozenset([Tensor, Parameter, type(None)])
+_PAST_TENSOR = ("__len__", "backward")
+_PAST_PROFILER = ("__enter__", "__exit__")
+_UNSEEN: Any = object()
+
+
+class FunctionCalls(TorchFunctionMode):
+    def __init__(self, tracer: Tracer) -> None:
+        self._tracer = tracer
+        self._specs: dict[Any, Spec | None] = {}
+        self._threads, self._local = tracer.threads, tracer.threads.local
+        # Makes the call `func(*args, **kwargs)`, and records it.
+        self.call = tracer.hooks.around(TRACING, self._call)(operator.call)
+        tracer.hide_from_dynamo(FunctionCalls.__torch_function__)
+        with tracer.record.shield(TRACING):
+            # These are no ops, come in every step, and reach a mode by a slow way.
+            for owner, names in ((Tensor, _PAST_TENSOR), (record_function, _PAST_PROFILER)):
+                for name in names:
+                    tracer.patches.wrap(owner, name, self._bypass)
+            tracer.patches.wrap(functional, _DETOUR, self._shorten)
+
+    # These two watch nothing and call nothing of nnvet's that could fail, so they are no hooks.
+
+    def _bypass(self, original: Function) -> Function:
+        """Run a method with the mode off the stack, as `__torch_function__` would."""
+        count, at, callback = _compat.mode_count, _compat.mode_at, _compat.dynamo_callback
+        pop, push = _compat.pop_top_mode, _compat.push_mode
+
+        def bypass(*args: Any, **kwargs: Any) -> Any:
+            if is_dynamo_compiling() or callback() or not (modes := count()):
+                return original(*args, **kwargs)
+            if at(modes - 1) is not self or self._threads.holder is not self._local.seat:
+                return original(*args, **kwargs)
+            pop()
+            try:
+                return original(*args, **kwargs)
+            finally:
+                push(self)
+
+        self._tracer.hide_from_dynamo(bypass)
+        return bypass
+
+    def _shorten(self, detour: Function) -> Function:
+        """`torch.nn.functional` reaches a mode by a long way in Python, which subclasses need."""
+        count, at, callback = _compat.mode_count, _compat.mode_at, _compat.dynamo_callback
+        pop, push = _compat.pop_top_mode, _compat.push_mode
+
+        def handle_torch_function(func: Any, tensors: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if is_dynamo_compiling() or callback() or not (modes := count()):
+                return detour(func, tensors, *args, **kwargs)
+            if at(modes - 1) is not self or not _PLAIN.issuperset(map(type, tensors)):
+                return detour(func, tensors, *args, **kwargs)
+            pop()
+            try:
+                return self.__torch_function__(func, (), args, kwargs)
+            finally:
+                push(self)
+
+        self._tracer.hide_from_dynamo(handle_torch_function)
+        return handle_torch_function
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if is_dynamo_compiling() or self._tracer.muted or _compat.dynamo_callback():
+            return func(*args, **kwargs)
+        if types and types[-1] is not Tensor and types[-1].__module__.startswith("keras."):
+            return NotImplemented  # a Keras variable repeats the call with the tensor in it
+        return self.call(func, *args, **kwargs)
+
+    def _call(self, proceed: Proceed, func: Any, /, *args: Any, **kwargs: Any) -> None:
+        tracer = self._tracer
+        spec: Any = self._specs.get(func, _UNSEEN)
+        if spec is _UNSEEN:
+            spec = self._specs[func] = spec_of(func)
+        is_off = spec is None or tracer.resting or tracer.thread is None
+        if is_off or not (
+            self._threads.holder is self._local.seat or self._threads.claims(COMPUTES)
+        ):
+            return
+        if spec is GRADIENT_READ or spec is GRADIENT_SET:
+            tracer.sensors.tell("gradient_touched", spec.in_place)
+            return
+        frame: Any = sys._getframe(3)
+        while frame.f_code.co_name == _DETOUR:
+            frame = frame.f_back
+            if frame.f_code.co_name != _DETOUR:
+                frame = frame.f_back  # past the function itself, which is written in Python
+        line = (func, is_grad_enabled(), _compat.any_autocast(), id(frame.f_code), frame.f_lasti)
+        habit = tracer.routine.habit_at(line) if tracer.routine.on else None
+        if habit is None:
+            if _compat.jit_tracing():
+                return
+            site = site_of(frame) if tracer.splice is None else tracer.site(frame)
+            key = (*line[:3], id(site))
+            habit = tracer.routine.habit_for(key) if tracer.routine.on else None
+        if habit is None:
+            op, tensors = tracer.recorder.begin(spec, args, kwargs, site)
+            tracer.spend(1)
+            entry = None if tracer.depth else self._tape_op(func, op, tensors)
+        proceed.original = func
+        tracer.muted = True  # `autograd.grad` may run modules again
+        try:
+            if habit is not None:
+                tracer.routine.run(habit, func, proceed, args, kwargs)
+                return
+            try:
+                result = proceed(*args, **kwargs)
+            except Exception as error:
+                tracer.refused(error, op, tensors, entry)
+                raise
+            self._end(op, tensors, entry, result)
+            if not (tracer.detailed or tracer.depth) and (habit := self._as_habit(op)):
+                tracer.routine.learn(key, habit, op, line if op.site.direct else None)
+        finally:
+            tracer.muted = False
+
+    def _as_habit(self, op: TorchOp) -> KnownCall | None:
+        """None if a sensor has to see the op as it runs."""
+        is_item = op.kind is Kind.EXPORT and op.name == "item"
+        is_watched = op.kind is Kind.EXPORT or op.name in _FINITENESS_TESTS
+        is_watched |= _derives_for_weights(op)
+        if (is_watched and not is_item) or (op.spec.in_place and any(v.shape for v in op.inputs)):
+            return None
+        made = op.outputs[0] if op.kind in _SCORING and len(op.outputs) == 1 else None
+        is_score = made and made.is_float and not (made.shape or made.tracks_gradient)
+        if made and is_score and made.device != "cpu":
+            return None
+        is_score = bool(is_score or isinstance(op.result, float))
+        return KnownCall(self._write, op.site, Conditions.now(), op.kind in _MAYBE_RANDOM, is_score)
+
+    def _write(self, note: DeferredCall) -> None:
+        tracer = self._tracer
+        spec = self._specs[note.callee]
+        assert spec is not None
+        op, tensors = tracer.recorder.begin(spec, note.args, note.kwargs, note.habit.site)
+        if entry := self._tape_op(note.callee, op, tensors):
+            entry.conditions = note.conditions
+        if note.error is None:
+            self._end(op, tensors, entry, note.result)
+        else:
+            tracer.refused(note.error, op, tensors, entry)
+
+    def _tape_op(self, func: Any, op: TorchOp, tensors: list[Tensor]) -> Entry | None:
+        tracer = self._tracer
+        if op.kind in _UNTAPED or op.has_foreign or tracer.splice:
+            return None
+        tracer.end_long_stretch()
+        # A write to a tensor from outside the tape destroys what a replay would start from.
+        if op.spec.in_place and not (op.inputs and op.inputs[0] in tracer.tape.makers):
+            return None
+        tracer.tape.hold(op.inputs, tensors)
+        args = op.operands[::-1] if op.spec.reflected else op.operands
+        conditions = Conditions.now(random=op.kind in _MAYBE_RANDOM)
+        return Entry(func, args, op.keywords, op.inputs, op.site, conditions)
+
+    def _end(self, op: TorchOp, tensors: list[Tensor], entry: Entry | None, result: Any) -> None:
+        tracer = self._tracer
+        outputs = tracer.recorder.end(op, tensors, result)
+        if tracer.splice:
+            return
+        if op.spec.in_place and tensors and not tracer.depth:
+            tracer.sensors.tell("written", op, tensors[0])
+        if not outputs:
+            if op.kind is Kind.EXPORT and tensors:
+                tracer.sensors.tell("exported", op, tensors[0])
+            return
+        if entry is not None:
+            tracer.tape.add(entry, op.outputs)
+        if op.kind in _SCORING and not op.outputs[0].shape and op.outputs[0].is_float:
+            tracer.sensors.tell("scalar_made", op, tensors, outputs[0])
+        elif op.name in _FINITENESS_TESTS and not tracer.depth:
+            tracer.sensors.tell("tested", op, tensors[0])
+        elif _derives_for_weights(op) and not tracer.depth:
+            tracer.sensors.tell("derived", op, tensors, outputs)
+
+
+def _derives_for_weights(op: TorchOp) -> bool:
+    """With `create_graph`, the gradients go on into a loss, and are tested there."""
+    if op.name != "grad" or any(value.tracks_gradient for value in op.outputs):
+        return False
+    return any(value.role is Role.PARAMETER for value in op.inputs)

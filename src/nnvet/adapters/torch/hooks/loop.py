@@ -1,0 +1,277 @@
+"""Hooks on the training loop: batches, backward passes and updates."""
+
+import math
+import sys
+import weakref
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from nnvet.adapters.base import ForeignOptimizer
+from nnvet.adapters.threads import RUNS_MODEL, TRAINS
+from nnvet.adapters.torch import _compat
+from nnvet.adapters.torch.trace.gradients import leaves_of, norms_of, total_norm
+from nnvet.adapters.torch.trace.nesting import tensors_in
+from nnvet.adapters.torch.trace.sensor import Sensors
+from nnvet.adapters.torch.trace.tracer import Tracer
+from nnvet.hooks.around import Proceed
+from nnvet.hooks.identity import IdentityMap
+from nnvet.hooks.patches import Function
+from nnvet.model.events import Backward, Step
+from nnvet.model.graph import Role
+from nnvet.model.location import NOWHERE, Site
+from nnvet.source.frames import constructor_site, current_site
+
+
+@dataclass(slots=True)
+class Update:
+    optimizer: weakref.ref[Optimizer]
+    built: Site
+    site: Site
+    step: int
+
+
+class Loop:
+    """Tells the sensors, unless the step is routine. Sends `Backward`, and records each `Step`.
+
+    A step ends with an optimizer's update or, where there is no optimizer, with a backward pass.
+    """
+
+    name = "torch-loop"
+
+    def __init__(self, tracer: Tracer, sensors: Sensors) -> None:
+        self._tracer = tracer
+        self._sensors = sensors
+        self.optimizers: IdentityMap[Optimizer, Site] = IdentityMap()
+        # Of the latest backward pass. Under a GradScaler they are as they would be without it.
+        self.loss: float | None = None
+        self.gradient_norm: float | None = None
+        self.scaled = False  # whether a GradScaler multiplied that loss
+        self.latest_update: Update | None = None  # set as soon as the weights have changed
+        self.unfinished: weakref.ref[Tensor] | None = None  # the loss of a pass that raised
+        self._unscaled: Tensor | None = None
+        self._leaves: list[weakref.ref[Tensor]] = []
+        self._pass_site = NOWHERE
+        self._in_backward = False
+        self._update: tuple[int, bool, Update] | None = None  # the outermost one in progress
+        tracer.hook(torch.autograd, "backward", self._backward, TRAINS)
+        tracer.hook(torch.amp.GradScaler, "scale", self._scale)
+        tracer.hook(Optimizer, "__init__", self._build_optimizer, RUNS_MODEL)
+        tracer.hook(Optimizer, "zero_grad", self._zero)
+        tracer.hook(nn.Module, "zero_grad", self._zero)
+        tracer.hook(nn.utils, "clip_grad_norm_", tracer.quietly)
+        with tracer.record.shield("batches"):
+            tracer.hook(_compat.LoaderIterator, "__next__", self._load)
+        gate = tracer.gate(TRAINS)
+        before = tracer.hooks.callback(self.name, self._before_step, gate)
+        after = tracer.hooks.callback(self.name, self._after_step, gate)
+        tracer.hide_from_dynamo(before, gate)
+        for handle in _compat.register_step_hooks(before, after):
+            tracer.patches.on_undo(handle.remove)
+
+    def parameters(self) -> list[Tensor]:
+        """Those of every live optimizer."""
+        held: list[Tensor] = []
+        latest = self._tracer.routine.on and self.latest_update  # a routine has only one
+        references = [latest.optimizer] if latest else self.optimizers.keyrefs()
+        for reference in references:
+            for group in getattr(reference(), "param_groups", ()):
+                held += group["params"]
+        return held if len(references) < 2 else list({id(p): p for p in held}.values())
+
+    def _load(self, proceed: Proceed, iterator: Any) -> None:
+        tracer = self._tracer
+        # A dataset's ops are many and slight, so they are traced only in a detailed stretch.
+        is_traced = tracer.detailed
+        batch = proceed(iterator) if is_traced else None
+        was_muted = tracer.mute()
+        try:
+            batch = batch if is_traced else proceed(iterator)
+            if not was_muted:
+                self._note_batch(iterator, batch)
+        finally:
+            tracer.unmute(was_muted)
+
+    def _note_batch(self, iterator: Any, batch: Any) -> None:
+        site = current_site()
+        for tensor in tensors_in(batch):
+            self._tracer.values.of(tensor, site).role = Role.BATCH
+        self._sensors.tell("batch_loaded", iterator, batch, site)
+
+    def _scale(self, proceed: Proceed, /, scaler: Any, outputs: Any) -> None:
+        if scaler.is_enabled() and isinstance(outputs, Tensor):
+            self._unscaled = self._tracer.quietly(outputs.detach)
+
+    def _backward(self, proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
+        tracer = self._tracer
+        if self._in_backward:  # a checkpointed segment
+            return
+        was_muted, self._in_backward = tracer.mute(), True
+        try:
+            loss = args[0] if args else kwargs.get("tensors")
+            if type(loss) is not Tensor:
+                loss = next(iter(tensors_in(loss)), None)
+            if loss is None or not loss.requires_grad:
+                proceed(*args, **kwargs)
+                return
+            scale = self._read_loss(loss)
+            if self.scaled or not math.isfinite(self.loss or 0.0):
+                tracer.routine.leave()
+            if not tracer.routine.on:
+                self._pass_site = current_site()
+                self._sensors.tell("before_backward", loss, self._pass_site)
+            self.unfinished = weakref.ref(loss)
+            proceed(*args, **kwargs)
+            self.unfinished = None
+            self._after_backward(loss, scale)
+        finally:
+            self._in_backward = False
+            tracer.unmute(was_muted)
+
+    def _read_loss(self, loss: Tensor) -> float:
+        """Sets `self.loss`, and returns the factor by which a scaler multiplied it."""
+        unscaled, self._unscaled = self._unscaled, None
+        self.scaled, self.loss = unscaled is not None, None
+        if loss.numel() != 1 or loss.is_meta:
+            return 1.0
+        number = (loss if unscaled is None else unscaled).item()
+        self.loss = number if type(number) is float else None
+        return loss.item() / self.loss if self.scaled and self.loss else 1.0
+
+    def _after_backward(self, loss: Tensor, scale: float) -> None:
+        tracer, parameters = self._tracer, self.parameters()
+        has_optimizer = bool(parameters or self.optimizers)
+        parameters = parameters or self._leaves_of(loss)
+        self.gradient_norm = total_norm(parameters) / (scale if 0 < scale < math.inf else 1.0)
+        if not math.isfinite(self.gradient_norm):
+            tracer.routine.leave()
+        if not tracer.routine.on:
+            self._pass_site = current_site()
+            self._sensors.tell("after_backward", loss, self._pass_site)
+        if tracer.detailed:
+            self._send_gradients(loss, parameters)
+        if has_optimizer:
+            tracer.begin_stretch(tracer.novelty.next_pass())
+            return
+        rate, built = tracer.record.state(ForeignOptimizer).describe()
+        self._end_step(self._pass_site, rate, built)
+        tracer.begin_stretch(tracer.novelty.next_pass())
+        tracer.step_ended(is_plain=rate is not None and not self.scaled)
+
+    def _send_gradients(self, loss: Tensor, parameters: list[Tensor]) -> None:
+        tracer, site = self._tracer, self._pass_site
+        trainable = {id(p): p for p in (*parameters, *leaves_of(loss)) if p.requires_grad}
+        values = (tracer.values.of(parameter) for parameter in trainable.values())
+        gradients = dict(zip(values, norms_of(list(trainable.values())), strict=True))
+        tracer.record.emit(Backward(tracer.values.of(loss, site), site, gradients))
+
+    def _leaves_of(self, loss: Tensor) -> list[Tensor]:
+        """A routine step reaches the same weights as the one before it."""
+        if self._tracer.routine.on:
+            return [leaf for reference in self._leaves if (leaf := reference()) is not None]
+        leaves = leaves_of(loss)
+        self._leaves = list(map(weakref.ref, leaves))
+        return leaves
+
+    def _build_optimizer(
+        self, proceed: Proceed, optimizer: Optimizer, /, *args: Any, **kwargs: Any
+    ) -> None:
+        self._tracer.quietly(proceed, optimizer, *args, **kwargs)
+        self._tracer.quietly(self._note_optimizer, optimizer, constructor_site(optimizer))
+
+    def _note_optimizer(self, optimizer: Optimizer, site: Site) -> None:
+        self._tracer.routine.leave()
+        self.optimizers[optimizer] = site
+        for group in optimizer.param_groups:
+            for parameter in group["params"]:
+                self._tracer.values.of(parameter, site).role = Role.PARAMETER
+        self._sensors.tell("optimizer_built", optimizer, site)
+
+    def _zero(self, proceed: Proceed, owner: Any, /, *args: Any, **kwargs: Any) -> None:
+        was_muted = self._tracer.mute()
+        try:
+            if not self._tracer.routine.on:
+                self._sensors.tell("before_zeroing", owner, current_site())
+            proceed(owner, *args, **kwargs)
+        finally:
+            self._tracer.unmute(was_muted)
+
+    def _before_step(
+        self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
+        step_frame = sys._getframe(2)
+        if self._update is not None and _is_running(self._update[0], step_frame.f_back):
+            return None  # one optimizer wraps another
+        # An update that raised has left the tracer muted.
+        was_muted = self._tracer.mute() if self._update is None else self._update[1]
+        routine, latest = self._tracer.routine, self.latest_update
+        if not (routine.on and latest and latest.optimizer() is optimizer):
+            routine.leave()
+            if optimizer not in self.optimizers:
+                self._note_optimizer(optimizer, NOWHERE)
+            latest = Update(weakref.ref(optimizer), self.optimizers[optimizer], current_site(), 0)
+        self._update = (id(step_frame), was_muted, latest)
+        if callable(kwargs.get("closure")):
+            return args, {**kwargs, "closure": self._watched(kwargs["closure"], optimizer)}
+        if len(args) == 2 and callable(args[1]):
+            return (args[0], self._watched(args[1], optimizer)), kwargs
+        if not routine.on:
+            self._sensors.tell("before_update", optimizer, latest.site)
+        return None
+
+    def _watched(self, closure: Function, optimizer: Optimizer) -> Function:
+        """Lightning and L-BFGS run the forward and backward pass inside the update."""
+        assert self._update is not None
+        _, was_muted, update = self._update
+
+        def watched(proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
+            self._tracer.unmute(was_muted)
+            proceed(*args, **kwargs)
+            self._tracer.mute()
+            if not self._tracer.routine.on:
+                self._sensors.tell("before_update", optimizer, update.site)
+
+        return self._tracer.hooks.around(self.name, watched)(closure)
+
+    def _after_step(self, optimizer: Optimizer, *arguments: Any) -> None:
+        if self._update is None or self._update[0] != id(sys._getframe(2)):
+            return
+        tracer, (_frame, was_muted, update), self._update = self._tracer, self._update, None
+        update.step, self.latest_update, was_routine = tracer.record.step, update, tracer.routine.on
+        try:
+            if not was_routine:
+                self._sensors.tell("after_update", optimizer, update.site)
+            self._end_step(update.site, learning_rate(optimizer), update.built)
+            if was_routine:
+                tracer.routine.step_ended(is_plain=True)
+            else:
+                tracer.begin_stretch(tracer.detailed and not tracer.tape.entries)
+                tracer.step_ended(is_plain=len(self.optimizers) == 1 and not self.scaled)
+        finally:
+            tracer.unmute(was_muted)
+
+    def _end_step(self, site: Site, rate: float | None = None, built: Site = NOWHERE) -> None:
+        record = self._tracer.record
+        record.end_step(Step(record.step, self.loss, self.gradient_norm, rate, site, built))
+
+
+def parameters_of(optimizer: Optimizer) -> list[Tensor]:
+    return [p for group in optimizer.param_groups for p in group["params"]]
+
+
+def learning_rate(optimizer: Optimizer) -> float | None:
+    """The highest rate of any group."""
+    highest = None
+    for group in optimizer.param_groups:
+        if (rate := group.get("lr")) is not None and (highest is None or rate > highest):
+            highest = float(rate)
+    return highest
+
+
+def _is_running(frame_id: int, frame: Any) -> bool:
+    while frame is not None and id(frame) != frame_id:
+        frame = frame.f_back
+    return frame is not None

@@ -1,0 +1,56 @@
+"""A child process may be a mere helper, so it is traced only briefly until it shows a model."""
+
+import os
+from typing import Any
+
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from nnvet.adapters.torch.trace.pacing import TimeBudget
+from nnvet.adapters.torch.trace.sensor import Sensor
+from nnvet.adapters.torch.trace.tracer import Tracer
+from nnvet.model.graph import Value
+from nnvet.model.location import Site
+
+MOST_OPS = 500  # enough to see the data being made, which may come before the model
+
+
+class _NeverRefilled(TimeBudget):
+    def exhausted(self) -> bool:
+        return self.ops >= MOST_OPS
+
+
+class Probation(Sensor):
+    name = "processes"
+    needs_whole_steps = True
+
+    def __init__(self, tracer: Tracer) -> None:
+        self._tracer = tracer
+        self._process: int | None = None
+        self._is_on = False
+
+    def begin(self) -> None:
+        """Once in each process."""
+        if self._process != os.getpid():
+            self._process, self._is_on = os.getpid(), True
+            self._tracer.allowance, self._tracer.resting = _NeverRefilled(), False
+
+    def end(self) -> None:
+        if self._is_on:
+            self._is_on = False
+            self._tracer.allowance, self._tracer.resting = TimeBudget(), False
+
+    def parameter_made(self, value: Value) -> None:
+        self.end()
+
+    def optimizer_built(self, optimizer: Optimizer, site: Site) -> None:
+        self.end()
+
+    def before_backward(self, loss: Tensor, site: Site) -> None:
+        self.end()
+
+    def model_called(
+        self, model: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], site: Site
+    ) -> None:
+        if self._is_on and next(model.parameters(), None) is not None:
+            self.end()

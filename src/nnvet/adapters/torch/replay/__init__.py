@@ -1,0 +1,1 @@
+"""Runs a step that went wrong again, to see inside it."""

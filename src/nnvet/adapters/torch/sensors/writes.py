@@ -1,0 +1,37 @@
+"""Remembers the script's own writes to its weights: updates by hand, clipping, projections."""
+
+from torch import Tensor
+
+from nnvet.adapters.torch.hooks.loop import Loop
+from nnvet.adapters.torch.trace.contents import address_of
+from nnvet.adapters.torch.trace.sensor import Sensor
+from nnvet.model.graph import Op
+from nnvet.model.location import Site
+
+MOST_WRITES = 5000
+
+
+class Writes(Sensor):
+    """Those since the latest backward pass."""
+
+    name = "non-finite"
+    needs_whole_steps = True
+
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
+        # By address, since a write to `weight.data` goes to another tensor.
+        self._writes: list[tuple[int | None, Op]] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._writes)
+
+    def after_backward(self, loss: Tensor, site: Site) -> None:
+        self._writes.clear()
+
+    def written(self, op: Op, tensor: Tensor) -> None:
+        if self._loop.loss is not None and len(self._writes) < MOST_WRITES:
+            self._writes.append((address_of(tensor), op))
+
+    def to(self, weight: Tensor) -> list[Op]:
+        own = address_of(weight)
+        return [op for address, op in self._writes if own and address == own]

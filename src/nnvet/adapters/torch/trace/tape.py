@@ -1,0 +1,131 @@
+"""What it takes to run the latest stretch of work again.
+
+Calls outside every module are taped one by one, and each outermost module as a single call. Of
+the tensors, only those that came from outside the tape are kept: in the main, the batch.
+"""
+
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from nnvet.adapters.torch import _compat
+from nnvet.adapters.torch.trace.devices import RandomState, random_state
+from nnvet.model.graph import Role, Value
+from nnvet.model.location import Site
+
+MOST_CALLS = 2000
+# A tensor that the script has dropped stays alive until the step ends, if it is this small.
+MOST_BYTES_EACH = 8 << 20
+MOST_BYTES = 16 << 20
+
+
+@dataclass(slots=True)
+class Conditions:
+    """The global state that a call ran under."""
+
+    gradients: bool
+    autocast: dict[str, torch.dtype]
+    random: RandomState | None
+
+    @classmethod
+    def now(cls, random: bool = False) -> "Conditions":
+        # A reentrant checkpoint runs without a graph, and builds it later.
+        gradients = torch.is_grad_enabled() or _compat.in_custom_function()
+        autocast = {}
+        if _compat.any_autocast():
+            enabled = filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps", "xpu"))
+            autocast = {device: torch.get_autocast_dtype(device) for device in enabled}
+        return cls(gradients, autocast, random_state() if random else None)
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    callee: Any  # a function, or a weak reference to a module
+    args: tuple[Any, ...]  # with Values for tensors, and weak references for other objects
+    kwargs: dict[str, Any]
+    inputs: Sequence[Value]
+    site: Site
+    conditions: Conditions
+    outputs: Sequence[Value] = ()
+
+
+class Tape:
+    def __init__(self, earlier: "Tape | None" = None) -> None:
+        self.entries: list[Entry] = []
+        self.makers: dict[Value, Entry] = {}
+        self.earlier = earlier  # the stretch before, if the weights have not changed since
+        self._held: dict[Value, tuple[Callable[[], Tensor | None], Tensor | None]] = {}
+        self._bytes = 0
+        if earlier is not None:
+            earlier.earlier = None
+
+    def hold(self, values: Sequence[Value], tensors: Sequence[Tensor]) -> None:
+        for value, tensor in zip(values, tensors, strict=True):
+            if value not in self._held:
+                alias = None if value in self.makers else self._alias(value, tensor)
+                self._held[value] = (weakref.ref(tensor), alias)
+
+    def _alias(self, value: Value, tensor: Tensor) -> Tensor | None:
+        """Another name for the same memory, which keeps neither the object nor its graph alive."""
+        if value.role is Role.PARAMETER or type(tensor) is not Tensor:
+            return None
+        try:
+            size = tensor.untyped_storage().nbytes()
+        except RuntimeError:  # sparse and vectorised tensors have no storage
+            return None
+        if size > MOST_BYTES_EACH or self._bytes + size > MOST_BYTES or _compat.under_transform():
+            return None
+        self._bytes += size
+        return tensor.detach()
+
+    def add(self, entry: Entry, outputs: Sequence[Value]) -> None:
+        entry.outputs = outputs
+        self.entries.append(entry)
+        for value in outputs:
+            self.makers[value] = entry
+
+    def held(self, value: Value) -> Tensor | None:
+        if value not in self._held:
+            return self.earlier.held(value) if self.earlier else None
+        reference, alias = self._held[value]
+        tensor = reference()
+        return alias if tensor is None else tensor
+
+    def needed_for(self, values: Sequence[Value]) -> list[Entry]:
+        """The entries that made `values`, in order."""
+        tapes = [self.earlier, self] if self.earlier else [self]
+        return _makers_of(values, [entry for tape in tapes for entry in tape.entries])
+
+    def runnable_for(self, values: Sequence[Value]) -> list[Entry]:
+        """Likewise, but where a large input is gone, from what the script has made of it.
+
+        That is the usual loop on a GPU, where `x = x.to(device)` lets go of the host's batch.
+        """
+        made: set[Value] = set()
+        runnable = []
+        for entry in self.needed_for(values):
+            if all(value in made or self._is_intact(value, entry) for value in entry.inputs):
+                made.update(entry.outputs)
+                runnable.append(entry)
+            elif not set(values).isdisjoint(entry.outputs):
+                runnable.append(entry)  # so that the replay says what is missing
+        return _makers_of(values, runnable)
+
+    def _is_intact(self, value: Value, user: Entry) -> bool:
+        """Whether the tensor is alive, and was not written over by `user`."""
+        tensor = self.held(value)
+        return tensor is not None and not any(self.held(one) is tensor for one in user.outputs)
+
+
+def _makers_of(values: Sequence[Value], entries: list[Entry]) -> list[Entry]:
+    wanted = set(values)
+    needed = []
+    for entry in reversed(entries):
+        if not wanted.isdisjoint(entry.outputs):
+            wanted.update(entry.inputs)
+            needed.append(entry)
+    return needed[::-1]

@@ -1,0 +1,355 @@
+"""The state of the watch on PyTorch: whether it listens, and how closely.
+
+Ops outside modules are recorded and taped as long as the allowance lasts. Ops inside them are
+recorded only in a `detailed` stretch; otherwise a module is one opaque op, which a replay can open.
+"""
+
+import threading
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+from torch import Tensor
+from torch.compiler import is_dynamo_compiling
+from torch.overrides import TorchFunctionMode
+
+from nnvet.adapters.threads import NOTHING, TRAINS, Threads
+from nnvet.adapters.torch import _compat
+from nnvet.adapters.torch.trace.components import Components
+from nnvet.adapters.torch.trace.contents import Copier
+from nnvet.adapters.torch.trace.fast_path import Routine
+from nnvet.adapters.torch.trace.pacing import OPS_PER_CHECK, Novelty, TimeBudget
+from nnvet.adapters.torch.trace.recorder import Recorder
+from nnvet.adapters.torch.trace.sensor import Sensors
+from nnvet.adapters.torch.trace.tape import MOST_CALLS, Entry, Tape
+from nnvet.adapters.torch.trace.values import Values
+from nnvet.hooks.around import Gate, Hooks
+from nnvet.hooks.patches import Function, Patches
+from nnvet.model.graph import Call, Op, Role, Value
+from nnvet.model.location import Site
+from nnvet.model.record import Record
+from nnvet.source.frames import current_site, error_chain, site_of
+
+TRACING = "torch-tracing"
+
+
+@dataclass(eq=False)
+class Failure:
+    """Where the latest exception was raised. Keeping the exception would keep its frames alive."""
+
+    identity: tuple[int, type, tuple[int, ...]]
+    op: Op | None = None
+    call: Call | None = None
+    entry: Entry | None = None  # the outermost call that it left
+
+    @staticmethod
+    def identity_of(error: BaseException) -> tuple[int, type, tuple[int, ...]]:
+        return id(error), type(error), tuple(map(id, error.args))
+
+
+class _Stack(threading.local):
+    """Each thread has a stack of modes of its own."""
+
+    has_mode = False
+    exit: "_Exit | None" = None
+
+
+class _Exit:
+    """Takes the mode off as its thread ends. PyTorch would free it later, without the GIL."""
+
+    def __init__(self, mode: TorchFunctionMode) -> None:
+        self._mode, self._thread = weakref.ref(mode), threading.get_ident()
+
+    def __del__(self) -> None:
+        if (mode := self._mode()) is not None and self._thread == threading.get_ident():
+            _compat.pop_mode(mode)
+
+
+class Tracer:
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self.values = Values()
+        self.components = Components(self.values)
+        self.recorder = Recorder(record, self.values, self.components)
+        self.patches = Patches()
+        self.hooks = Hooks(record, self._recover)
+        self.threads = Threads.of(record)
+        self.threads.after_passing.append(self._recover)
+        self.sensors = Sensors(record)
+        self.novelty = Novelty()
+        self.allowance = TimeBudget()
+        self.tape = Tape()
+        self.routine = Routine(record, self.sensors, self.quietly)
+        self.failure: Failure | None = None
+        self.thread: int | None = threading.get_ident()  # None while every hook is switched off
+        self.muted = False  # no op or module call is recorded for the moment
+        self.resting = False  # the allowance is spent
+        self.depth = 0  # of traced module calls
+        self.detailed = False
+        self.stretch = 0  # counts stretches
+        # In a replay: the frame at which sites end, and the site that they go on with.
+        self.splice: tuple[FrameType, Site] | None = None
+        self.skimming: Site | None = None  # where the step that `skim` is running was called
+        self.mode: Any = None  # until `start`
+        self._stack = _Stack()
+        self.begin_stretch(detailed=True)
+
+    def site(self, frame: FrameType | None) -> Site:
+        if self.splice is None:
+            return site_of(frame)
+        floor, outer = self.splice
+        inner = site_of(frame, floor)
+        return Site(inner.frames + outer.frames, inner.direct if inner.frames else False)
+
+    def refused(
+        self, error: Exception, op: Op, tensors: Sequence[Tensor], entry: Entry | None
+    ) -> None:
+        """`op` raised. An index out of range can be told only from the elements."""
+        self.failed(error, op, entry)
+        with self.record.shield(TRACING):  # a replay calls this too, and needs its own error
+            for value, tensor in zip(op.inputs, tensors, strict=True):
+                # After a failed kernel, a GPU answers nothing more.
+                if value.contents is None and tensor.is_cpu and value.role is not Role.PARAMETER:
+                    value.contents = Copier(1 << 16, 1 << 20).copy(tensor)
+
+    def failed(self, error: Exception, op: Op | None, entry: Entry | None) -> None:
+        """Note an exception on its way out. The innermost op and call are the first to tell."""
+        # Keras raises a new error in place of the op's.
+        identities = list(map(Failure.identity_of, error_chain(error)))
+        if self.failure is None or self.failure.identity not in identities or op is not None:
+            self.failure = Failure(identities[0], op, self.recorder.record.call)
+        self.failure.identity = identities[0]
+        self.failure.entry = entry or self.failure.entry
+
+    def spend(self, ops: int) -> None:
+        self.allowance.ops += ops
+        if self.allowance.ops >= OPS_PER_CHECK and not self._must_see_all():
+            self.resting = self.allowance.exhausted()
+
+    def _must_see_all(self) -> bool:
+        return self.record.options.trace_everything or self.armed or self.splice is not None
+
+    @property
+    def armed(self) -> bool:
+        """Whether this is the step that a rerun has come back for."""
+        return self.record.step == self.record.options.armed_step
+
+    def begin_stretch(self, detailed: bool, same_weights: bool = False) -> None:
+        """A stretch is a forward and backward pass, or one turn of a loop without gradients."""
+        self.stretch += 1
+        if self.routine.on:
+            self.routine.forget()
+            if not detailed:
+                return
+        self.tape = Tape(self.tape if same_weights else None)
+        self.detailed, self.recorder.copier = False, None
+        if self.resting:
+            self.resting = not self._must_see_all() and self.allowance.exhausted()
+        if self.armed or self.record.options.trace_everything or (detailed and not self.resting):
+            self.show_detail()
+        if not self.depth:
+            self.record.age()
+
+    def step_ended(self, is_plain: bool) -> None:
+        options = self.record.options
+        is_close = self.detailed or options.trace_everything or options.armed_step is not None
+        self.routine.step_ended(is_plain and not (is_close or self.resting or self.depth))
+
+    def end_long_stretch(self) -> None:
+        """Bounds the tape where nothing else does, as in a long set-up."""
+        if len(self.tape.entries) >= MOST_CALLS:
+            self.begin_stretch(detailed=False, same_weights=True)
+
+    def show_detail(self) -> None:
+        """Trace inside modules, and keep elements, for the rest of this stretch."""
+        self.routine.leave()
+        if not self.detailed:
+            self.wake()
+            self.detailed = True
+            self.recorder.copier = exact_copier() if self.armed else _light_copier(self.stretch)
+
+    def wake(self) -> None:
+        """Something new is going on: trace its first ops even if the allowance is spent."""
+        if self.resting:
+            self.resting = False
+            self.allowance.advance()
+
+    def mute(self) -> bool:
+        """Stop recording, so that nnvet can work or PyTorch can hurry. Give `unmute` the result."""
+        was_muted, stack = self.muted, self._stack
+        # As `leave_thread`, written out since it runs four times in every step.
+        if stack.has_mode and _compat.mode_count():
+            if (top := _compat.pop_top_mode()) is self.mode:
+                stack.has_mode = False
+            else:
+                _compat.push_mode(top)
+        self.muted = True
+        return was_muted
+
+    def unmute(self, was_muted: bool = False) -> None:
+        self.muted = was_muted
+        if was_muted or self.resting or self.thread is None or self.mode is None:
+            return
+        stack = self._stack
+        if stack.has_mode or (self.skimming and self.routine.on):
+            return
+        if not (_compat.mode_count() and _compat.under_foreign_mode()):
+            _compat.push_mode(self.mode)
+            stack.has_mode = True
+
+    def _recover(self) -> None:
+        """Listen as between hooks: after one has failed, or on the next thread to be watched."""
+        if self.splice is None and self.threads.holder is self.threads.local.seat:
+            self.depth = 0
+            self._prepare_thread()
+            self.unmute()
+
+    def _prepare_thread(self) -> None:
+        is_main = threading.get_ident() == threading.main_thread().ident
+        if self._stack.exit is None and self.mode is not None and not is_main:
+            self._stack.exit = _Exit(self.mode)
+
+    def _enter_thread(self, *arguments: Any) -> None:
+        """A thread that starts before there is a model may train one, so its ops are heard."""
+        if not (self.threads.has_model or self._stack.has_mode or self.thread is None):
+            self._prepare_thread()
+            _compat.push_mode(self.mode)
+            self._stack.has_mode = True
+
+    def leave_thread(self) -> None:
+        """Take the mode off a thread that is not watched."""
+        if self._stack.has_mode and _compat.pop_mode(self.mode):
+            self._stack.has_mode = False
+
+    @contextmanager
+    def borrowed(self, recorder: Recorder) -> Iterator[None]:
+        """Trace for a replay, into `recorder`. Starts muted."""
+        self.threads.take()
+        was_muted, stack = self.mute(), self._stack
+        saved = (self.recorder, self.detailed, self.resting, self.depth, stack.has_mode)
+        # Within `__torch_function__` the mode is off the stack, though it counts as pushed.
+        self.recorder, self.detailed, self.resting, self.depth, stack.has_mode = (
+            recorder, True, False, 0, False,
+        )  # fmt: skip
+        try:
+            yield
+        finally:
+            self.splice = None
+            self.recorder, self.detailed, self.resting, self.depth, stack.has_mode = saved
+            self.unmute(was_muted)
+
+    def hook(
+        self,
+        owner: Any,
+        name: str,
+        around: Function,
+        doing: int = NOTHING,
+        when: Gate | None = None,
+    ) -> None:
+        """Hook `owner.name` on the watched thread. To call it is a sign of `doing` that."""
+        check = getattr(getattr(around, "__self__", None), "name", TRACING)
+        with self.record.shield(check):
+            original = getattr(owner, name)
+            self.patches.wrap(owner, name, lambda one: self.hooked(one, around, doing, when))
+            _compat.script_as(getattr(owner, name), original)
+
+    def hooked(
+        self, original: Function, around: Function, doing: int = NOTHING, when: Gate | None = None
+    ) -> Function:
+        check = getattr(getattr(around, "__self__", None), "name", TRACING)
+        when = when or self.gate(doing)
+        wrapper = self.hooks.around(check, around, when)(original)
+        self.hide_from_dynamo(wrapper, when)
+        return wrapper
+
+    def gate(self, doing: int = NOTHING) -> Gate:
+        threads, local = self.threads, self.threads.local
+
+        def is_watched() -> bool:
+            if is_dynamo_compiling() or self.thread is None or _compat.dynamo_callback():
+                return False
+            if threads.holder is (seat := local.seat):
+                return seat.rank >= doing or threads.claims(doing)
+            # Autograd's own threads run the inner passes of a checkpoint.
+            return not (doing == TRAINS and _compat.in_backward()) and threads.claims(doing)
+
+        return is_watched
+
+    def hide_from_dynamo(self, *functions: Function) -> None:
+        with self.record.shield("torch.compile"):
+            for function in functions:
+                _compat.hide_from_dynamo(function)
+
+    def quietly(self, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+        """Run `function`, whose ops are of no interest. It serves as a hook too."""
+        was_muted = self.mute()
+        try:
+            return function(*args, **kwargs)
+        finally:
+            self.unmute(was_muted)
+
+    def unheard(self, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+        """Run `function` with the mode off the stack, as PyTorch runs `__torch_function__`."""
+        was_muted = self.mute()
+        self.muted = was_muted
+        try:
+            return function(*args, **kwargs)
+        finally:
+            self.unmute(was_muted)
+
+    def skim(self, step: Function, /, *args: Any, **kwargs: Any) -> Any:
+        """Run a library's step that computes only in modules. As routine, no op of it is heard."""
+        if not self.routine.on:
+            return step(*args, **kwargs)
+        outer, self.skimming = self.skimming, current_site()
+        try:
+            return self.unheard(step, *args, **kwargs)
+        finally:
+            self.skimming = outer
+            self.unmute(self.muted)
+
+    def value_of(self, thing: object) -> Value | None:
+        if not isinstance(thing, Tensor):
+            return None
+        if not self.threads.claims():
+            return Values().of(thing)
+        self.routine.leave()
+        value: Value = self.quietly(self.values.of, thing)
+        return value
+
+    def start(self, mode: TorchFunctionMode) -> None:
+        _live.add(self)
+        with self.record.shield(TRACING):
+            _compat.pop_mode(mode)  # fails here, and not later, if it cannot be taken off
+            _compat.push_mode(mode)
+            self.mode, self._stack.has_mode = mode, True
+            self._prepare_thread()
+            make = self.hooks.around(TRACING, self._enter_thread)
+            self.patches.wrap(threading.Thread, "_set_native_id", make)  # a new thread's first act
+
+    def stop(self) -> None:
+        _live.discard(self)
+        self.mute()
+        self.thread = None
+        self.patches.undo()
+
+
+_live: weakref.WeakSet[Tracer] = weakref.WeakSet()
+
+
+def live_tracers() -> list[Tracer]:
+    return list(_live)
+
+
+def _light_copier(stretch: int) -> Copier:
+    # The first stretch holds the set-up, where whole data sets are made.
+    if stretch == 1:
+        return Copier(1 << 16, 6 << 20, screens=True)
+    return Copier(1 << 14, 2 << 20)
+
+
+def exact_copier() -> Copier:
+    return Copier(most_elements=1 << 22, budget=512 << 20, exact=True)

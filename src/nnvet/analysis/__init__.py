@@ -1,0 +1,1 @@
+"""Reads a record, and judges nothing: what rules and tools have in common."""

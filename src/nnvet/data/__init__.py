@@ -1,0 +1,1 @@
+"""Data files: how they are read, what they are to hold, and what is wrong with them."""

@@ -1,0 +1,1 @@
+"""Reads data files and their contracts. The modules in here need the `data` extra."""

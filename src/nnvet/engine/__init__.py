@@ -1,0 +1,1 @@
+"""Runs code again, changed or not, and leaves no trace."""

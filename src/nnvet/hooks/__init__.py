@@ -1,0 +1,1 @@
+"""Replaces functions of the script's libraries safely. Knows no framework."""

@@ -1,0 +1,151 @@
+"""A model, a symmetry, one input and one setting: the runs that all the checks are made of."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from nnvet.analysis.trees import Arrays, Path
+from nnvet.engine.subject import Setting, Subject, Trace
+from nnvet.tools.equivariance.symmetry.comparison import Comparison
+from nnvet.tools.equivariance.symmetry.description import Symmetry
+from nnvet.tools.equivariance.symmetry.groups import Family, Transform
+from nnvet.tools.equivariance.symmetry.measures import difference, size_of
+from nnvet.tools.equivariance.symmetry.repairs import Repair
+from nnvet.tools.equivariance.symmetry.words import Word
+
+# The relative error that rounding alone can give.
+ROUNDING = {"float64": 1e-10, "float32": 1e-5, "float16": 1e-2, "bfloat16": 6e-2}
+
+
+class Measurement(NamedTuple):
+    error: float
+    transform: Transform
+
+
+@dataclass(frozen=True)
+class Bench:
+    subject: Subject
+    symmetry: Symmetry
+    inputs: Arrays
+    setting: Setting
+    _errors: dict[Transform, dict[Path, float]] = field(default_factory=dict, init=False)
+    _comparisons: dict[Transform, Comparison] = field(default_factory=dict, init=False)
+    _transforms: dict[Family, list[Transform]] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, subject: Subject, symmetry: Symmetry) -> "Bench":
+        """The model as it was given."""
+        # Dropout treats exchangeable elements alike in distribution, but not in any one draw.
+        group = symmetry.group
+        dropout = not (group.moves_elements or Family.CUSTOM in group.samplers)
+        return cls(subject, symmetry, subject.inputs, Setting(dropout=dropout))
+
+    def on(self, inputs: Arrays) -> "Bench":
+        return replace(self, inputs=inputs)
+
+    def having(self, **changes: Any) -> "Bench":
+        return replace(self, setting=replace(self.setting, **changes))
+
+    @property
+    def dtype(self) -> str:
+        return "float64" if self.setting.float64 else self.subject.dtype
+
+    @property
+    def rounding(self) -> float:
+        return ROUNDING[self.dtype]
+
+    @property
+    def families(self) -> list[Family]:
+        return list(self.symmetry.group.samplers)
+
+    @cached_property
+    def outputs(self) -> Arrays:
+        return self.run(self.inputs)
+
+    @cached_property
+    def floor(self) -> float:
+        """An output below this size is rounding around zero, and has no relative error."""
+        sizes = (size_of(array) for array in self.inputs.values() if array.dtype.kind == "f")
+        return (1e-7 if self.dtype == "float64" else 0) * min(filter(None, [*sizes, 1]))
+
+    def run(self, inputs: Arrays) -> Arrays:
+        return self.subject.run(inputs, self.setting)
+
+    def transforms(self, family: Family, count: int) -> list[Transform]:
+        known = self._transforms.setdefault(family, [])
+        known += self.symmetry.transforms(family, count, self.inputs)[len(known) :]
+        return known[:count]
+
+    def measure(self, family: Family, count: int) -> list[Measurement]:
+        transforms = self.transforms(family, count)
+        return [Measurement(max(self.errors(one).values()), one) for one in transforms]
+
+    def worst(self, count: int) -> dict[Family, Measurement]:
+        return {family: worst_of(self.measure(family, count)) for family in self.families}
+
+    def errors(self, transform: Transform, repair: Repair | None = None) -> dict[Path, float]:
+        """The distance of f(g.x) from g.f(x), for each output."""
+        if repair is not None:
+            return self._errors_with(repair, transform)
+        if transform not in self._errors:
+            wanted = self.symmetry.move_outputs(transform, self.outputs)
+            got = self.run(self.symmetry.move_inputs(transform, self.inputs))
+            self._errors[transform] = {p: difference(got[p], wanted[p], self.floor) for p in wanted}
+        return self._errors[transform]
+
+    def _errors_with(self, repair: Repair, transform: Transform) -> dict[Path, float]:
+        repaired = self.repaired(repair, transform)
+        try:
+            errors = repaired.errors(transform)
+        except Exception:  # the model need not survive an intervention
+            return dict.fromkeys(self.outputs, math.inf)
+        return {p: errors[p] if size_of(repaired.outputs[p]) else math.inf for p in errors}
+
+    def repaired(self, repair: Repair, transform: Transform) -> "Bench":
+        return self.having(edits={**self.setting.edits, **repair.edits(self.compare(transform))})
+
+    def word(self, output: Path) -> Word | None:
+        return self.symmetry.outputs.get(output)
+
+    def compare(self, transform: Transform) -> Comparison:
+        if transform not in self._comparisons:
+            # A translation is judged without inner products, so g.x stands in for g.a.x.
+            starts = self._probed[:1] if transform.family is Family.TRANSLATION else self._probed
+            moved = [self._trace(self.symmetry.move_inputs(transform, one)) for one in starts]
+            traces = [*self._traces, moved[0], moved[-1]]
+            comparison = Comparison(traces, transform, self._probe, self.dtype == "float64")
+            self._comparisons[transform] = comparison
+        return self._comparisons[transform]
+
+    def contrast(self, other: "Bench") -> Comparison:
+        """This bench's plain run beside that of `other`, in place of a.x."""
+        traces = [self._trace(self.inputs), other._trace(other.inputs)]
+        return Comparison(traces * 2, self._probe, self._probe, self.dtype == "float64")
+
+    @property
+    def trace(self) -> Trace:
+        return self._traces[0]
+
+    @cached_property
+    def _probe(self) -> Transform:
+        """The a of x, a.x, g.x and g.a.x: a transform keeps an input valid, which noise may not."""
+        transforms = self.symmetry.transforms(self.families[0], 13, self.inputs)
+        return transforms[-1]
+
+    @cached_property
+    def _probed(self) -> list[Arrays]:
+        return [self.inputs, self.symmetry.move_inputs(self._probe, self.inputs)]
+
+    @cached_property
+    def _traces(self) -> list[Trace]:
+        return list(map(self._trace, self._probed))
+
+    def _trace(self, inputs: Arrays) -> Trace:
+        return self.subject.trace(inputs, self.setting)
+
+
+def worst_of(measurements: list[Measurement]) -> Measurement:
+    """The first of those that are about the worst: families begin with their plainest members."""
+    largest = max(one.error for one in measurements)
+    return Measurement(largest, next(m.transform for m in measurements if m.error >= largest / 10))
