@@ -24,7 +24,7 @@ def env(project, monkeypatch, capsys):
 
     def env(*installed, **variables):
         with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as ending:
-            patch.setattr(frameworks, "STATES", installed)
+            patch.setattr(frameworks, "FRAMEWORKS", installed)
             for name, value in {**UNCHANGED, **variables}.items():
                 patch.setenv(name, value)
             main(["env", "--json", "../env.json"])

@@ -2,7 +2,6 @@
 
 import importlib
 import random
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,16 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nnvet.adapters.frameworks import imported
 from nnvet.model.errors import InputError
 from nnvet.model.machine import Framework
-
-# By top-level module. Keras is first, because its layers are also its back end's modules.
-STATES = {
-    "keras": "nnvet.adapters.keras.tools.state",
-    "torch": "nnvet.adapters.torch.tools.state",
-    "tensorflow": "nnvet.adapters.tf.tools.state",
-    "jax": "nnvet.adapters.jax.tools.state",
-}
 
 
 @dataclass(frozen=True)
@@ -128,12 +120,6 @@ class _Plain(FrameworkState):
 PLAIN = _Plain()
 
 
-def state_for(name: str) -> FrameworkState:
-    """This imports the framework."""
-    state: FrameworkState = importlib.import_module(STATES[name]).FRAMEWORK
-    return state
-
-
 def imported_states() -> dict[str, FrameworkState]:
     """NumPy is last: setting a framework's generators may draw from Python's."""
-    return {**{name: state_for(name) for name in STATES if sys.modules.get(name)}, "numpy": PLAIN}
+    return {**{name: one.state() for name, one in imported().items()}, "numpy": PLAIN}

@@ -12,13 +12,6 @@ from nnvet.model.location import Site
 from nnvet.model.profile import Loader, Part
 from nnvet.source.frames import current_site
 
-# A framework's top-level module, and the module with its `attach(stopwatch, patches)`.
-TIMINGS = {
-    "torch": "nnvet.adapters.torch.tools.timing",
-    "jax": "nnvet.adapters.jax.tools.timing",
-    "tensorflow": "nnvet.adapters.tf.tools.timing",
-    "keras": "nnvet.adapters.keras.tools.timing",
-}
 # Others hold all that they call. Lightning's update, for one, runs the forward pass.
 _HOLLOW = (Part.OTHER, Part.FORWARD, Part.OPTIMIZER)
 

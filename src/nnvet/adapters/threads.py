@@ -15,7 +15,7 @@ from itertools import takewhile
 from traceback import walk_stack
 from types import FrameType
 
-from nnvet.adapters.base import ADAPTERS
+from nnvet.adapters.frameworks import FRAMEWORKS
 from nnvet.hooks.around import is_in_hook, on_leaving
 from nnvet.model.record import Record
 
@@ -153,7 +153,7 @@ def _gives_way(holder: Seat, frame: FrameType, seat: Seat, doing: int) -> bool:
     is_blocked = frame.f_code.co_name in _WAITS
     rooms = list(takewhile(_WAITING_ROOMS.__contains__, stack)) if is_blocked else []
     waiter = stack[len(rooms)] if len(rooms) < len(stack) else ""
-    if rooms and (waiter in ADAPTERS or is_in_hook(frame)):
+    if rooms and (waiter in FRAMEWORKS or is_in_hook(frame)):
         return False  # a framework's own helpers, such as replicas, do a part of the holder's step
     if holder.rank < TRAINS and max(doing, seat.rank - 1) >= max(holder.rank, BUILDS):
         return True

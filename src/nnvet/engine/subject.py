@@ -109,6 +109,10 @@ class Subject(ABC):
         self.inputs = self._read(args)
         self.changed: set[str] = set()  # the fields of `Setting` that have had an effect
 
+    @classmethod
+    def of(cls, model: Callable[..., Any], args: tuple[Any, ...]) -> "Subject | None":
+        return cls(model, args) if leaves(args, cls.is_array) else None
+
     @staticmethod
     @abstractmethod
     def is_array(thing: object) -> bool: ...

@@ -13,7 +13,7 @@ from dataclasses import asdict
 from importlib import metadata
 from importlib.util import find_spec
 
-from nnvet.adapters.state import STATES, state_for
+from nnvet.adapters.frameworks import FRAMEWORKS
 from nnvet.model.machine import Framework
 
 LONGEST_START_S = 300
@@ -21,7 +21,7 @@ _ANSWER = "nnvet:"
 
 
 def installed_frameworks() -> list[Framework]:
-    specs = filter(None, map(find_spec, sorted(STATES)))
+    specs = filter(None, map(find_spec, sorted(FRAMEWORKS)))
     # A folder of the project that happens to be named `jax` has no origin.
     with ThreadPoolExecutor() as pool:
         return list(pool.map(_ask, [spec.name for spec in specs if spec.origin]))
@@ -50,7 +50,7 @@ def _ask(name: str) -> Framework:
 
 def _describe(name: str) -> Framework:
     try:
-        return state_for(name).describe()
+        return FRAMEWORKS[name].state().describe()
     except Exception as error:
         return _broken(name, f"{type(error).__name__}: {error}")
 

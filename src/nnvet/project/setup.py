@@ -87,10 +87,11 @@ def _seed_everything(seed: int) -> None:
     if not 0 <= seed < 2**32:
         raise InputError(f"the seed must be from 0 to 2**32 - 1, not {seed}")
     # Not at the top: without a seed, setup() leaves NumPy for the script to import.
-    from nnvet.adapters.state import PLAIN, state_for
+    from nnvet.adapters.frameworks import FRAMEWORKS
+    from nnvet.adapters.state import PLAIN
 
     def seed_framework(name: str) -> None:
-        state_for(name).seed(seed)
+        FRAMEWORKS[name].state().seed(seed)
 
     PLAIN.seed(seed)
     # Keras draws its seeds from Python's generator, and JAX has no global one.

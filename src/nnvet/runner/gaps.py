@@ -4,7 +4,7 @@ import os
 import sys
 from traceback import TracebackException
 
-from nnvet.adapters.base import ADAPTERS
+from nnvet.adapters.frameworks import FRAMEWORKS
 from nnvet.model.findings import Check
 
 DEBUG = "NNVET_DEBUG"
@@ -43,5 +43,5 @@ def line_of(check: Check, hints: list[str] | None = None) -> str:
 
 def _versions() -> list[str]:
     """A version that nnvet does not know is the likeliest reason."""
-    versions = {name: getattr(sys.modules.get(name), "__version__", "") for name in ADAPTERS}
+    versions = {name: getattr(sys.modules.get(name), "__version__", "") for name in FRAMEWORKS}
     return [f"{name} {version}" for name, version in versions.items() if version]

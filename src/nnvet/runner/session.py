@@ -1,6 +1,5 @@
 """One watch: its record, the adapters that write it and the findings that come of it."""
 
-import importlib
 import math
 import sys
 from collections.abc import Callable
@@ -9,7 +8,8 @@ from functools import partial
 from pathlib import Path
 from warnings import WarningMessage
 
-from nnvet.adapters.base import ADAPTERS, Adapter
+from nnvet.adapters.framework import Adapter
+from nnvet.adapters.frameworks import FRAMEWORKS
 from nnvet.adapters.threads import Threads
 from nnvet.config import load_config
 from nnvet.hooks.imports import when_imported
@@ -84,7 +84,7 @@ class Session:
 
     def start(self) -> None:
         redirect_warnings(self._patches, self._note_warning)
-        for framework in ADAPTERS:
+        for framework in FRAMEWORKS:
             self._patches.on_undo(when_imported(framework, partial(self._attach, framework)))
 
     def _note_warning(self, warning: WarningMessage) -> None:
@@ -94,7 +94,7 @@ class Session:
 
     def _attach(self, framework: str) -> None:
         with self.record.shield(framework):
-            adapter = importlib.import_module(ADAPTERS[framework]).attach(self.record)
+            adapter = FRAMEWORKS[framework].watch(self.record)
             self._adapters[framework] = adapter
 
     def value_of(self, thing: object) -> Value | None:
@@ -153,7 +153,7 @@ class Session:
         self.is_live = False
         self._take_watch()
         crash = Crash(error, site=site_of_error(error))
-        for framework in ADAPTERS:
+        for framework in FRAMEWORKS:
             if framework in self._adapters:
                 with self.record.shield(framework):
                     self._adapters[framework].explain(crash)

@@ -141,6 +141,3 @@ class JaxAdapter:
             self._recorder.paused = True
             self._patches.undo()
             self._tape.clear()
-
-
-attach = JaxAdapter

@@ -78,6 +78,3 @@ def _backend(hooks: KerasHooks) -> Backend:
             if tracer.record is hooks.record:
                 return OnTorch(hooks, tracer)
     return Backend()
-
-
-attach = KerasAdapter

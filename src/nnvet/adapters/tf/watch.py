@@ -69,6 +69,3 @@ def _as_index_error(error: BaseException) -> BaseException:
     worded = IndexError("index out of range")
     worded.__cause__ = error
     return worded.with_traceback(error.__traceback__)
-
-
-attach = TensorFlowAdapter

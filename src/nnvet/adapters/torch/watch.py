@@ -111,5 +111,3 @@ def _leave_child_alone() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_leave_child_alone)
-
-attach = TorchAdapter

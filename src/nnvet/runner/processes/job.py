@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from nnvet.adapters.base import ADAPTERS
+from nnvet.adapters.frameworks import FRAMEWORKS
 from nnvet.model.findings import UNEXPLAINED_CRASH, Report, RunStatus
 from nnvet.report.outputs import Outputs
 from nnvet.runner.processes.board import Board, Part
@@ -74,7 +74,7 @@ class Job:
             options=asdict(self._session.record.options),
             project=str(self._session.config.root),
             files={format: str(file) for format, file in self._outputs.files.items()},
-            frameworks=list(ADAPTERS),
+            frameworks=list(FRAMEWORKS),
             prefix=sys.prefix,
             first_on_path=str(sys.path[0]),
         )

@@ -1,6 +1,5 @@
 """Gets a model from the user's `build`, and finds the framework that it runs on."""
 
-import importlib
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -9,18 +8,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from nnvet.adapters.base import ADAPTERS
-from nnvet.analysis.trees import leaves
+from nnvet.adapters.frameworks import FRAMEWORKS, imported
 from nnvet.engine.subject import Subject, seeded
 from nnvet.hooks.imports import when_imported
 from nnvet.hooks.patches import Patches
 from nnvet.model.errors import InputError
 from nnvet.source.frames import claim_for_user, is_users, site_of_error
 from nnvet.source.text import where
-
-# Each has `nnvet.adapters.NAME.subject`, with `is_array(thing)` and `subject_of(model, args)`.
-_FRAMEWORKS = ("keras", "torch", "jax", "tensorflow")
-_WITH_LAYERS = ("torch", "keras")  # these have `note_births(patches)` too
 
 
 def load(target: str) -> Any:
@@ -87,12 +81,9 @@ def _watching_births(what: str, action: Callable[[], Any]) -> Any:
     """Run the user's code, and note the line that builds each layer."""
     patches = Patches()
 
-    def attach(framework: str) -> None:
-        _adapter(framework).note_births(patches)
-
     try:
-        for framework in _WITH_LAYERS:
-            patches.on_undo(when_imported(framework, partial(attach, framework)))
+        for name, framework in FRAMEWORKS.items():
+            patches.on_undo(when_imported(name, partial(framework.note_construction, patches)))
         return action()
     except (Exception, SystemExit) as error:
         span = site_of_error(error).span
@@ -106,13 +97,7 @@ def subject_of(model: Any, args: Any) -> Subject:
     if not callable(model):
         raise InputError(f"the model must be callable, but it is a {type(model).__name__}")
     args = tuple(args) if type(args) in (tuple, list) else (args,)
-    for adapter in map(_adapter, filter(sys.modules.get, _FRAMEWORKS)):
-        if leaves(args, adapter.is_array):
-            subject: Subject = adapter.subject_of(model, args)
+    for framework in imported().values():
+        if (subject := framework.subject(model, args)) is not None:
             return subject
     raise InputError("the arguments hold no array of PyTorch, JAX, Keras or TensorFlow")
-
-
-def _adapter(framework: str) -> ModuleType:
-    package = ADAPTERS[framework].rpartition(".")[0]
-    return importlib.import_module(f"{package}.subject")

@@ -1,6 +1,5 @@
 """Rehearses a script on a little of its data, and ends in go or no-go."""
 
-import importlib
 import sys
 import time
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from types import ModuleType
 
+from nnvet.adapters.frameworks import FRAMEWORKS
 from nnvet.config import load_config
 from nnvet.engine.sandbox import artefacts
 from nnvet.hooks.imports import when_imported
@@ -30,7 +30,7 @@ from nnvet.source.loops import draws_one_by_one
 from nnvet.source.silencing import is_silenced
 from nnvet.source.text import where
 from nnvet.tools.preflight import data
-from nnvet.tools.preflight.checkpoints import REHEARSALS, load_saved, writer_of
+from nnvet.tools.preflight.checkpoints import load_saved, writer_of
 from nnvet.tools.preflight.loops import cut_loops
 from nnvet.tools.preflight.rules import checklist, results, short_run
 
@@ -64,15 +64,14 @@ class Preflight:
         self._record.listen(NonFinite, self._note_non_finite, first=True)
         self._record.after_step.append(self._note_step)
         target = replace(self._target, rewrite=cut_loops(self._rehearsal, self._stage.patches))
-        for framework in REHEARSALS:
+        for framework in FRAMEWORKS:
             when_imported(framework, partial(self._attach, framework))
         status = self._stage.run(target, self._session, self._seconds)
         return self._stage.own_status if self._is_blameless else status
 
     def _attach(self, framework: str) -> None:
         with self._record.shield(f"{framework}-rehearsal"):
-            module = importlib.import_module(REHEARSALS[framework])
-            module.attach(self._rehearsal, self._stage.patches)
+            FRAMEWORKS[framework].cut_short(self._rehearsal, self._stage.patches)
 
     def _note_non_finite(self, event: NonFinite) -> None:
         self._saw_non_finite = True

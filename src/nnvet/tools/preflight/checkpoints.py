@@ -1,6 +1,5 @@
 """Loads back what the rehearsal saved. Nothing is unpickled."""
 
-import importlib
 import re
 import sys
 import zipfile
@@ -11,18 +10,12 @@ from typing import Any
 import numpy as np
 from safetensors import safe_open
 
+from nnvet.adapters.frameworks import imported
 from nnvet.engine.sandbox.scratch import Scratch
 from nnvet.model.location import Span
 from nnvet.model.rehearsal import Saved, UncheckableError
 from nnvet.project import checkpoint_file
 
-# A framework's top-level module, and the module with its `attach` and `load_back`.
-REHEARSALS = {
-    "keras": "nnvet.adapters.keras.tools.rehearsal",
-    "torch": "nnvet.adapters.torch.tools.rehearsal",
-    "jax": "nnvet.adapters.jax.tools.rehearsal",
-    "tensorflow": "nnvet.adapters.tf.tools.rehearsal",
-}
 MOST_LOADED = 8
 _SAFETENSORS_START = re.compile(rb'.{4}\0{4}\{"', re.DOTALL)  # the length of some JSON, then that
 
@@ -57,9 +50,7 @@ def _load(real: Path, copy: Path, span: Span | None) -> Iterator[Saved]:
 
 def _loaders() -> Iterator[Callable[[Path], bool]]:
     yield _load_plain
-    for framework, module in REHEARSALS.items():
-        if framework in sys.modules:
-            yield importlib.import_module(module).load_back
+    yield from (framework.load_back for framework in imported().values())
     yield _refuse_pickle
 
 

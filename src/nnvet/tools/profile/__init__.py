@@ -1,7 +1,6 @@
 """Times a script's training steps for a few seconds, and names the bottleneck."""
 
 import builtins
-import importlib
 import logging
 import os
 import sys
@@ -11,7 +10,8 @@ from pathlib import Path
 
 import psutil
 
-from nnvet.adapters.stopwatch import TIMINGS, Stopwatch
+from nnvet.adapters.frameworks import FRAMEWORKS
+from nnvet.adapters.stopwatch import Stopwatch
 from nnvet.analysis.wording import counted
 from nnvet.hooks.imports import when_imported
 from nnvet.hooks.patches import Patches
@@ -45,12 +45,12 @@ class _TimedSession(Session):
         self._timers.wrap(logging.Logger, "handle", writing)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._stopwatch.stop)
-        for framework in TIMINGS:
+        for framework in FRAMEWORKS:
             when_imported(framework, partial(self._time, framework))
 
     def _time(self, framework: str) -> None:
         with self.record.shield(f"{framework}-timing"):
-            importlib.import_module(TIMINGS[framework]).attach(self._stopwatch, self._timers)
+            FRAMEWORKS[framework].time(self._stopwatch, self._timers)
 
     def crashed(self, error: BaseException) -> None:
         self._stopwatch.stop()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from nnvet.adapters.base import ForeignOptimizer
+from nnvet.adapters.framework import ForeignOptimizer
 from nnvet.adapters.jax.hooks.functions import wrap_exported
 from nnvet.adapters.jax.sensors.schedules import Schedules
 from nnvet.adapters.jax.trace.recorder import Recorder

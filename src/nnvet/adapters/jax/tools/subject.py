@@ -197,6 +197,3 @@ def _layer_type(code: CodeType) -> str:
 
 def _shaken(array: Any) -> Any:
     return jax.device_put((to_numpy(array) + shake(array.shape)).astype(array.dtype))
-
-
-subject_of, is_array = JaxSubject, JaxSubject.is_array

@@ -6,7 +6,7 @@ from typing import Any
 
 import keras
 
-from nnvet.adapters.base import ForeignOptimizer
+from nnvet.adapters.framework import ForeignOptimizer
 from nnvet.adapters.keras import _compat
 from nnvet.adapters.keras.hooks.methods import CHECK, KerasHooks
 from nnvet.adapters.keras.trace.backends import BACKEND, Backend

@@ -1,6 +1,5 @@
 """Runs a Keras model for the equivariance test, through the subject of its back end."""
 
-import importlib
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,7 +9,6 @@ from typing import Any
 import keras
 import numpy as np
 
-from nnvet.adapters.base import ADAPTERS
 from nnvet.adapters.keras import _compat
 from nnvet.analysis.trees import Arrays, leaves, with_leaves
 from nnvet.engine.subject import Setting, Subject, Trace, is_blank, shake
@@ -25,7 +23,7 @@ from nnvet.source.standins import call_from
 _births: IdentityMap[Any, Site] = IdentityMap()
 
 
-def note_births(patches: Patches) -> None:
+def note_construction(patches: Patches) -> None:
     def of_layer(original: Function) -> Function:
         def note(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
             _births[layer] = constructor_site(layer)
@@ -48,7 +46,9 @@ def is_array(thing: object) -> bool:
     return isinstance(thing, np.ndarray) or bool(keras.ops.is_tensor(thing))
 
 
-def subject_of(model: Callable[..., Any], args: tuple[Any, ...]) -> Subject:
+def subject_of(model: Callable[..., Any], args: tuple[Any, ...]) -> Subject | None:
+    if not leaves(args, is_array):
+        return None
     arrays = leaves(args, lambda thing: isinstance(thing, np.ndarray))
     tensors = {path: _as_tensor(array) for path, array in arrays.items()}
     return _subject_class()(model, with_leaves(args, tensors))
@@ -60,13 +60,26 @@ def _as_tensor(array: Any) -> Any:
     return keras.ops.convert_to_tensor(array, dtype)
 
 
+def _backends_subject() -> type[Subject]:
+    match backend := keras.backend.backend():
+        case "torch":
+            from nnvet.adapters.torch.tools.subject import TorchSubject
+
+            return TorchSubject
+        case "jax":
+            from nnvet.adapters.jax.tools.subject import JaxSubject
+
+            return JaxSubject
+        case "tensorflow":
+            from nnvet.adapters.tf.tools.subject import TensorFlowSubject
+
+            return TensorFlowSubject
+    raise InputError(f"nnvet cannot test a model on the Keras back end {backend!r}")
+
+
 @cache
 def _subject_class() -> type[Subject]:
-    backend = keras.backend.backend()
-    if backend not in ADAPTERS:
-        raise InputError(f"nnvet cannot test a model on the Keras back end {backend!r}")
-    package = ADAPTERS[backend].rpartition(".")[0]
-    base: Any = importlib.import_module(f"{package}.subject").subject_of
+    base: Any = _backends_subject()
 
     class KerasSubject(base):  # type: ignore[misc]
         packages = (*base.packages, "keras")

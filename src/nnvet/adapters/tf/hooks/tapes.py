@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from nnvet.adapters.base import ForeignOptimizer
+from nnvet.adapters.framework import ForeignOptimizer
 from nnvet.adapters.tf import _compat
 from nnvet.adapters.tf.sensors.guard import Guard
 from nnvet.adapters.tf.trace.norms import is_finite, norms_of

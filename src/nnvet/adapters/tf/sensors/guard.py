@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from nnvet.adapters.base import ForeignOptimizer
+from nnvet.adapters.framework import ForeignOptimizer
 from nnvet.adapters.tf.trace.norms import is_finite, norms_of
 from nnvet.adapters.tf.trace.recorder import Recorder, here
 from nnvet.analysis.lineage import ancestors, parents

@@ -135,6 +135,3 @@ def _isolated() -> Iterator[None]:
         hooks.is_strict = lambda: True
         _compat.hook_ops(patches, partial(hooks.around, CHECK), hook, wants=lambda op_type: True)
         yield
-
-
-subject_of, is_array = TensorFlowSubject, TensorFlowSubject.is_array

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from nnvet.adapters.base import ForeignOptimizer
+from nnvet.adapters.framework import ForeignOptimizer
 from nnvet.adapters.threads import RUNS_MODEL, TRAINS
 from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.trace.gradients import leaves_of, norms_of, total_norm

@@ -8,14 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from nnvet.adapters.torch.tools.subject.borrowing import Borrowing, Weights, note_births
+from nnvet.adapters.torch.tools.subject.borrowing import Borrowing, Weights
 from nnvet.adapters.torch.tools.subject.run import Run
 from nnvet.adapters.torch.trace.contents import to_numpy
 from nnvet.analysis.trees import Array, Arrays, Path
 from nnvet.engine.subject import Setting, Subject, Trace, UnavailableError
 from nnvet.model.graph import Call
-
-__all__ = ["is_array", "note_births", "subject_of"]
 
 
 class TorchSubject(Subject):
@@ -96,6 +94,3 @@ def _other_device(tensor: Tensor) -> torch.device:
     if not torch.cuda.is_available():
         raise UnavailableError("no GPU")
     return torch.device("cuda" if tensor.is_cpu else "cpu")
-
-
-subject_of, is_array = TorchSubject, TorchSubject.is_array

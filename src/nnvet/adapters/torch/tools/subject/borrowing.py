@@ -19,7 +19,7 @@ Weights = dict[tuple[int, bool, bool, bool], Tensor]  # the copy of each paramet
 births: IdentityMap[nn.Module, Site] = IdentityMap()
 
 
-def note_births(patches: Patches) -> None:
+def note_construction(patches: Patches) -> None:
     def noting(original: Function) -> Function:
         def note(module: nn.Module, /, *args: Any, **kwargs: Any) -> None:
             original(module, *args, **kwargs)
