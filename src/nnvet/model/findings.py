@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, ClassVar
 
+from nnvet.model.changes import EditSource
 from nnvet.model.figures import Figure
 from nnvet.model.graph import Op
 from nnvet.model.location import Span
@@ -54,6 +55,31 @@ class Label:
     text: str
 
 
+@dataclass(frozen=True, slots=True)
+class Suspect:
+    """A line that may be the cause, where the evidence singles out none."""
+
+    span: Span
+    why: str
+
+
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    """Edits that a rule expects to mend its fault, if they are made together."""
+
+    edits: tuple[EditSource, ...]
+    why: str
+
+
+@dataclass(frozen=True, slots=True)
+class Patch:
+    """What a rerun has proved, for one file."""
+
+    file: str
+    diff: str  # unified
+    edits: tuple[EditSource, ...] = ()
+
+
 @dataclass(slots=True)
 class Finding:
     code: str
@@ -67,6 +93,10 @@ class Finding:
     notes: tuple[str, ...] = ()  # the evidence for people, a line each
     # Codes of findings that follow from this one, and so are shown as its evidence.
     explains: tuple[str, ...] = ()
+    suspects: tuple[Suspect, ...] = ()  # best first; reports show the first five
+    proposals: tuple[Proposal, ...] = ()  # for `nnvet fix` to try
+    proof: str = ""  # what was changed, and what a rerun then showed
+    edits: tuple[Patch, ...] = ()
     # The ops at the cause and at the symptom, from which the data flow is drawn.
     trail: tuple[Op, Op] | None = field(default=None, repr=False, compare=False)
 
