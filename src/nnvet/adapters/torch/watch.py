@@ -66,8 +66,8 @@ class TorchAdapter:
         tracer.mute()
         if tracer.thread is None:  # forked
             tracer.thread = get_ident()
-            tracer.routine.leave()
-            tracer.begin_stretch(detailed=True, same_weights=True)
+            tracer.fast_path.leave()
+            tracer.begin_segment(detailed=True, same_weights=True)
         self._probation.begin()
         tracer.unmute()
 
@@ -89,7 +89,7 @@ class TorchAdapter:
 
     def explain(self, crash: Crash) -> None:
         self.tracer.mute()
-        self.tracer.routine.leave()
+        self.tracer.fast_path.leave()
         crash.verdict = crash.verdict or self._guard.interrupted(crash)
         if crash.verdict is None:
             self._crashes.explain(crash)

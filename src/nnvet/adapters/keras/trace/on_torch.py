@@ -40,7 +40,7 @@ class OnTorch(Backend):
         self._scored: weakref.ref[Any] | None = None  # the model of the latest traced loss
         tracer.record.listen(Backward, self._add_starved, first=True)
         hooks.is_idle = lambda: (
-            is_compiling() or (tracer.muted and tracer.routine.on and not tracer.splice)
+            is_compiling() or (tracer.muted and tracer.fast_path.on and not tracer.splice)
         )
         hooks.around(keras.Model, "train_step", self._train_step)
         hooks.around(keras.Model, _compat.COMPUTE_LOSS, self._compute_loss)

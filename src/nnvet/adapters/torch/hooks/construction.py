@@ -83,7 +83,7 @@ class Construction:
 
     def _as_op(self, proceed: Proceed, function: Function, args: Any, kwargs: Any) -> None:
         tracer = self._tracer
-        if not (tracer.muted or tracer.resting or tracer.mode is None):
+        if not (tracer.muted or tracer.over_budget or tracer.mode is None):
             proceed.original = tracer.mode.call
             tracer.unheard(proceed, function, *args, **kwargs)
 
@@ -92,7 +92,7 @@ class Construction:
         tracer = self._tracer
         for tensor in (*args, *kwargs.values()):
             tracer.values.forget(tensor)
-        tracer.begin_stretch(tracer.detailed)
+        tracer.begin_segment(tracer.detailed)
         tracer.quietly(proceed, *args, **kwargs)
 
 

@@ -104,7 +104,7 @@ class FunctionCalls(TorchFunctionMode):
         spec: Any = self._specs.get(func, _UNSEEN)
         if spec is _UNSEEN:
             spec = self._specs[func] = spec_of(func)
-        is_off = spec is None or tracer.resting or tracer.thread is None
+        is_off = spec is None or tracer.over_budget or tracer.thread is None
         if is_off or not (
             self._threads.holder is self._local.seat or self._threads.claims(COMPUTES)
         ):
@@ -118,22 +118,22 @@ class FunctionCalls(TorchFunctionMode):
             if frame.f_code.co_name != _DETOUR:
                 frame = frame.f_back  # past the function itself, which is written in Python
         line = (func, is_grad_enabled(), _compat.any_autocast(), id(frame.f_code), frame.f_lasti)
-        habit = tracer.routine.habit_at(line) if tracer.routine.on else None
-        if habit is None:
+        known = tracer.fast_path.known_at(line) if tracer.fast_path.on else None
+        if known is None:
             if _compat.jit_tracing():
                 return
             site = site_of(frame) if tracer.splice is None else tracer.site(frame)
             key = (*line[:3], id(site))
-            habit = tracer.routine.habit_for(key) if tracer.routine.on else None
-        if habit is None:
+            known = tracer.fast_path.known_for(key) if tracer.fast_path.on else None
+        if known is None:
             op, tensors = tracer.recorder.begin(spec, args, kwargs, site)
             tracer.spend(1)
             entry = None if tracer.depth else self._tape_op(func, op, tensors)
         proceed.original = func
         tracer.muted = True  # `autograd.grad` may run modules again
         try:
-            if habit is not None:
-                tracer.routine.run(habit, func, proceed, args, kwargs)
+            if known is not None:
+                tracer.fast_path.run(known, func, proceed, args, kwargs)
                 return
             try:
                 result = proceed(*args, **kwargs)
@@ -141,12 +141,12 @@ class FunctionCalls(TorchFunctionMode):
                 tracer.refused(error, op, tensors, entry)
                 raise
             self._end(op, tensors, entry, result)
-            if not (tracer.detailed or tracer.depth) and (habit := self._as_habit(op)):
-                tracer.routine.learn(key, habit, op, line if op.site.direct else None)
+            if not (tracer.detailed or tracer.depth) and (known := self._as_known(op)):
+                tracer.fast_path.learn(key, known, op, line if op.site.direct else None)
         finally:
             tracer.muted = False
 
-    def _as_habit(self, op: TorchOp) -> KnownCall | None:
+    def _as_known(self, op: TorchOp) -> KnownCall | None:
         """None if a sensor has to see the op as it runs."""
         is_item = op.kind is Kind.EXPORT and op.name == "item"
         is_watched = op.kind is Kind.EXPORT or op.name in _FINITENESS_TESTS
@@ -164,7 +164,7 @@ class FunctionCalls(TorchFunctionMode):
         tracer = self._tracer
         spec = self._specs[note.callee]
         assert spec is not None
-        op, tensors = tracer.recorder.begin(spec, note.args, note.kwargs, note.habit.site)
+        op, tensors = tracer.recorder.begin(spec, note.args, note.kwargs, note.known.site)
         if entry := self._tape_op(note.callee, op, tensors):
             entry.conditions = note.conditions
         if note.error is None:
@@ -176,7 +176,7 @@ class FunctionCalls(TorchFunctionMode):
         tracer = self._tracer
         if op.kind in _UNTAPED or op.has_foreign or tracer.splice:
             return None
-        tracer.end_long_stretch()
+        tracer.end_long_segment()
         # A write to a tensor from outside the tape destroys what a replay would start from.
         if op.spec.in_place and not (op.inputs and op.inputs[0] in tracer.tape.makers):
             return None

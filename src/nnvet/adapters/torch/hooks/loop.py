@@ -75,7 +75,7 @@ class Loop:
     def parameters(self) -> list[Tensor]:
         """Those of every live optimizer."""
         held: list[Tensor] = []
-        latest = self._tracer.routine.on and self.latest_update  # a routine has only one
+        latest = self._tracer.fast_path.on and self.latest_update  # a routine has only one
         references = [latest.optimizer] if latest else self.optimizers.keyrefs()
         for reference in references:
             for group in getattr(reference(), "param_groups", ()):
@@ -84,7 +84,7 @@ class Loop:
 
     def _load(self, proceed: Proceed, iterator: Any) -> None:
         tracer = self._tracer
-        # A dataset's ops are many and slight, so they are traced only in a detailed stretch.
+        # A dataset's ops are many and slight, so they are traced only in a detailed segment.
         is_traced = tracer.detailed
         batch = proceed(iterator) if is_traced else None
         was_muted = tracer.mute()
@@ -119,8 +119,8 @@ class Loop:
                 return
             scale = self._read_loss(loss)
             if self.scaled or not math.isfinite(self.loss or 0.0):
-                tracer.routine.leave()
-            if not tracer.routine.on:
+                tracer.fast_path.leave()
+            if not tracer.fast_path.on:
                 self._pass_site = current_site()
                 self._sensors.tell("before_backward", loss, self._pass_site)
             self.unfinished = weakref.ref(loss)
@@ -147,18 +147,18 @@ class Loop:
         parameters = parameters or self._leaves_of(loss)
         self.gradient_norm = total_norm(parameters) / (scale if 0 < scale < math.inf else 1.0)
         if not math.isfinite(self.gradient_norm):
-            tracer.routine.leave()
-        if not tracer.routine.on:
+            tracer.fast_path.leave()
+        if not tracer.fast_path.on:
             self._pass_site = current_site()
             self._sensors.tell("after_backward", loss, self._pass_site)
         if tracer.detailed:
             self._send_gradients(loss, parameters)
         if has_optimizer:
-            tracer.begin_stretch(tracer.novelty.next_pass())
+            tracer.begin_segment(tracer.novelty.next_pass())
             return
         rate, built = tracer.record.state(ForeignOptimizer).describe()
         self._end_step(self._pass_site, rate, built)
-        tracer.begin_stretch(tracer.novelty.next_pass())
+        tracer.begin_segment(tracer.novelty.next_pass())
         tracer.step_ended(is_plain=rate is not None and not self.scaled)
 
     def _send_gradients(self, loss: Tensor, parameters: list[Tensor]) -> None:
@@ -170,7 +170,7 @@ class Loop:
 
     def _leaves_of(self, loss: Tensor) -> list[Tensor]:
         """A routine step reaches the same weights as the one before it."""
-        if self._tracer.routine.on:
+        if self._tracer.fast_path.on:
             return [leaf for reference in self._leaves if (leaf := reference()) is not None]
         leaves = leaves_of(loss)
         self._leaves = list(map(weakref.ref, leaves))
@@ -183,7 +183,7 @@ class Loop:
         self._tracer.quietly(self._note_optimizer, optimizer, constructor_site(optimizer))
 
     def _note_optimizer(self, optimizer: Optimizer, site: Site) -> None:
-        self._tracer.routine.leave()
+        self._tracer.fast_path.leave()
         self.optimizers[optimizer] = site
         for group in optimizer.param_groups:
             for parameter in group["params"]:
@@ -193,7 +193,7 @@ class Loop:
     def _zero(self, proceed: Proceed, owner: Any, /, *args: Any, **kwargs: Any) -> None:
         was_muted = self._tracer.mute()
         try:
-            if not self._tracer.routine.on:
+            if not self._tracer.fast_path.on:
                 self._sensors.tell("before_zeroing", owner, current_site())
             proceed(owner, *args, **kwargs)
         finally:
@@ -207,9 +207,9 @@ class Loop:
             return None  # one optimizer wraps another
         # An update that raised has left the tracer muted.
         was_muted = self._tracer.mute() if self._update is None else self._update[1]
-        routine, latest = self._tracer.routine, self.latest_update
-        if not (routine.on and latest and latest.optimizer() is optimizer):
-            routine.leave()
+        fast_path, latest = self._tracer.fast_path, self.latest_update
+        if not (fast_path.on and latest and latest.optimizer() is optimizer):
+            fast_path.leave()
             if optimizer not in self.optimizers:
                 self._note_optimizer(optimizer, NOWHERE)
             latest = Update(weakref.ref(optimizer), self.optimizers[optimizer], current_site(), 0)
@@ -218,7 +218,7 @@ class Loop:
             return args, {**kwargs, "closure": self._watched(kwargs["closure"], optimizer)}
         if len(args) == 2 and callable(args[1]):
             return (args[0], self._watched(args[1], optimizer)), kwargs
-        if not routine.on:
+        if not fast_path.on:
             self._sensors.tell("before_update", optimizer, latest.site)
         return None
 
@@ -231,7 +231,7 @@ class Loop:
             self._tracer.unmute(was_muted)
             proceed(*args, **kwargs)
             self._tracer.mute()
-            if not self._tracer.routine.on:
+            if not self._tracer.fast_path.on:
                 self._sensors.tell("before_update", optimizer, update.site)
 
         return self._tracer.hooks.around(self.name, watched)(closure)
@@ -240,15 +240,15 @@ class Loop:
         if self._update is None or self._update[0] != id(sys._getframe(2)):
             return
         tracer, (_frame, was_muted, update), self._update = self._tracer, self._update, None
-        update.step, self.latest_update, was_routine = tracer.record.step, update, tracer.routine.on
+        update.step, self.latest_update, was_fast = tracer.record.step, update, tracer.fast_path.on
         try:
-            if not was_routine:
+            if not was_fast:
                 self._sensors.tell("after_update", optimizer, update.site)
             self._end_step(update.site, learning_rate(optimizer), update.built)
-            if was_routine:
-                tracer.routine.step_ended(is_plain=True)
+            if was_fast:
+                tracer.fast_path.step_ended(is_plain=True)
             else:
-                tracer.begin_stretch(tracer.detailed and not tracer.tape.entries)
+                tracer.begin_segment(tracer.detailed and not tracer.tape.entries)
                 tracer.step_ended(is_plain=len(self.optimizers) == 1 and not self.scaled)
         finally:
             tracer.unmute(was_muted)

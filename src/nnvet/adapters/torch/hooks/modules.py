@@ -35,8 +35,8 @@ class ModuleCalls:
     def __init__(self, tracer: Tracer, sensors: Sensors) -> None:
         self._tracer = tracer
         self._sensors = sensors
-        self._stretch = 0
-        self._called: set[tuple[int, Site]] = set()  # in this stretch
+        self._segment = 0
+        self._called: set[tuple[int, Site]] = set()  # in this segment
         self._described: set[int] = set()  # likewise
         self._threads, self._local = tracer.threads, tracer.threads.local
         tracer.hook(nn.Module, "__call__", self._call, when=self._is_heard)
@@ -73,8 +73,8 @@ class ModuleCalls:
         run = functools.partial(proceed, callee)
         tracer.mute()
         try:
-            if tracer.routine.on and (habit := self._habit_for(callee, args, kwargs)):
-                tracer.routine.run(habit, callee, run, args, kwargs)
+            if tracer.fast_path.on and (known := self._known_for(callee, args, kwargs)):
+                tracer.fast_path.run(known, callee, run, args, kwargs)
                 return
             site = tracer.site(sys._getframe(1))
             entry = None if tracer.depth else self._begin_outermost(callee, args, kwargs, site)
@@ -102,21 +102,21 @@ class ModuleCalls:
         finally:
             tracer.unmute()
 
-    def _habit_for(
+    def _known_for(
         self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> KnownCall | None:
         tracer = self._tracer
-        routine, frame = tracer.routine, sys._getframe(3)
+        fast_path, frame = tracer.fast_path, sys._getframe(3)
         manner = _manner(callee, args, kwargs)
-        habit = routine.habit_at((manner, id(frame.f_code), frame.f_lasti))
-        if habit is None and not _is_slight(callee):
-            habit = routine.habit_for((manner, id(tracer.skimming or site_of(frame))))
-        if habit:
-            self._sensors.tell("model_called", callee, args, kwargs, habit.site)
-        return habit
+        known = fast_path.known_at((manner, id(frame.f_code), frame.f_lasti))
+        if known is None and not _is_slight(callee):
+            known = fast_path.known_for((manner, id(tracer.skimming or site_of(frame))))
+        if known:
+            self._sensors.tell("model_called", callee, args, kwargs, known.site)
+        return known
 
     def _write(self, note: DeferredCall) -> None:
-        entry = self._entry(note.callee, note.args, note.kwargs, note.habit.site, note.conditions)
+        entry = self._entry(note.callee, note.args, note.kwargs, note.known.site, note.conditions)
         if note.error is not None:
             self._tracer.failed(note.error, None, entry)
         else:
@@ -131,17 +131,17 @@ class ModuleCalls:
         is_score = any(not (value.shape or value.tracks_gradient) for value in entry.outputs)
         if not is_score and (callee.training or not entry.conditions.gradients):
             is_random = has_drawn_since(entry.conditions.random)
-            habit = KnownCall(self._write, entry.site, entry.conditions, is_random, is_once=True)
+            known = KnownCall(self._write, entry.site, entry.conditions, is_random, is_once=True)
             manner, site = _manner(callee, args, kwargs), entry.site
             line = (manner, *_line_of(site)) if site.direct else None
-            self._tracer.routine.learn((manner, id(site)), habit, entry, line)
+            self._tracer.fast_path.learn((manner, id(site)), known, entry, line)
 
     def _can_open(self, callee: Any, entry: Entry | None) -> bool:
         tracer = self._tracer
         if not isinstance(callee, nn.Module) or _compat.is_compiled(callee):
             tracer.record.not_checked("torch.compile", "ops inside compiled code are not seen")
             return False
-        if tracer.resting:
+        if tracer.over_budget:
             return False
         if not tracer.detailed:
             return entry is None and not tracer.depth
@@ -200,14 +200,14 @@ class ModuleCalls:
         return Entry(weakref.ref(callee), taped_args, taped_kwargs, inputs, site, conditions)
 
     def _note_call(self, callee: Any, site: Site, gradients: bool) -> None:
-        """Without a backward pass to end it, a stretch ends when a call comes round again."""
+        """Without a backward pass to end it, a segment ends when a call comes round again."""
         tracer = self._tracer
         key = (id(callee), site)
-        if not gradients and self._stretch == tracer.stretch and key in self._called:
-            tracer.begin_stretch(detailed=False, same_weights=True)
-        tracer.end_long_stretch()
-        if self._stretch != tracer.stretch:
-            self._stretch, self._called, self._described = tracer.stretch, set(), set()
+        if not gradients and self._segment == tracer.segment and key in self._called:
+            tracer.begin_segment(detailed=False, same_weights=True)
+        tracer.end_long_segment()
+        if self._segment != tracer.segment:
+            self._segment, self._called, self._described = tracer.segment, set(), set()
         if not gradients:
             self._called.add(key)
 

@@ -33,12 +33,12 @@ class Probation(Sensor):
         """Once in each process."""
         if self._process != os.getpid():
             self._process, self._is_on = os.getpid(), True
-            self._tracer.allowance, self._tracer.resting = _NeverRefilled(), False
+            self._tracer.budget, self._tracer.over_budget = _NeverRefilled(), False
 
     def end(self) -> None:
         if self._is_on:
             self._is_on = False
-            self._tracer.allowance, self._tracer.resting = TimeBudget(), False
+            self._tracer.budget, self._tracer.over_budget = TimeBudget(), False
 
     def parameter_made(self, value: Value) -> None:
         self.end()

@@ -67,7 +67,7 @@ class Feeding(Sensor):
             watch.due = step + EVERY
             self._look(optimizer, watch)
         if watch.has_hungry:
-            self._tracer.routine.come_back_at(watch.due)
+            self._tracer.fast_path.come_back_at(watch.due)
 
     def report(self, is_final: bool) -> None:
         for optimizer, watch in list(self._watches.items()):

@@ -116,7 +116,7 @@ class Graphs(Sensor):
         if series.passes >= WINDOW or (series.passes > MANY and len(series.tokens) <= 1):
             return
         series.passes += 1
-        self._tracer.routine.put_off()
+        self._tracer.fast_path.put_off()
         series.counts = [*series.counts[-2:], len(series.tokens)]
         series.tokens.add(token)
         series.upcoming = _Token()

@@ -77,7 +77,7 @@ class Modes(Sensor):
             if not was_training:
                 self._tracer.record.emit(ModeSet())
         elif len(self._switch_sites) < MOST_PLACES:
-            self._tracer.routine.put_off()
+            self._tracer.fast_path.put_off()
             site = current_site()
             is_repeated = site in self._switch_sites
             is_first = not self._tracer.record.step and _is_users_switch()
@@ -110,7 +110,7 @@ class Modes(Sensor):
             self._tracer.record.emit(SecondLook(site))
         if torch.is_grad_enabled():
             self._batch = weakref.ref(given)
-        elif self._comparisons < MOST_COMPARISONS and not self._tracer.routine.on:
+        elif self._comparisons < MOST_COMPARISONS and not self._tracer.fast_path.on:
             self._look_for_redraw(given, site)
 
     def _look_for_redraw(self, batch: torch.Tensor, site: Site) -> None:
@@ -135,7 +135,7 @@ class Modes(Sensor):
             held = _held_share(model, optimizer)
             if held and self._is_mistake(switch, model, called, is_whole=held == 1):
                 switch.updates += 1
-                self._tracer.routine.put_off()
+                self._tracer.fast_path.put_off()
                 component, effects = self._tracer.components.of(model), _effects(model)
                 event = UpdatedInEval(component, switch.site, called, switch.updates, effects)
                 self._tracer.record.emit(event)

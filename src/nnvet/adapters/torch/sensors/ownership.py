@@ -108,7 +108,7 @@ class Ownership(Sensor):
         self._births += 1
         if self._origins and len(self._born) < MOST_REMEMBERED:
             self._born[value], self._due = self._births, BURST
-            self._tracer.routine.put_off()
+            self._tracer.fast_path.put_off()
             data = value.op.inputs[0].op if value.op and value.op.inputs else None
             if self._tracer.depth and not value.site.direct and data and data.kind is Kind.CREATE:
                 self._born_in_forward.add(value)
@@ -125,7 +125,7 @@ class Ownership(Sensor):
         step = self._tracer.record.step
         if self._due and self._burst_passes < MOST_BURST_PASSES:
             self._due, self._burst_passes = self._due - 1, self._burst_passes + 1
-            self._tracer.routine.put_off()
+            self._tracer.fast_path.put_off()
         elif step < self._audited + EVERY and not self._reached:
             return
         self._audited = step

@@ -15,7 +15,7 @@ from nnvet.source.frames import current_site
 
 
 class Phases(Sensor):
-    """Validation, sampling and a short last batch come after the allowance has been spent."""
+    """Validation, sampling and a short last batch come after the budget has been spent."""
 
     name = "phases"
 
@@ -27,15 +27,15 @@ class Phases(Sensor):
 
     def _turn(self, proceed: Proceed, owner: Any) -> None:
         tracer = self._tracer
-        if tracer.resting and not tracer.muted:
+        if tracer.over_budget and not tracer.muted:
             self._wake_if_new(current_site(), None)
 
     def batch_loaded(self, iterator: Any, batch: Any, site: Site) -> None:
-        if self._tracer.resting:
+        if self._tracer.over_budget:
             self._wake_if_new(site, tuple(tensor.shape[:1] for tensor in tensors_in(batch)[:1]))
 
     def _wake_if_new(self, site: Site, sizes: Hashable) -> None:
         tracer = self._tracer
         if tracer.novelty.is_new((self.name, site), sizes):
-            tracer.wake()
+            tracer.extend_budget()
             tracer.unmute(tracer.muted)

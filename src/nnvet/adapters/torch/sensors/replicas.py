@@ -46,7 +46,7 @@ class Replicas(Sensor):
         self._collectives = 0  # counted as the latest backward pass began
         self._usual_collectives = 0  # from one pass to the next
         self._unsynced: tuple[Deed, Site] | None = None
-        tracer.routine.leave()
+        tracer.fast_path.leave()
         tracer.hook(DistributedDataParallel, "__init__", self._wrap)
         for owner, name, deed in (
             (DistributedDataParallel, "no_sync", Deed.NO_SYNC),
@@ -92,7 +92,7 @@ class Replicas(Sensor):
                 self._note(Deed.WRITE, op.site)
 
     def before_backward(self, loss: Tensor, site: Site) -> None:
-        self._tracer.routine.put_off()  # all ranks must count the same passes
+        self._tracer.fast_path.put_off()  # all ranks must count the same passes
         count = _compat.collectives_so_far()
         since, self._collectives = count - self._collectives, count
         # Training that averages its weights now and then is sampled just after it has.

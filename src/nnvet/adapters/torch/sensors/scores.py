@@ -13,7 +13,7 @@ from nnvet.model.graph import Op
 from nnvet.model.kinds import Kind
 from nnvet.model.training_events import ReadOut
 
-MOST_PER_STRETCH = 12  # a penalty summed over every weight makes hundreds
+MOST_PER_SEGMENT = 12  # a penalty summed over every weight makes hundreds
 
 
 class Scores(Sensor):
@@ -21,7 +21,7 @@ class Scores(Sensor):
 
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
-        self._stretch = 0
+        self._segment = 0
         self._sent = 0
 
     def exported(self, op: Op, tensor: Tensor) -> None:
@@ -32,10 +32,10 @@ class Scores(Sensor):
 
     def scalar_made(self, op: Op, inputs: Sequence[Tensor], scalar: Tensor) -> None:
         tracer = self._tracer
-        if self._stretch != tracer.stretch:
-            self._stretch, self._sent = tracer.stretch, 0
+        if self._segment != tracer.segment:
+            self._segment, self._sent = tracer.segment, 0
         is_loss = op.kind is Kind.LOSS
-        if self._sent >= MOST_PER_STRETCH * (1 + is_loss):
+        if self._sent >= MOST_PER_SEGMENT * (1 + is_loss):
             return
         is_new = tracer.novelty.is_new((op.site, torch.is_grad_enabled()), op.inputs[0].shape)
         if not (is_new or tracer.detailed):

@@ -196,7 +196,7 @@ class Cycle(Sensor):
 
     def _settle_discarded(self, books: _Books) -> None:
         """Not before the next pass, since an input's gradient can be read after the clearing."""
-        if self._was_read or not self._tracer.resting:
+        if self._was_read or not self._tracer.over_budget:
             self._reads = self._was_read
         if not self._reads:
             books.lost += books.kept
@@ -247,7 +247,7 @@ class Cycle(Sensor):
         elif books.is_fresh and books.is_thinned:
             _note(tally.thinned, tally, site, books.wipe)
         if books.is_wiped or books.is_thinned or books.old:
-            self._tracer.routine.put_off()  # so that the counts are those of every update
+            self._tracer.fast_path.put_off()  # so that the counts are those of every update
         if not (books.is_fresh and books.old):
             return
         if books.left_by is None:

@@ -89,7 +89,7 @@ class Workers(Sensor):
             is_stream = isinstance(loader.dataset, IterableDataset)
             epoch = _Epoch(known, loader.num_workers, reach, board, is_stream, self._passes)
             self._epochs[iterator] = epoch
-            self._tracer.routine.put_off()
+            self._tracer.fast_path.put_off()
             for fetcher in _compat.FETCHERS:
                 patches.wrap(fetcher, "fetch", lambda fetch: _reporting(fetch, epoch, patches))
         try:
@@ -106,7 +106,7 @@ class Workers(Sensor):
         if epoch is None:
             return
         epoch.digests.append(_digest_of(batch))
-        self._tracer.routine.put_off()
+        self._tracer.fast_path.put_off()
         # Fixed noise suits a validation set, so wait to see the batches being trained on.
         if len(epoch.digests) >= max(epoch.workers, 2) and self._passes > epoch.passes:
             del self._epochs[iterator]

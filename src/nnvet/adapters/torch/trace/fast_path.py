@@ -25,7 +25,7 @@ CALM_STEPS = 4  # watched in the usual way after each break of the routine
 SPOT_CHECK_STEPS = 2
 SPOT_CHECK_GAPS = (97, 97, 97, 97, 97, 193, 193, 193, 389)  # primes; the last goes on for good
 VISITS = 3  # in a row, that make a call a habit
-MOST_HABITS = 10_000
+MOST_KNOWN = 10_000
 # A note keeps its tensors alive until the pass ends.
 MOST_NOTES = 128
 MOST_ELEMENTS = 1 << 18
@@ -46,7 +46,7 @@ class KnownCall:
 
 
 class DeferredCall(NamedTuple):
-    habit: KnownCall
+    known: KnownCall
     random: RandomState | None
     callee: Any
     args: tuple[Any, ...]
@@ -56,16 +56,16 @@ class DeferredCall(NamedTuple):
 
     @property
     def conditions(self) -> Conditions:
-        return replace(self.habit.conditions, random=self.random)
+        return replace(self.known.conditions, random=self.random)
 
 
-class Routine:
+class FastPath:
     def __init__(self, record: Record, sensors: Sensors, quietly: Callable[..., Any]) -> None:
         self.on = False
         self._record = record
         self._sensors = sensors
         self._quietly = quietly
-        self._habits: dict[Hashable, KnownCall] = {}
+        self._known: dict[Hashable, KnownCall] = {}
         # By the script's line alone, to save a walk up the stack. None where that is ambiguous.
         self._by_line: dict[Hashable, KnownCall | None] = {}
         self._notes: list[tuple[Any, ...]] = []  # as Notes, which are slower to make
@@ -78,50 +78,50 @@ class Routine:
         self, key: Hashable, seen: KnownCall, call: Op | Entry, line: Hashable | None = None
     ) -> None:
         """Count a call that was recorded in the usual way."""
-        if key not in self._habits and len(self._habits) >= MOST_HABITS:
+        if key not in self._known and len(self._known) >= MOST_KNOWN:
             return
-        habit, inputs, outputs = self._habits.setdefault(key, seen), call.inputs, call.outputs
-        habit.is_random |= seen.is_random
-        if line is not None and self._by_line.setdefault(line, habit) is not habit:
+        known, inputs, outputs = self._known.setdefault(key, seen), call.inputs, call.outputs
+        known.is_random |= seen.is_random
+        if line is not None and self._by_line.setdefault(line, known) is not known:
             self._by_line[line] = None
         # The lineage of a state that is carried from step to step must have no gaps.
         before = self._record.step - 1
         is_carried = any(v.shape and v.op and v.op.step == before and v.op.number for v in inputs)
         is_large = any(math.prod(value.shape) > MOST_ELEMENTS for value in outputs)
-        habit.visits = 0 if is_carried or is_large else habit.visits + 1
+        known.visits = 0 if is_carried or is_large else known.visits + 1
 
-    def habit_at(self, line: Hashable) -> KnownCall | None:
+    def known_at(self, line: Hashable) -> KnownCall | None:
         """That of a call that the script's own line is about to make, if the line tells it."""
-        habit = self._by_line.get(line)
-        if habit is None or habit.visits < VISITS or habit.noted_in == self._passes:
+        known = self._by_line.get(line)
+        if known is None or known.visits < VISITS or known.noted_in == self._passes:
             return None
-        return habit
+        return known
 
-    def habit_for(self, key: Hashable) -> KnownCall | None:
+    def known_for(self, key: Hashable) -> KnownCall | None:
         """That of a call that is about to run; or none, and the routine is broken."""
-        habit = self._habits.get(key)
-        if habit is None or habit.visits < VISITS or habit.noted_in == self._passes:
+        known = self._known.get(key)
+        if known is None or known.visits < VISITS or known.noted_in == self._passes:
             self.leave()
             return None
-        return habit
+        return known
 
     def run(
-        self, habit: KnownCall, callee: Any, run: Function, args: Any, kwargs: dict[str, Any]
+        self, known: KnownCall, callee: Any, run: Function, args: Any, kwargs: dict[str, Any]
     ) -> Any:
         """Make a call of `callee`, by way of `run`, and note it."""
-        random = random_state() if habit.is_random else None
-        if habit.is_once:
-            habit.noted_in = self._passes
+        random = random_state() if known.is_random else None
+        if known.is_once:
+            known.noted_in = self._passes
         # The script may go on appending to a list.
         given = (args[0].copy(), *args[1:]) if args and type(args[0]) is list else args
         try:
             result = run(*args, **kwargs)
         except Exception as error:
-            self._notes.append((habit, random, callee, given, kwargs, None, error))
+            self._notes.append((known, random, callee, given, kwargs, None, error))
             self.leave()
             raise
-        self._notes.append((habit, random, callee, given, kwargs, result, None))
-        if not self.on or len(self._notes) >= MOST_NOTES or (habit.is_score and _is_news(result)):
+        self._notes.append((known, random, callee, given, kwargs, result, None))
+        if not self.on or len(self._notes) >= MOST_NOTES or (known.is_score and _is_news(result)):
             self.leave()
         return result
 
@@ -137,7 +137,7 @@ class Routine:
         notes, self._notes = self._notes, []
         for note in map(DeferredCall._make, notes):
             with self._record.shield("torch-tracing"):
-                self._quietly(note.habit.write, note)
+                self._quietly(note.known.write, note)
 
     def put_off(self) -> None:
         """A sensor wants to see the next step."""

@@ -1,4 +1,4 @@
-"""What it takes to run the latest stretch of work again.
+"""What it takes to run the latest segment of work again.
 
 Calls outside every module are taped one by one, and each outermost module as a single call. Of
 the tensors, only those that came from outside the tape are kept: in the main, the batch.
@@ -57,7 +57,7 @@ class Tape:
     def __init__(self, earlier: "Tape | None" = None) -> None:
         self.entries: list[Entry] = []
         self.makers: dict[Value, Entry] = {}
-        self.earlier = earlier  # the stretch before, if the weights have not changed since
+        self.earlier = earlier  # the segment before, if the weights have not changed since
         self._held: dict[Value, tuple[Callable[[], Tensor | None], Tensor | None]] = {}
         self._bytes = 0
         if earlier is not None:

@@ -1,7 +1,7 @@
 """The state of the watch on PyTorch: whether it listens, and how closely.
 
-Ops outside modules are recorded and taped as long as the allowance lasts. Ops inside them are
-recorded only in a `detailed` stretch; otherwise a module is one opaque op, which a replay can open.
+Ops outside modules are recorded and taped as long as the budget lasts. Ops inside them are
+recorded only in a `detailed` segment; otherwise a module is one opaque op, which a replay can open.
 """
 
 import threading
@@ -20,7 +20,7 @@ from nnvet.adapters.threads import NOTHING, TRAINS, Threads
 from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.trace.components import Components
 from nnvet.adapters.torch.trace.contents import Copier
-from nnvet.adapters.torch.trace.fast_path import Routine
+from nnvet.adapters.torch.trace.fast_path import FastPath
 from nnvet.adapters.torch.trace.pacing import OPS_PER_CHECK, Novelty, TimeBudget
 from nnvet.adapters.torch.trace.recorder import Recorder
 from nnvet.adapters.torch.trace.sensor import Sensors
@@ -80,22 +80,22 @@ class Tracer:
         self.threads.after_passing.append(self._recover)
         self.sensors = Sensors(record)
         self.novelty = Novelty()
-        self.allowance = TimeBudget()
+        self.budget = TimeBudget()
         self.tape = Tape()
-        self.routine = Routine(record, self.sensors, self.quietly)
+        self.fast_path = FastPath(record, self.sensors, self.quietly)
         self.failure: Failure | None = None
         self.thread: int | None = threading.get_ident()  # None while every hook is switched off
         self.muted = False  # no op or module call is recorded for the moment
-        self.resting = False  # the allowance is spent
+        self.over_budget = False  # the budget is spent
         self.depth = 0  # of traced module calls
         self.detailed = False
-        self.stretch = 0  # counts stretches
+        self.segment = 0  # counts segments
         # In a replay: the frame at which sites end, and the site that they go on with.
         self.splice: tuple[FrameType, Site] | None = None
         self.skimming: Site | None = None  # where the step that `skim` is running was called
         self.mode: Any = None  # until `start`
         self._stack = _Stack()
-        self.begin_stretch(detailed=True)
+        self.begin_segment(detailed=True)
 
     def site(self, frame: FrameType | None) -> Site:
         if self.splice is None:
@@ -125,9 +125,9 @@ class Tracer:
         self.failure.entry = entry or self.failure.entry
 
     def spend(self, ops: int) -> None:
-        self.allowance.ops += ops
-        if self.allowance.ops >= OPS_PER_CHECK and not self._must_see_all():
-            self.resting = self.allowance.exhausted()
+        self.budget.ops += ops
+        if self.budget.ops >= OPS_PER_CHECK and not self._must_see_all():
+            self.over_budget = self.budget.exhausted()
 
     def _must_see_all(self) -> bool:
         return self.record.options.trace_everything or self.armed or self.splice is not None
@@ -137,18 +137,22 @@ class Tracer:
         """Whether this is the step that a rerun has come back for."""
         return self.record.step == self.record.options.armed_step
 
-    def begin_stretch(self, detailed: bool, same_weights: bool = False) -> None:
-        """A stretch is a forward and backward pass, or one turn of a loop without gradients."""
-        self.stretch += 1
-        if self.routine.on:
-            self.routine.forget()
+    def begin_segment(self, detailed: bool, same_weights: bool = False) -> None:
+        """A segment is a forward and backward pass, or one turn of a loop without gradients."""
+        self.segment += 1
+        if self.fast_path.on:
+            self.fast_path.forget()
             if not detailed:
                 return
         self.tape = Tape(self.tape if same_weights else None)
         self.detailed, self.recorder.copier = False, None
-        if self.resting:
-            self.resting = not self._must_see_all() and self.allowance.exhausted()
-        if self.armed or self.record.options.trace_everything or (detailed and not self.resting):
+        if self.over_budget:
+            self.over_budget = not self._must_see_all() and self.budget.exhausted()
+        if (
+            self.armed
+            or self.record.options.trace_everything
+            or (detailed and not self.over_budget)
+        ):
             self.show_detail()
         if not self.depth:
             self.record.age()
@@ -156,26 +160,26 @@ class Tracer:
     def step_ended(self, is_plain: bool) -> None:
         options = self.record.options
         is_close = self.detailed or options.trace_everything or options.armed_step is not None
-        self.routine.step_ended(is_plain and not (is_close or self.resting or self.depth))
+        self.fast_path.step_ended(is_plain and not (is_close or self.over_budget or self.depth))
 
-    def end_long_stretch(self) -> None:
+    def end_long_segment(self) -> None:
         """Bounds the tape where nothing else does, as in a long set-up."""
         if len(self.tape.entries) >= MOST_CALLS:
-            self.begin_stretch(detailed=False, same_weights=True)
+            self.begin_segment(detailed=False, same_weights=True)
 
     def show_detail(self) -> None:
-        """Trace inside modules, and keep elements, for the rest of this stretch."""
-        self.routine.leave()
+        """Trace inside modules, and keep elements, for the rest of this segment."""
+        self.fast_path.leave()
         if not self.detailed:
-            self.wake()
+            self.extend_budget()
             self.detailed = True
-            self.recorder.copier = exact_copier() if self.armed else _light_copier(self.stretch)
+            self.recorder.copier = exact_copier() if self.armed else _light_copier(self.segment)
 
-    def wake(self) -> None:
-        """Something new is going on: trace its first ops even if the allowance is spent."""
-        if self.resting:
-            self.resting = False
-            self.allowance.advance()
+    def extend_budget(self) -> None:
+        """Something new is going on: trace its first ops even if the budget is spent."""
+        if self.over_budget:
+            self.over_budget = False
+            self.budget.advance()
 
     def mute(self) -> bool:
         """Stop recording, so that nnvet can work or PyTorch can hurry. Give `unmute` the result."""
@@ -191,10 +195,10 @@ class Tracer:
 
     def unmute(self, was_muted: bool = False) -> None:
         self.muted = was_muted
-        if was_muted or self.resting or self.thread is None or self.mode is None:
+        if was_muted or self.over_budget or self.thread is None or self.mode is None:
             return
         stack = self._stack
-        if stack.has_mode or (self.skimming and self.routine.on):
+        if stack.has_mode or (self.skimming and self.fast_path.on):
             return
         if not (_compat.mode_count() and _compat.under_foreign_mode()):
             _compat.push_mode(self.mode)
@@ -229,16 +233,16 @@ class Tracer:
         """Trace for a replay, into `recorder`. Starts muted."""
         self.threads.take()
         was_muted, stack = self.mute(), self._stack
-        saved = (self.recorder, self.detailed, self.resting, self.depth, stack.has_mode)
+        saved = (self.recorder, self.detailed, self.over_budget, self.depth, stack.has_mode)
         # Within `__torch_function__` the mode is off the stack, though it counts as pushed.
-        self.recorder, self.detailed, self.resting, self.depth, stack.has_mode = (
+        self.recorder, self.detailed, self.over_budget, self.depth, stack.has_mode = (
             recorder, True, False, 0, False,
         )  # fmt: skip
         try:
             yield
         finally:
             self.splice = None
-            self.recorder, self.detailed, self.resting, self.depth, stack.has_mode = saved
+            self.recorder, self.detailed, self.over_budget, self.depth, stack.has_mode = saved
             self.unmute(was_muted)
 
     def hook(
@@ -301,8 +305,8 @@ class Tracer:
             self.unmute(was_muted)
 
     def skim(self, step: Function, /, *args: Any, **kwargs: Any) -> Any:
-        """Run a library's step that computes only in modules. As routine, no op of it is heard."""
-        if not self.routine.on:
+        """Run a library's step that computes only in modules. The fast path hears no op of it."""
+        if not self.fast_path.on:
             return step(*args, **kwargs)
         outer, self.skimming = self.skimming, current_site()
         try:
@@ -316,7 +320,7 @@ class Tracer:
             return None
         if not self.threads.claims():
             return Values().of(thing)
-        self.routine.leave()
+        self.fast_path.leave()
         value: Value = self.quietly(self.values.of, thing)
         return value
 
@@ -344,9 +348,9 @@ def live_tracers() -> list[Tracer]:
     return list(_live)
 
 
-def _light_copier(stretch: int) -> Copier:
-    # The first stretch holds the set-up, where whole data sets are made.
-    if stretch == 1:
+def _light_copier(segment: int) -> Copier:
+    # The first segment holds the set-up, where whole data sets are made.
+    if segment == 1:
         return Copier(1 << 16, 6 << 20, screens=True)
     return Copier(1 << 14, 2 << 20)
 
