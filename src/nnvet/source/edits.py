@@ -5,6 +5,7 @@ Each function takes a span, such as an op's, and gives None where the edit canno
 """
 
 import ast
+import dataclasses
 import io
 import linecache
 from collections.abc import Iterable
@@ -115,9 +116,12 @@ def delete(span: Span | None) -> EditSource | None:
     statement = statement_at(span)
     if statement is None:
         return None
-    if _on_own_lines(statement) is None or _is_alone(statement):
+    if _on_own_lines(statement) is None:
         return EditSource(statement, "pass")
     file, last = statement.file, statement.end_line or statement.line
+    if _is_alone(statement):
+        width = len(line_at(file, last).encode())
+        return EditSource(dataclasses.replace(statement, end_column=width), "pass")
     if linecache.getline(file, last + 1):
         return EditSource(Span(file, statement.line, last + 1, 0, 0, statement.function), "")
     width = len(linecache.getline(file, last).encode())
