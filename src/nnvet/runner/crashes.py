@@ -4,9 +4,9 @@ import inspect
 from collections.abc import Callable
 from types import FrameType
 
+from nnvet.analysis.trees import named_leaves
 from nnvet.model.graph import Call, Component, Value
 from nnvet.model.location import Site
-from nnvet.source.arguments import named_leaves
 from nnvet.source.frames import frames_of_error, is_users, site_of
 
 ValueOf = Callable[[object], Value | None]

@@ -10,6 +10,7 @@ from itertools import islice
 
 import numpy as np
 
+from nnvet.analysis.trees import CONTAINERS, parts
 from nnvet.model.graph import UNKNOWN, Value
 from nnvet.source.frames import frames_of_error, is_users
 
@@ -49,10 +50,8 @@ def _arrays(root: object, value_of: ValueOf, seen: dict[int, object]) -> Iterato
 
 
 def _parts(thing: object) -> Iterable[object]:
-    if isinstance(thing, dict):
-        return thing.values()
-    if isinstance(thing, list | tuple | deque):
-        return thing
+    if isinstance(thing, CONTAINERS):
+        return (part for _, part in parts(thing))
     is_code = inspect.ismodule(thing) or inspect.isclass(thing) or inspect.isroutine(thing)
     return () if is_code else getattr(thing, "__dict__", {}).values()
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from nnvet.analysis.trees import named_leaves
 from nnvet.model.graph import Call, Value
 from nnvet.model.record import Record
 from nnvet.runner.crashes import call_of_frame
 from nnvet.runner.trace.tree import CHECK, Tree
-from nnvet.source.arguments import named_leaves
 from nnvet.source.frames import is_users, site_of
 from nnvet.source.standins import STANDIN
 

@@ -10,12 +10,13 @@ import jax
 
 from nnvet.adapters.jax.trace.recorder import Recorder
 from nnvet.adapters.jax.trace.values import Traced
+from nnvet.analysis.trees import named_leaves
 from nnvet.hooks.around import Proceed, after
 from nnvet.hooks.identity import IdentityMap
 from nnvet.hooks.patches import Patches
 from nnvet.model.graph import Call, Component, Role, Value
 from nnvet.model.location import Site
-from nnvet.source.arguments import bind, named_leaves
+from nnvet.source.arguments import bind
 from nnvet.source.frames import constructor_site, current_site, is_users
 
 CHECK = "jax-layers"

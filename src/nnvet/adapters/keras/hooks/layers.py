@@ -11,12 +11,13 @@ from nnvet.adapters.keras.hooks.methods import KerasHooks
 from nnvet.adapters.keras.trace.backends import BACKEND
 from nnvet.adapters.keras.trace.outline import Note, Outline, arrays_in, is_array
 from nnvet.adapters.threads import BUILDS, TRAINS
+from nnvet.analysis.trees import flatten, named_leaves
 from nnvet.hooks.around import Proceed
 from nnvet.hooks.patches import Function, Setting
 from nnvet.model.graph import UNKNOWN, Call, Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import NOWHERE, Site
-from nnvet.source.arguments import bind, named_leaves
+from nnvet.source.arguments import bind
 from nnvet.source.frames import constructor_site, current_site, site_of
 from nnvet.source.standins import call_from
 from nnvet.source.text import node_at, span_of
@@ -208,9 +209,7 @@ def _has_other_sizes(declared: Any, given: Value) -> bool:
 
 def _is_symbolic(thing: Any) -> bool:
     """Whether it is or holds a placeholder. Asks no tensor anything, which a tracer would hear."""
-    if isinstance(thing, dict | list | tuple):
-        return any(map(_is_symbolic, thing.values() if isinstance(thing, dict) else thing))
-    return isinstance(thing, keras.KerasTensor)
+    return any(isinstance(one, keras.KerasTensor) for one in flatten(thing))
 
 
 def _is_stock(layer: Any) -> bool:

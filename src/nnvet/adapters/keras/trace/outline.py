@@ -20,6 +20,7 @@ from nnvet.adapters.keras.trace.vocabulary import (
     settings_of,
     weight_shape,
 )
+from nnvet.analysis.trees import flatten
 from nnvet.hooks.identity import IdentityMap
 from nnvet.model.graph import UNKNOWN, Call, Component, Op, Role, Value
 from nnvet.model.kinds import Kind
@@ -183,8 +184,4 @@ def is_array(thing: Any) -> bool:
 
 
 def arrays_in(thing: Any) -> list[Any]:
-    if isinstance(thing, dict):
-        thing = list(thing.values())
-    if isinstance(thing, list | tuple):
-        return [array for part in thing for array in arrays_in(part)]
-    return [thing] if is_array(thing) else []
+    return list(filter(is_array, flatten(thing)))

@@ -12,11 +12,12 @@ import tensorflow as tf
 
 from nnvet.adapters.tf import _compat
 from nnvet.adapters.tf.trace.recorder import Recorder
+from nnvet.analysis.trees import named_leaves
 from nnvet.engine.isolation import Isolation, Refused
 from nnvet.model.events import Event
 from nnvet.model.graph import Role
 from nnvet.model.location import Site
-from nnvet.source.arguments import bind, named_leaves
+from nnvet.source.arguments import bind
 from nnvet.source.standins import call_from
 
 MOST_OPS = 100_000

@@ -1,7 +1,6 @@
 """Which live module holds which weight, in plain sight or where `parameters()` does not look."""
 
 from collections.abc import Iterator
-from itertools import islice
 from types import ModuleType
 from typing import Any
 
@@ -9,6 +8,7 @@ from torch import Tensor, nn
 
 from nnvet.adapters.torch.trace.gradients import leaves_of
 from nnvet.adapters.torch.trace.tracer import Tracer
+from nnvet.analysis.trees import flatten
 from nnvet.model.location import Site
 
 MOST_ITEMS = 256
@@ -97,14 +97,8 @@ class Census:
         return any(id(weight) in model and not others.isdisjoint(model) for model in self._models)
 
 
-def _contents(thing: Any, depth: int = 0) -> Iterator[Any]:
-    if isinstance(thing, dict):
-        thing = list(dict.values(thing))
-    if not isinstance(thing, list | tuple | set):
-        yield thing
-    elif depth < 3:
-        for part in islice(thing, MOST_ITEMS):  # not every tuple has a length: e3nn's Irrep
-            yield from _contents(part, depth + 1)
+def _contents(thing: Any) -> Iterator[Any]:
+    return flatten(thing, MOST_ITEMS, most_depth=3)
 
 
 def _is_within(inner: Site, outer: Site) -> bool:

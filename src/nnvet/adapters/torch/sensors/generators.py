@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from nnvet.analysis.trees import CONTAINERS, parts
 from nnvet.model.location import Span
 from nnvet.source.frames import is_users
 
@@ -79,10 +80,8 @@ def _reader_of(thing: Any) -> Callable[[], object] | None:
 
 def _parts(thing: Any) -> Iterator[tuple[str, Any]]:
     """Read without running any code of the user's."""
-    if isinstance(thing, list | tuple):
-        yield from (("", part) for part in thing[:MOST_ITEMS])
-    elif isinstance(thing, dict):
-        yield from (("", part) for part in islice(dict.values(thing), MOST_ITEMS))
+    if isinstance(thing, CONTAINERS):
+        yield from (("", part) for _, part in islice(parts(thing), MOST_ITEMS))
     elif isinstance(thing, partial):
         yield from (("", thing.func), ("", thing.args), *thing.keywords.items())
     elif inspect.ismethod(thing):

@@ -12,11 +12,12 @@ from nnvet.adapters.torch.trace.contents import Copier
 from nnvet.adapters.torch.trace.nesting import as_foreign, encode, tensors_in
 from nnvet.adapters.torch.trace.values import Values
 from nnvet.adapters.torch.trace.vocabulary import Spec
+from nnvet.analysis.trees import named_leaves
 from nnvet.model.graph import Call, Component, Foreign, Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Site
 from nnvet.model.record import Record
-from nnvet.source.arguments import bind, named_leaves
+from nnvet.source.arguments import bind
 
 
 class TorchOp(Op):

@@ -1,12 +1,12 @@
 """Four traces side by side, on x, a.x, g.x and g.a.x, and what they say of each value."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
 from nnvet.analysis.lineage import parents
-from nnvet.analysis.trees import Array
+from nnvet.analysis.trees import Array, flatten
 from nnvet.engine.subject import Trace
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
@@ -185,12 +185,5 @@ class Comparison:
 
 def _numbers_in(op: Op) -> list[object]:
     """The plain numbers that `op` was given, to the digits that rounding leaves alone."""
-    return [len(op.inputs), *(f"{number:.4g}" for number in _plain(op.operands))]
-
-
-def _plain(things: Sequence[object]) -> Iterator[float]:
-    for thing in things:
-        if isinstance(thing, int | float):
-            yield thing
-        elif isinstance(thing, list | tuple):
-            yield from _plain(thing)
+    numbers = (one for one in flatten(op.operands) if isinstance(one, int | float))
+    return [len(op.inputs), *(f"{number:.4g}" for number in numbers)]
