@@ -13,6 +13,7 @@ from nnvet.model.graph import Op
 from nnvet.model.location import Span
 
 UNEXPLAINED_CRASH = "crash"  # the name of the check that stands for a crash with no finding
+SHOWN_SUSPECTS = 5  # as many lines as a person will check by hand
 
 
 class Severity(StrEnum):
@@ -100,6 +101,11 @@ class Finding:
     # The ops at the cause and at the symptom, from which the data flow is drawn.
     trail: tuple[Op, Op] | None = field(default=None, repr=False, compare=False)
 
+    @property
+    def open_suspects(self) -> tuple[Suspect, ...]:
+        """Those that a person should look at: none, once the cause is known."""
+        return () if self.cause else self.suspects[:SHOWN_SUSPECTS]
+
 
 @dataclass(frozen=True, slots=True)
 class Check:
@@ -121,6 +127,7 @@ class Report:
     title: str = ""
     verdict: str = ""  # a closing line, such as "no-go"
     outcome: RunStatus | None = None  # None if the command ran no script
+    fix_command: str = ""  # the `nnvet fix` command that would settle the suspects
 
     def reaches(self, severity: Severity) -> bool:
         """Whether any finding is at least this severe."""

@@ -7,7 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from nnvet.model.errors import InputError
-from nnvet.model.findings import Check, Finding, Label, Report, RunStatus, Severity, Status
+from nnvet.model.findings import (
+    SHOWN_SUSPECTS,
+    Check,
+    Finding,
+    Label,
+    Patch,
+    Report,
+    RunStatus,
+    Severity,
+    Status,
+    Suspect,
+)
 from nnvet.model.location import Span
 from nnvet.report.masking import masked_report
 from nnvet.source.frames import display_path
@@ -23,7 +34,7 @@ def to_dict(report: Report, path: Callable[[str], str] = display_path) -> dict[s
     document: dict[str, Any] = _plain(
         {
             "schema": SCHEMA,
-            "findings": [_finding_to_dict(finding) for finding in report.findings],
+            "findings": [_finding_to_dict(finding, path) for finding in report.findings],
             "checks": [_check_to_dict(check) for check in report.checks],
             **({"outcome": report.outcome} if report.outcome else {}),
             **({"verdict": report.verdict} if report.verdict else {}),
@@ -74,7 +85,8 @@ def _check_from_dict(entry: Mapping[str, Any]) -> Check:
     return Check(entry["name"], Status(entry["status"]), detail, is_blind=is_blind)
 
 
-def _finding_to_dict(finding: Finding) -> dict[str, Any]:
+def _finding_to_dict(finding: Finding, path: Callable[[str], str]) -> dict[str, Any]:
+    suspects = finding.suspects[:SHOWN_SUSPECTS]
     return {
         "code": finding.code,
         "severity": finding.severity,
@@ -85,6 +97,9 @@ def _finding_to_dict(finding: Finding) -> dict[str, Any]:
         "fix": finding.fix,
         "labels": [{"span": label.span, "text": label.text} for label in finding.labels],
         "notes": finding.notes,
+        "suspects": [{**_plain(one.span, path), "why": one.why} for one in suspects],
+        "proof": finding.proof or None,
+        "edits": [{"file": path(patch.file), "diff": patch.diff} for patch in finding.edits],
     }
 
 
@@ -100,7 +115,14 @@ def _finding_from_dict(entry: Mapping[str, Any]) -> Finding:
         evidence=entry.get("evidence", {}),
         labels=tuple(Label(Span(**one["span"]), one["text"]) for one in entry.get("labels", [])),
         notes=tuple(entry.get("notes", [])),
+        suspects=tuple(_suspect_from_dict(**one) for one in entry.get("suspects", [])),
+        proof=entry.get("proof") or "",
+        edits=tuple(Patch(one["file"], one["diff"]) for one in entry.get("edits", [])),
     )
+
+
+def _suspect_from_dict(why: str, **place: Any) -> Suspect:
+    return Suspect(Span(**place), why)
 
 
 def _plain(thing: Any, path: Callable[[str], str]) -> Any:

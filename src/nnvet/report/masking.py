@@ -20,7 +20,7 @@ MASK = "***"
 _SHORTEST = 6
 # This much of a secret's start gives it away, in a text that was cut short.
 _TELLING = 12
-_NOT_PROSE = ("code", "explains", "trail")
+_NOT_PROSE = ("code", "explains", "trail", "proposals")
 
 Surroundings = tuple[tuple[tuple[str, str], ...], tuple[str, ...]]
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote_from_bytes
 
-from nnvet.model.findings import Check, Finding, Report, Status
+from nnvet.model.findings import Check, Finding, Patch, Report, Status
 from nnvet.model.location import Span
 from nnvet.report.columns import character_at
 from nnvet.report.manual import page_of
-from nnvet.report.masking import masked_report
+from nnvet.report.masking import MASK, masked_report
 from nnvet.source.frames import display_path
 
 SCHEMA = (
@@ -67,11 +67,13 @@ def _notification(check: Check) -> Json:
 
 
 def _result(finding: Finding, rule: int) -> Json:
-    related = [(label.span, label.text) for label in finding.labels]
+    related = [(one.span, f"a suspect: {one.why}") for one in finding.open_suspects]
+    related += [(label.span, label.text) for label in finding.labels]
     if finding.symptom and finding.symptom != finding.cause:
         related.append((finding.symptom, "the symptom shows here"))
     place = finding.cause or next((span for span, _ in related), None)
     lines = [finding.message, *finding.notes, finding.fix and f"Fix: {finding.fix}"]
+    lines.append(finding.proof and f"Proved: {finding.proof}")
     if place and not finding.cause:
         lines.append("The cause is not known to be on this line.")
     # GitHub refuses a whole file for one result that has no location.
@@ -86,7 +88,29 @@ def _result(finding: Finding, rule: int) -> Json:
             {"id": number, "physicalLocation": _physical(span), "message": _message(words)}
             for number, (span, words) in enumerate(related, 1)
         ],
+        **({"fixes": [_fix(finding)]} if _can_be_applied(finding.edits) else {}),
     }
+
+
+def _can_be_applied(patches: tuple[Patch, ...]) -> bool:
+    """An editor would write a masked secret into the file as it stands."""
+    return bool(patches) and all(
+        patch.edits and not any(MASK in edit.text for edit in patch.edits) for patch in patches
+    )
+
+
+def _fix(finding: Finding) -> Json:
+    changes = [
+        {
+            "artifactLocation": _artifact(patch.file),
+            "replacements": [
+                {"deletedRegion": _region(edit.span), "insertedContent": {"text": edit.text}}
+                for edit in patch.edits
+            ],
+        }
+        for patch in finding.edits
+    ]
+    return {"description": _message(finding.proof or finding.message), "artifactChanges": changes}
 
 
 def _message(text: str) -> Json:
@@ -96,11 +120,15 @@ def _message(text: str) -> Json:
 
 
 def _physical(span: Span) -> Json:
+    return {"artifactLocation": _artifact(span.file), "region": _region(span)}
+
+
+def _region(span: Span) -> Json:
     region = {"startLine": max(span.line, 1), "endLine": max(span.end_line or span.line, 1)}
     if span.column is not None and span.end_column is not None:
         region["startColumn"] = character_at(span.file, span.line, span.column) + 1
         region["endColumn"] = character_at(span.file, region["endLine"], span.end_column) + 1
-    return {"artifactLocation": _artifact(span.file), "region": region}
+    return region
 
 
 def _artifact(file: str) -> Json:

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.text import Text
 
 from nnvet.model import figures
-from nnvet.model.findings import Check, Finding, Label, Report, Severity, Status
+from nnvet.model.findings import Check, Finding, Label, Patch, Report, Severity, Status, Suspect
 from nnvet.report.alerts import inert
 from nnvet.report.masking import masked_line, masked_report
 from nnvet.source.text import where
@@ -23,6 +23,7 @@ _SEVERITY_STYLES = {
     Severity.NOTE: "bold cyan",
 }
 _STATUS_STYLES = {Status.PASSED: "green", Status.FAILED: "bold red", Status.NOT_CHECKED: "yellow"}
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _GUTTER = "bold blue"
 _SHADES = " .:-=+*#%@"
 _BAR_WIDTH = 30
@@ -50,7 +51,7 @@ def render(report: Report) -> str:
 
 def _blocks(report: Report) -> Iterator[Iterator[Text]]:
     yield from map(_figure, report.figures)
-    yield from map(_finding, report.findings)
+    yield from (_finding(finding, report.fix_command) for finding in report.findings)
     yield _checks(report.checks)
     if report.outcome and report.unfinished and not report.explains_ending:
         yield iter([Text(f"nnvet: {report.unfinished}", "bold yellow")])
@@ -58,16 +59,38 @@ def _blocks(report: Report) -> Iterator[Iterator[Text]]:
         yield iter([Text(report.verdict, "bold")])
 
 
-def _finding(finding: Finding) -> Iterator[Text]:
+def _finding(finding: Finding, fix_command: str) -> Iterator[Text]:
     style = _SEVERITY_STYLES[finding.severity]
     yield Text.assemble(
         (f"{finding.severity}[{finding.code}]", style), (f": {finding.message}", "bold")
     )
     yield from _excerpts(finding, style)
+    for patch in finding.edits:
+        yield from _patch(patch)
+    if finding.proof:
+        yield Text.assemble(("  proved: ", "bold green"), finding.proof)
     for note in finding.notes:
         yield Text("  " + note.replace("\n", "\n  "))
     if finding.fix:
         yield Text.assemble(("  fix: ", "bold green"), finding.fix.replace("\n", "\n       "))
+    if finding.open_suspects:
+        yield from _suspects(finding.open_suspects, fix_command)
+
+
+def _patch(patch: Patch) -> Iterator[Text]:
+    for line in patch.diff.splitlines():
+        yield Text(f"   {line}", _DIFF_STYLES.get(line[:1], ""))
+
+
+def _suspects(suspects: tuple[Suspect, ...], fix_command: str) -> Iterator[Text]:
+    yield Text("  no one line is known to be the cause; the suspects, best first:", "bold")
+    for rank, suspect in enumerate(suspects, 1):
+        span = suspect.span
+        yield Text.assemble((f"  {rank}. {where(span)}: ", _GUTTER), suspect.why)
+        if source := masked_line(span.file, span.line).strip():
+            yield Text(f"       {source.expandtabs(4)}")
+    if fix_command:
+        yield Text(f"  `{fix_command}` tries edits at these lines")
 
 
 def _excerpts(finding: Finding, style: str) -> Iterator[Text]:
@@ -83,7 +106,9 @@ def _excerpts(finding: Finding, style: str) -> Iterator[Text]:
     width = max(2, *(len(str(label.span.line)) for label in labels))
     for file, group in groupby(labels, lambda label: label.span.file):
         in_file = list(group)
-        arrow, span = ("-->", first) if file == first.file else (":::", in_file[0].span)
+        span = first if file == first.file else in_file[0].span
+        # The arrow means the cause, so it is not drawn beside a list of suspects.
+        arrow = "-->" if file == first.file and not finding.open_suspects else ":::"
         yield Text.assemble((f"{'':{width}}{arrow} ", _GUTTER), where(span))
         for number, on_line in groupby(in_file, lambda label: label.span.line):
             source = masked_line(file, number)

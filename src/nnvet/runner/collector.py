@@ -63,8 +63,8 @@ class Collector:
 
 
 def identity_of(finding: Finding) -> Identity:
-    cause = finding.cause
-    return (finding.code, cause and cause.file, cause and cause.line)
+    place = finding.cause or next((suspect.span for suspect in finding.suspects), None)
+    return (finding.code, place and place.file, place and place.line)
 
 
 def _fold(consequence: Finding, into: Finding) -> None:

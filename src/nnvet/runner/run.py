@@ -2,6 +2,7 @@
 
 import os
 import random
+import shlex
 import sys
 import threading
 from collections.abc import Callable
@@ -55,6 +56,7 @@ def run_watched(
         failed = ending.error is not None
         report = job.gather(session.finish(completed=not failed), failed)
         report.title, report.outcome = title, report.outcome or ending.outcome
+        report.fix_command = shlex.join(["nnvet", "fix", *target.words])
         if revise and not (ending.interrupted or job.was_launched):
             revise(report)
         with sigterm_put_off():
