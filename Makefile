@@ -4,7 +4,7 @@ PIP := $(BIN)/python -m pip install --quiet
 # Installed first and alone: otherwise a dependency pulls in a CUDA build of several GB.
 TORCH := torch==2.13.0
 
-.PHONY: demo test quick lint docs bench compare
+.PHONY: demo test quick lint docs bench compare test-gpu bench-gpu
 
 demo: .venv/.demo
 	$(BIN)/nnvet demo
@@ -26,6 +26,21 @@ docs: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python benchmarks/overhead.py
+
+# These two install nothing: they use $(PYTHON), with the frameworks that were built for its card.
+ON_GPU := PYTHONPATH="$(CURDIR)/src$${PYTHONPATH:+:$$PYTHONPATH}" $(PYTHON)
+HAS_GPU := $(PYTHON) -c "import sys, torch; sys.exit(not torch.cuda.is_available())" 2>/dev/null
+NO_GPU := echo "skipped: $(PYTHON) has no PyTorch that sees a GPU"
+
+test-gpu:
+	@if $(HAS_GPU); then \
+		$(ON_GPU) -m pytest tests/devices -m gpu --numprocesses auto --maxprocesses 12; \
+	else $(NO_GPU); fi
+
+bench-gpu:
+	@if $(HAS_GPU); then \
+		$(ON_GPU) benchmarks/overhead.py --device cuda --rounds 1; \
+	else $(NO_GPU); fi
 
 compare: .venv/.dev .venv/peers
 	PYTHONPATH="$(CURDIR)/tests:$(CURDIR)/.venv/peers" $(BIN)/python benchmarks/compare

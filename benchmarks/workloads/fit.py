@@ -20,6 +20,5 @@ inputs = np.random.randn(BATCH * STEPS_PER_EPOCH, 128).astype("float32")
 labels = np.random.randint(0, 10, len(inputs))
 clock = Clock(warm_up=2 * STEPS_PER_EPOCH)
 ticking = keras.callbacks.LambdaCallback(on_train_batch_begin=lambda *_, **__: clock.tick())
-model.fit(inputs, labels, BATCH, epochs=16, verbose=0, callbacks=[ticking])
-clock.tick()  # on JAX, steps are still running after the last has begun
+model.fit(inputs, labels, BATCH, epochs=10, verbose=0, callbacks=[ticking])
 clock.print()

@@ -25,6 +25,6 @@ def train(weights, state, x, y):
     return optax.apply_updates(weights, updates), state, loss
 
 
-for _ in timed_steps(600, warm_up=20):
+for _ in timed_steps(400, warm_up=20):
     weights, state, loss = train(weights, state, inputs, labels)
     loss.block_until_ready()
