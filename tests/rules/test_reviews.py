@@ -9,7 +9,7 @@ from harness.launch import forked
 # Reviews every step, so that no passing alarm can slip between two of them.
 DRIVER = """
 import json, runpy
-from nnvet.model.events import Review
+from nnvet.model.events import Review, Step
 from nnvet.runner.session import Session
 
 session, told = Session(), {}
@@ -19,7 +19,7 @@ def note(event):
     for finding in session.report().findings:
         told.setdefault(f"{finding.code}:{finding.cause.line}", record.step)
 
-record.after_step.append(lambda step: record.review())
+record.listen(Step, lambda step: record.review())
 record.listen(Review, note)
 session.start()
 runpy.run_path("script.py", run_name="__main__")

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol
 
-from nnvet.model.location import NOWHERE, Site
-
 if TYPE_CHECKING:
     from pathlib import Path
 
@@ -43,14 +41,6 @@ class Framework(Protocol):
 
     def subject(self, model: Callable[..., Any], args: tuple[Any, ...]) -> Subject | None:
         """What runs `model` again. None if `args` hold no array of this framework."""
-
-
-class ForeignOptimizer:
-    """In `Record.state`: how Keras tells its back end's adapter about its optimizer."""
-
-    def __init__(self) -> None:
-        # The learning rate now, and where the optimizer was built.
-        self.describe: Callable[[], tuple[float | None, Site]] = lambda: (None, NOWHERE)
 
 
 class Adapter(Protocol):

@@ -54,7 +54,7 @@ class Backward(Event):
 
 @dataclass(slots=True, eq=False)
 class Step:
-    """A training step, traced or not. No event: rules read these from `Record.known_steps`."""
+    """A training step, traced or not. Too frequent for rules, which read `Record.known_steps`."""
 
     number: int  # from 0
     loss: float | None = None
@@ -62,6 +62,18 @@ class Step:
     learning_rate: float | None = None
     site: Site = NOWHERE  # of the update
     optimizer: Site = NOWHERE  # where the optimizer was built
+
+
+@dataclass(slots=True, eq=False)
+class Entered:
+    """A component's call begins. Too frequent for rules, which read `Op.call`."""
+
+    call: Call
+
+
+@dataclass(slots=True, eq=False)
+class Left:
+    call: Call
 
 
 @dataclass(eq=False)

@@ -6,16 +6,15 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from nnvet.model.errors import InputError
-from nnvet.model.events import Event, Review, Step
+from nnvet.model.events import Entered, Left, Review, Step
 from nnvet.model.findings import UNEXPLAINED_CRASH, Check, Status
 from nnvet.model.graph import Call, Op, Value
 from nnvet.model.reviews import ReviewSchedule
 
 T = TypeVar("T")
-E = TypeVar("E", bound=Event)
 
 # Set-up ops stay for good, since data made there is used to the end. Later ops age out.
 LASTING_OPS = 4000
@@ -57,18 +56,21 @@ class Options:
         return cls(stop or stop_on is not None, armed_step, stop_on=stop_on)
 
 
-class CallWatcher(Protocol):
-    def entered(self, call: Call) -> None: ...
-    def left(self, call: Call) -> None: ...
+class _Listeners(dict[type, list[Callable[[Any], None]]]):
+    """By an event's own class, so that one that nobody hears costs a single look-up."""
+
+    def __init__(self) -> None:
+        self.all: list[tuple[type, Callable[[Any], None]]] = []
+
+    def __missing__(self, kind: type) -> list[Callable[[Any], None]]:
+        self[kind] = [listener for heard, listener in self.all if issubclass(kind, heard)]
+        return self[kind]
 
 
 class Record:
     def __init__(self, options: Options | None = None, most_ops: int = MOST_OPS) -> None:
         self.options = options or Options()
         self._most_ops = most_ops
-        self.call_watchers: list[CallWatcher] = []
-        self.after_step: list[Callable[[Step], None]] = []
-        self.after_op: Callable[[Op], None] | None = None
         # Told of each of the script's errors on its way out of a hook.
         self.raised: Callable[[Exception], None] = lambda error: None
         # Told of each blind check, with the error of nnvet's own that is behind it, if one is.
@@ -81,6 +83,7 @@ class Record:
         self.recent_ops: deque[Op] = deque()
         self.call: Call | None = None  # the innermost component call in progress
         self.has_calls = False
+        self.is_trial_run = False  # in which a framework repeats a call, to learn its shapes
         self.is_reviewing = False  # also while the events that answer a `Review` are sent
         self.rank: int | None = None  # in a distributed job
         self.step = 0  # the number of the step in progress
@@ -88,7 +91,7 @@ class Record:
         self.curve: list[Step] = []  # evenly spaced over the whole run
         self._curve_stride = 1
         self._reviews = ReviewSchedule()
-        self._listeners: list[tuple[type[Event], Callable[[Any], None]]] = []
+        self._listeners = _Listeners()
         self._states: dict[type, Any] = {}
 
     def add(self, op: Op) -> Op:
@@ -101,8 +104,8 @@ class Record:
             self.recent_ops.append(op)
             if len(self.recent_ops) > self._most_ops:
                 self.recent_ops.popleft().release()
-        if self.after_op:
-            self.after_op(op)
+        for listener in self._listeners[Op]:
+            listener(op)
         return op
 
     def age(self) -> None:
@@ -110,16 +113,20 @@ class Record:
         for _ in range(len(self.recent_ops) - RECENT_OPS):
             self.recent_ops.popleft().release()
 
+    @property
+    def tells_calls(self) -> bool:
+        return bool(self._listeners[Entered]) and not self.is_trial_run
+
     def enter(self, call: Call) -> None:
         call.parent, self.call, self.has_calls = self.call, call, True
-        for watcher in self.call_watchers:
-            watcher.entered(call)
+        if self.tells_calls:
+            self.emit(Entered(call))
 
     def leave(self, call: Call) -> None:
         """End `call`. Its outputs are filled in by now, unless it raised."""
         self.call = call.parent
-        for watcher in self.call_watchers:
-            watcher.left(call)
+        if self.tells_calls:
+            self.emit(Left(call))
 
     def end_step(self, step: Step) -> None:
         self.recent_steps.append(step)
@@ -128,7 +135,7 @@ class Record:
             if len(self.curve) > CURVE_POINTS:
                 self._curve_stride *= 2
                 del self.curve[1::2]
-        for listener in self.after_step:
+        for listener in self._listeners[Step]:
             listener(step)
         self.step = step.number + 1
         if len(self.recent_ops) > RECENT_OPS:
@@ -152,14 +159,21 @@ class Record:
         first_recent = self.recent_steps[0].number if self.recent_steps else 0
         return [*(step for step in self.curve if step.number < first_recent), *self.recent_steps]
 
-    def listen(self, kind: type[E], listener: Callable[[E], None], first: bool = False) -> None:
-        """`first` puts the listener ahead of the rules."""
-        self._listeners.insert(0 if first else len(self._listeners), (kind, listener))
+    def listen(self, kind: type[T], listener: Callable[[T], None], first: bool = False) -> None:
+        """The one way to be told of anything: an `Event`, an `Op`, a `Step`, `Entered` or `Left`.
 
-    def emit(self, event: Event) -> None:
-        for kind, listener in self._listeners:
-            if isinstance(event, kind):
-                listener(event)
+        `first` puts the listener ahead of the rules, so that it can add what it knows.
+        """
+        self.stop_listening(kind, listener)
+        self._listeners.all.insert(0 if first else len(self._listeners.all), (kind, listener))
+
+    def stop_listening(self, kind: type[T], listener: Callable[[T], None]) -> None:
+        self._listeners.all = [one for one in self._listeners.all if one != (kind, listener)]
+        self._listeners.clear()
+
+    def emit(self, event: object) -> None:
+        for listener in self._listeners[type(event)]:
+            listener(event)
 
     def state(self, kind: type[T]) -> T:
         """This record's one instance of `kind`: a rule's memory from one event to the next."""

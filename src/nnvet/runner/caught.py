@@ -141,9 +141,8 @@ class CaughtErrors:
             # A script that tries again with a smaller batch needs the memory of these frames now.
             if not is_out_of_memory(error):
                 self._latest, self._ops_since = error, 0
-                record.after_op = self._went_on
-                if self._forget not in record.after_step:
-                    record.after_step.append(self._forget)
+                record.listen(Op, self._went_on)
+                record.listen(Step, self._forget)
 
     def _went_on(self, op: Op) -> None:
         """Frees the arrays in the error's frames, as Python would have. Their lines stay known."""
@@ -156,7 +155,9 @@ class CaughtErrors:
                 _clear_frames(error)
 
     def _forget(self, step: Step | None = None) -> None:
-        self._latest = self._record.after_op = None
+        self._latest = None
+        self._record.stop_listening(Op, self._went_on)
+        self._record.stop_listening(Step, self._forget)
 
 
 def _as_traceback(entry: Any) -> TracebackType | None:

@@ -128,7 +128,7 @@ class Session:
         self.pass_on_news()
         is_severe = options.stop_on and Report(findings).reaches(Severity(options.stop_on))
         if is_severe or (is_non_finite and options.stop):
-            self.record.after_step.append(self._stop_script)  # a bare `except` only puts it off
+            self.record.listen(Step, self._stop_script)  # a bare `except` only puts it off
             self._stop_script()
 
     def _stop_script(self, step: Step | None = None) -> None:

@@ -9,8 +9,8 @@ from typing import Any
 
 from nnvet.hooks.imports import when_imported
 from nnvet.hooks.patches import Function, Patches
+from nnvet.model.events import Entered
 from nnvet.model.findings import UNEXPLAINED_CRASH, Finding, Report, RunStatus
-from nnvet.model.graph import Call
 from nnvet.model.record import Options
 from nnvet.model.replica import Resumed
 from nnvet.report.outputs import Outputs
@@ -50,7 +50,7 @@ class Child:
         session.forget_findings()
         session.after_news.clear()
         session.tell, record.rank = self._tell, None
-        record.call_watchers.append(self)
+        record.listen(Entered, self._entered)
         outputs = Outputs({format: Path(file) for format, file in orders["files"].items()})
         self._member = Member(session, Board(Path(orders["board"])), outputs)
         self._member.name = lambda: f"{name()} (pid {self._process})"
@@ -68,11 +68,9 @@ class Child:
         with self._session.record.shield(CHECK):
             self._session.record.emit(Resumed())
 
-    def entered(self, call: Call) -> None:
+    def _entered(self, event: Entered) -> None:
+        call = event.call
         self._calls_model |= bool(call.component.weights or call.training is None)
-
-    def left(self, call: Call) -> None:
-        pass
 
     def _tell(self, line: str) -> None:
         tell(f"{self._member.name()}: {line}" if self._session.record.rank is None else line)

@@ -45,7 +45,7 @@ class Member:
     def keep_up(self) -> None:
         """Post at each finding and now and then, so that little is lost if this is killed."""
         self._session.after_news.append(self.post)
-        self._session.record.after_step.append(self._stepped)
+        self._session.record.listen(Step, self._stepped)
 
     def _stepped(self, step: Step) -> None:
         if time.monotonic() > self._next_post:

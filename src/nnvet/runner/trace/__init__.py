@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from nnvet.model.events import Entered, Left
 from nnvet.model.figures import Text
 from nnvet.model.findings import Check, Report, Status
 from nnvet.model.record import Options
@@ -21,7 +22,8 @@ class TracedSession(Session):
         self._limits = limits
         self._tree = Tree(self.record)
         self._functions = FunctionCalls(self._tree, self.record)
-        self.record.call_watchers.append(self._tree)
+        self.record.listen(Entered, lambda event: self._tree.entered(event.call))
+        self.record.listen(Left, lambda event: self._tree.left(event.call))
 
     def start(self) -> None:
         super().start()

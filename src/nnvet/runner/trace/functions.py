@@ -52,7 +52,7 @@ class FunctionCalls:
             self._record.failed_inside(CHECK, error)
 
     def _enter(self, frame: FrameType) -> None:
-        is_heard = self._tree in self._record.call_watchers  # not during Keras's trial runs
+        is_heard = not self._record.is_trial_run
         if is_heard and _is_plain_function(frame.f_code) and not self._is_told_as_layer(frame):
             call = call_of_frame(frame, site_of(frame.f_back), self._value_of)
             call.component.type = call.component.type.rpartition("<locals>.")[2]

@@ -62,7 +62,7 @@ class Preflight:
 
     def run(self) -> int:
         self._record.listen(NonFinite, self._note_non_finite, first=True)
-        self._record.after_step.append(self._note_step)
+        self._record.listen(Step, self._note_step)
         target = replace(self._target, rewrite=cut_loops(self._rehearsal, self._stage.patches))
         for framework in FRAMEWORKS:
             when_imported(framework, partial(self._attach, framework))

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from nnvet.adapters.framework import ForeignOptimizer
 from nnvet.adapters.jax.hooks.functions import wrap_exported
 from nnvet.adapters.jax.sensors.schedules import Schedules
 from nnvet.adapters.jax.trace.recorder import Recorder
@@ -37,7 +36,6 @@ class Optimizers:
     def __init__(self, recorder: Recorder, schedules: Schedules) -> None:
         self._recorder = recorder
         self._schedules = schedules
-        self._foreign = recorder.record.state(ForeignOptimizer)
         self._built: list[_Built] = []  # since the last step
         self._built_at_step = 0
         self.freezes = False  # whether the script keeps some weights from their updates
@@ -71,9 +69,6 @@ class Optimizers:
 
     def describe(self) -> tuple[float | None, Site]:
         """The learning rate, if it is constant, and the line that sets the size of a step."""
-        rate, site = self._foreign.describe()
-        if site.frames:
-            return rate, site
         built = self._only()
         if built is None:
             return None, self._recorder.update

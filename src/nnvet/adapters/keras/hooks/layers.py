@@ -101,7 +101,7 @@ class Layers:
         def as_value(thing: Any) -> Value | None:
             return outline.value_of(thing, site) if is_array(thing) else None
 
-        if self._record.call_watchers:
+        if self._record.tells_calls:
             inputs = named_leaves(bind(layer.call, args, kwargs), as_value)
         else:
             values = enumerate(outline.values_in((args, kwargs), site))

@@ -6,13 +6,13 @@ from typing import Any
 
 import keras
 
-from nnvet.adapters.framework import ForeignOptimizer
 from nnvet.adapters.keras import _compat
 from nnvet.adapters.keras.hooks.methods import CHECK, KerasHooks
 from nnvet.adapters.keras.trace.backends import BACKEND, Backend
 from nnvet.adapters.threads import BUILDS
 from nnvet.hooks.around import Proceed
 from nnvet.hooks.identity import IdentityMap
+from nnvet.model.events import NonFinite, Step
 from nnvet.model.location import NOWHERE, Site
 from nnvet.model.training_events import Scheduled
 from nnvet.source.frames import constructor_site
@@ -43,7 +43,8 @@ class Optimizers:
         hooks.after(keras.callbacks.ReduceLROnPlateau, "on_train_begin", self._paced_by_metric)
         if BACKEND == "jax":
             hooks.around(keras.Model, _compat.PURGE, self._purge)
-        hooks.record.state(ForeignOptimizer).describe = self._describe
+        hooks.record.listen(Step, self._add_to_step, first=True)
+        hooks.record.listen(NonFinite, self._add_rate, first=True)
 
     def _made(self, optimizer: Any, *args: Any, **kwargs: Any) -> None:
         rate = kwargs.get("learning_rate")
@@ -79,6 +80,17 @@ class Optimizers:
         # A schedule's warm-up starts an epoch at 0, and does not stay there.
         if rate or self._rate or not _compat.has_schedule(optimizer):
             self._coming.append((first + done, rate))
+
+    def _add_to_step(self, step: Step) -> None:
+        """The back end's adapter knows nothing of Keras's optimizers, but PyTorch has its own."""
+        if BACKEND != "torch" or not step.optimizer.frames:
+            rate, built = self._describe()
+            if built.frames or step.learning_rate is None:
+                step.learning_rate, step.optimizer = rate, built if built.frames else step.optimizer
+
+    def _add_rate(self, event: NonFinite) -> None:
+        if event.learning_rate is None:
+            event.learning_rate = self._describe()[0]
 
     def _describe(self) -> tuple[float | None, Site]:
         optimizer = self._latest() if self._latest else None

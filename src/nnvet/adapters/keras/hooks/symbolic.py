@@ -9,6 +9,7 @@ from nnvet.adapters.keras.hooks.methods import CHECK, KerasHooks
 from nnvet.adapters.keras.trace.outline import Outline, arrays_in
 from nnvet.adapters.threads import BUILDS
 from nnvet.hooks.around import Proceed
+from nnvet.hooks.patches import Setting
 from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Site
@@ -60,7 +61,7 @@ class Symbolic:
     def _trial_run(self, proceed: Proceed, function: Any, /, *args: Any, **kwargs: Any) -> None:
         """Keras swaps symbolic tensors for the back end's, and the results back again."""
         outline, site = self._outline, current_site()
-        if outline.inside_stock and not self._record.call_watchers:
+        if outline.inside_stock and not self._record.tells_calls:
             return
         made: list[Value] = []
 
@@ -73,12 +74,8 @@ class Symbolic:
             made[:] = [outline.value_of(tensor, site) for tensor in _leaves(result)]
 
         # A layer's trial repeats the call that it is a part of, and so has no place in a trace.
-        watchers = self._record.call_watchers
-        self._record.call_watchers = [] if outline.call else watchers
-        try:
+        with Setting(self._record, "is_trial_run", self._record.is_trial_run or bool(outline.call)):
             result = proceed(self._hooks.maker(linked)(function), *args, **kwargs)
-        finally:
-            self._record.call_watchers = watchers
         for symbol, value in zip(_leaves(result), made, strict=False):
             if value.op:
                 copy = Op("clone", Kind.COPY, (value,), value.site, call=value.op.call)

@@ -7,7 +7,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from nnvet.adapters.framework import ForeignOptimizer
 from nnvet.adapters.tf import _compat
 from nnvet.adapters.tf.sensors.guard import Guard
 from nnvet.adapters.tf.trace.norms import is_finite, norms_of
@@ -46,8 +45,7 @@ class Tapes:
 
     def end_step(self, site: Site, loss: float | None, norm: float | None = None) -> None:
         record = self._record
-        rate, built = record.state(ForeignOptimizer).describe()
-        record.end_step(Step(record.step, loss, norm, rate, site, built))
+        record.end_step(Step(record.step, loss, norm, site=site))
         self.recorder.let_go()
 
     def _enter(self, proceed: Proceed, tape: Any) -> None:

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from nnvet.adapters.framework import ForeignOptimizer
 from nnvet.adapters.tf.trace.norms import is_finite, norms_of
 from nnvet.adapters.tf.trace.recorder import Recorder, here
 from nnvet.analysis.lineage import ancestors, parents
@@ -107,8 +106,7 @@ class Guard:
         self.look_inside(value)
         data = [one for one in ancestors(value) if one.role is Role.BATCH]
         batch = {one.name or f"input {place}": one for place, one in enumerate(data)}
-        rate, _ = self._record.state(ForeignOptimizer).describe()
-        return NonFinite(value, phase, site, self._record.step, rate, batch, unverified=unverified)
+        return NonFinite(value, phase, site, self._record.step, batch=batch, unverified=unverified)
 
 
 def is_models(score: Value) -> bool:

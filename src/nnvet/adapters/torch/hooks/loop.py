@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from nnvet.adapters.framework import ForeignOptimizer
 from nnvet.adapters.threads import RUNS_MODEL, TRAINS
 from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.trace.gradients import leaves_of, norms_of, total_norm
@@ -156,8 +155,8 @@ class Loop:
         if has_optimizer:
             tracer.begin_segment(tracer.novelty.next_pass())
             return
-        rate, built = tracer.record.state(ForeignOptimizer).describe()
-        self._end_step(self._pass_site, rate, built)
+        self._end_step(self._pass_site)
+        rate = tracer.record.recent_steps[-1].learning_rate  # Keras knows it
         tracer.begin_segment(tracer.novelty.next_pass())
         tracer.step_ended(is_plain=rate is not None and not self.scaled)
 

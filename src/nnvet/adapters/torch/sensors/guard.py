@@ -31,7 +31,7 @@ from nnvet.adapters.torch.trace.nodes import has_node
 from nnvet.adapters.torch.trace.sensor import Sensor
 from nnvet.adapters.torch.trace.tracer import Tracer
 from nnvet.analysis.origin import origin_of
-from nnvet.model.events import Crash, NonFinite
+from nnvet.model.events import Crash, NonFinite, Step
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Site
@@ -66,7 +66,7 @@ class Guard(Sensor):
         self._suspects: list[Tensor] = []  # the parameters that have them
         self._finite_before: list[Tensor] = []
         if tracer.record.options.armed_step is not None:
-            tracer.record.after_step.append(lambda ended: self._arm(ended.number + 1))
+            tracer.record.listen(Step, lambda ended: self._arm(ended.number + 1))
             self._arm(0)
 
     def _arm(self, step: int) -> None:
