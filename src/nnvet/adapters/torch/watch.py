@@ -97,7 +97,7 @@ class TorchAdapter:
     def detach(self) -> None:
         self.tracer.mute()
         try:
-            self.sensors.tell("finished")
+            self.sensors.finished()
         finally:
             self.tracer.stop()
 

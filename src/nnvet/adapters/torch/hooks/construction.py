@@ -32,7 +32,7 @@ class Construction:
     def _module(self, proceed: Proceed, module: nn.Module, /, *args: Any, **kwargs: Any) -> None:
         proceed(module, *args, **kwargs)
         self._tracer.components.built(module, constructor_site(module))
-        self._tracer.sensors.tell("module_made", module)
+        self._tracer.sensors.module_made(module)
 
     def _parameter(self, proceed: Proceed, cls: type, /, *args: Any, **kwargs: Any) -> None:
         tracer = self._tracer
@@ -48,7 +48,7 @@ class Construction:
         op.outputs[0].role = Role.PARAMETER
         if isinstance(data, Tensor) and self._tracer.depth and has_node(data):
             self._tracer.record.add(op)  # a layer's result, which is hereby cut from its graph
-        self._tracer.sensors.tell("parameter_made", op.outputs[0])
+        self._tracer.sensors.parameter_made(op.outputs[0])
 
     def _convert(self, proceed: Proceed, module: nn.Module, /, *args: Any, **kwargs: Any) -> None:
         tracer = self._tracer

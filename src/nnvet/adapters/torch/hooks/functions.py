@@ -110,7 +110,7 @@ class FunctionCalls(TorchFunctionMode):
         ):
             return
         if spec is GRADIENT_READ or spec is GRADIENT_SET:
-            tracer.sensors.tell("gradient_touched", spec.in_place)
+            tracer.sensors.gradient_touched(spec.in_place)
             return
         frame: Any = sys._getframe(3)
         while frame.f_code.co_name == _DETOUR:
@@ -191,19 +191,19 @@ class FunctionCalls(TorchFunctionMode):
         if tracer.splice:
             return
         if op.spec.in_place and tensors and not tracer.depth:
-            tracer.sensors.tell("written", op, tensors[0])
+            tracer.sensors.written(op, tensors[0])
         if not outputs:
             if op.kind is Kind.EXPORT and tensors:
-                tracer.sensors.tell("exported", op, tensors[0])
+                tracer.sensors.exported(op, tensors[0])
             return
         if entry is not None:
             tracer.tape.add(entry, op.outputs)
         if op.kind in _SCORING and not op.outputs[0].shape and op.outputs[0].is_float:
-            tracer.sensors.tell("scalar_made", op, tensors, outputs[0])
+            tracer.sensors.scalar_made(op, tensors, outputs[0])
         elif op.name in _FINITENESS_TESTS and not tracer.depth:
-            tracer.sensors.tell("tested", op, tensors[0])
+            tracer.sensors.tested(op, tensors[0])
         elif _derives_for_weights(op) and not tracer.depth:
-            tracer.sensors.tell("derived", op, tensors, outputs)
+            tracer.sensors.derived(op, tensors, outputs)
 
 
 def _derives_for_weights(op: TorchOp) -> bool:

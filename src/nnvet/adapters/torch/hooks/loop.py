@@ -98,7 +98,7 @@ class Loop:
         site = current_site()
         for tensor in tensors_in(batch):
             self._tracer.values.of(tensor, site).role = Role.BATCH
-        self._sensors.tell("batch_loaded", iterator, batch, site)
+        self._sensors.batch_loaded(iterator, batch, site)
 
     def _scale(self, proceed: Proceed, /, scaler: Any, outputs: Any) -> None:
         if scaler.is_enabled() and isinstance(outputs, Tensor):
@@ -121,7 +121,7 @@ class Loop:
                 tracer.fast_path.leave()
             if not tracer.fast_path.on:
                 self._pass_site = current_site()
-                self._sensors.tell("before_backward", loss, self._pass_site)
+                self._sensors.before_backward(loss, self._pass_site)
             self.unfinished = weakref.ref(loss)
             proceed(*args, **kwargs)
             self.unfinished = None
@@ -149,7 +149,7 @@ class Loop:
             tracer.fast_path.leave()
         if not tracer.fast_path.on:
             self._pass_site = current_site()
-            self._sensors.tell("after_backward", loss, self._pass_site)
+            self._sensors.after_backward(loss, self._pass_site)
         if tracer.detailed:
             self._send_gradients(loss, parameters)
         if has_optimizer:
@@ -187,13 +187,13 @@ class Loop:
         for group in optimizer.param_groups:
             for parameter in group["params"]:
                 self._tracer.values.of(parameter, site).role = Role.PARAMETER
-        self._sensors.tell("optimizer_built", optimizer, site)
+        self._sensors.optimizer_built(optimizer, site)
 
     def _zero(self, proceed: Proceed, owner: Any, /, *args: Any, **kwargs: Any) -> None:
         was_muted = self._tracer.mute()
         try:
             if not self._tracer.fast_path.on:
-                self._sensors.tell("before_zeroing", owner, current_site())
+                self._sensors.before_zeroing(owner, current_site())
             proceed(owner, *args, **kwargs)
         finally:
             self._tracer.unmute(was_muted)
@@ -218,7 +218,7 @@ class Loop:
         if len(args) == 2 and callable(args[1]):
             return (args[0], self._watched(args[1], optimizer)), kwargs
         if not fast_path.on:
-            self._sensors.tell("before_update", optimizer, latest.site)
+            self._sensors.before_update(optimizer, latest.site)
         return None
 
     def _watched(self, closure: Function, optimizer: Optimizer) -> Function:
@@ -231,7 +231,7 @@ class Loop:
             proceed(*args, **kwargs)
             self._tracer.mute()
             if not self._tracer.fast_path.on:
-                self._sensors.tell("before_update", optimizer, update.site)
+                self._sensors.before_update(optimizer, update.site)
 
         return self._tracer.hooks.around(self.name, watched)(closure)
 
@@ -242,7 +242,7 @@ class Loop:
         update.step, self.latest_update, was_fast = tracer.record.step, update, tracer.fast_path.on
         try:
             if not was_fast:
-                self._sensors.tell("after_update", optimizer, update.site)
+                self._sensors.after_update(optimizer, update.site)
             self._end_step(update.site, learning_rate(optimizer), update.built)
             if was_fast:
                 tracer.fast_path.step_ended(is_plain=True)

@@ -112,7 +112,7 @@ class ModuleCalls:
         if known is None and not _is_slight(callee):
             known = fast_path.known_for((manner, id(tracer.skimming or site_of(frame))))
         if known:
-            self._sensors.tell("model_called", callee, args, kwargs, known.site)
+            self._sensors.model_called(callee, args, kwargs, known.site)
         return known
 
     def _write(self, note: DeferredCall) -> None:
@@ -174,7 +174,7 @@ class ModuleCalls:
             if tracer.detailed and id(callee) not in self._described:
                 self._described.add(id(callee))
                 tracer.components.describe(callee)
-            self._sensors.tell("model_called", callee, args, kwargs, site)
+            self._sensors.model_called(callee, args, kwargs, site)
         tracer.spend(_COST_IN_OPS)
         return entry
 
@@ -224,7 +224,7 @@ class ModuleCalls:
                 tracer.recorder.leave(call, result)
         if entry is not None:
             tracer.tape.add(entry, [tracer.values.of(tensor, entry.site) for tensor in tensors])
-            self._sensors.tell("model_returned", entry.outputs, tensors)
+            self._sensors.model_returned(entry.outputs, tensors)
 
     def _add_opaque(
         self, callee: Any, call: Call | None, entry: Entry | None, tensors: list[Tensor]

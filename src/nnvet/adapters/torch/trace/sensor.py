@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
@@ -73,32 +74,36 @@ class Sensor:
         self.report(is_final=True)
 
 
+_MOMENTS = dict(inspect.getmembers(Sensor, inspect.isfunction))
 _OF_EVERY_STEP = (
     "before_backward", "after_backward", "before_zeroing", "before_update", "after_update",
 )  # fmt: skip
 
 
-class Sensors:
+class Sensors(Sensor):
+    """Stands for all the sensors: each of its moments goes to those that override it."""
+
     def __init__(self, record: Record) -> None:
         self._record = record
-        self._all: dict[str, list[Any]] = {}  # bound methods
-        self._in_routine: dict[str, list[Any]] = {}
-        self._by_moment = self._all
-        record.listen(Review, lambda _: self.tell("report", False), first=True)
+        self._is_paused = False
+        self._methods: dict[str, list[Any]] = {moment: [] for moment in _MOMENTS}
+        for moment, methods in self._methods.items():
+            setattr(self, moment, partial(self._tell, methods, moment in _OF_EVERY_STEP))
+        record.listen(Review, lambda _: self.report(False), first=True)
 
     def add(self, sensor: Sensor) -> None:
-        for moment, default in inspect.getmembers(Sensor, inspect.isfunction):
+        for moment, default in _MOMENTS.items():
             if moment == "finished" or getattr(type(sensor), moment) is not default:
-                self._all.setdefault(moment, []).append(getattr(sensor, moment))
-                if not (sensor.needs_whole_steps and moment in _OF_EVERY_STEP):
-                    self._in_routine.setdefault(moment, []).append(getattr(sensor, moment))
+                self._methods[moment].append(getattr(sensor, moment))
 
     def pause(self, is_routine: bool) -> None:
-        self._by_moment = self._in_routine if is_routine else self._all
+        self._is_paused = is_routine
 
-    def tell(self, moment: str, *details: Any) -> None:
-        for method in self._by_moment.get(moment, ()):
+    def _tell(self, methods: list[Any], is_of_every_step: bool, *details: Any) -> None:
+        is_broken_step = self._is_paused and is_of_every_step
+        for method in methods:
             try:
-                method(*details)
+                if not (is_broken_step and method.__self__.needs_whole_steps):
+                    method(*details)
             except Exception as error:
                 self._record.failed_inside(method.__self__.name, error)
