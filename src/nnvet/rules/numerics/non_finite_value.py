@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from nnvet.analysis.lineage import ancestors
+from nnvet.analysis.non_finite import is_unasked
 from nnvet.analysis.origin import Origin, has_nan, is_bad, origin_of
 from nnvet.model.events import Crash, NonFinite
 from nnvet.model.findings import Finding, Label, Severity
@@ -44,18 +45,14 @@ def check_test(crash: Crash, record: Record) -> Finding | None:
     if crash.verdict is None:
         return None
     tested = ancestors(crash.verdict, through=lambda value: not value.is_float)
-    return _refused(crash, "a check", (value for value in tested if _is_accident(value)), record)
+    return _refused(crash, "a check", filter(is_unasked, tested), record)
 
 
 @on(Crash, priority=-5)
 def check_op(crash: Crash, record: Record) -> Finding | None:
     """Sampling, and losses that check their range, refuse a NaN before any loss is made of it."""
     op = crash.op
-    return _refused(crash, op.name, filter(_is_accident, op.inputs), record) if op else None
-
-
-def _is_accident(value: Value) -> bool:
-    return is_bad(value) and not origin_of(value).is_written_out
+    return _refused(crash, op.name, filter(is_unasked, op.inputs), record) if op else None
 
 
 def _refused(

@@ -23,7 +23,6 @@ from nnvet.adapters.jax.hooks.gradients import Gradients
 from nnvet.adapters.jax.hooks.jits import Jits
 from nnvet.adapters.jax.hooks.optimizers import Optimizers
 from nnvet.adapters.jax.replay.diagnosis import Diagnosis, Incident, site_of_run
-from nnvet.adapters.jax.sensors.accidents import is_accident
 from nnvet.adapters.jax.trace.arrays import has_nan, is_finite, is_inexact, is_readable, to_numpy
 from nnvet.adapters.jax.trace.programs import Program
 from nnvet.adapters.jax.trace.recorder import Recorder
@@ -31,6 +30,7 @@ from nnvet.adapters.jax.trace.tape import Run, Tape
 from nnvet.adapters.jax.trace.values import Pass
 from nnvet.adapters.jax.trace.vocabulary import of_function
 from nnvet.adapters.snapshots import save_snapshot
+from nnvet.analysis.non_finite import is_accident
 from nnvet.hooks.around import Proceed
 from nnvet.hooks.patches import Patches
 from nnvet.model.events import Step
@@ -319,7 +319,7 @@ def _is_in_bare_call(span: Span | None) -> bool:
 
 
 def _is_accident(incident: Incident) -> bool:
-    return is_accident(incident.event.value, incident.origin)
+    return incident.origin is not None and is_accident(incident.event.value)
 
 
 def _as_result(incident: Incident) -> Incident:

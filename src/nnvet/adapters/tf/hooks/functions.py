@@ -21,6 +21,7 @@ from nnvet.adapters.tf.sensors import guard
 from nnvet.adapters.tf.trace.recorder import here
 from nnvet.adapters.threads import BUILDS, TRAINS
 from nnvet.analysis.lineage import ancestors
+from nnvet.analysis.non_finite import is_models
 from nnvet.analysis.origin import is_bad
 from nnvet.engine.isolation import Refused
 from nnvet.hooks.around import Proceed
@@ -131,7 +132,7 @@ class Functions:
         """An eager evaluation can be judged only once the compiled training has been seen."""
         if event.training or self._recorder.is_rerunning:
             return
-        if self._trainers and len(self._scores) < MOST_KEPT and guard.is_models(event.value):
+        if self._trainers and len(self._scores) < MOST_KEPT and is_models(event.value):
             numbers = {value: value.contents for value in ancestors(event.value)}
             if sum(math.prod(value.shape) for value in numbers) <= MOST_SCORED_ELEMENTS:
                 self._scores[event.value.site] = (event, numbers)
@@ -151,7 +152,7 @@ class Functions:
                 self._guard.report(value, "forward", invocation.site, str(refusal))
             return
         values = (event.value for event in scores if isinstance(event, Measured))
-        if bad := next((one for one in values if is_bad(one) and guard.is_models(one)), None):
+        if bad := next((one for one in values if is_bad(one) and is_models(one)), None):
             self._guard.report(bad, "forward", invocation.site)
 
     def look_inside(self, *values: Value) -> None:

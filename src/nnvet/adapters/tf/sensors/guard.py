@@ -13,12 +13,12 @@ import numpy as np
 
 from nnvet.adapters.tf.trace.norms import is_finite, norms_of
 from nnvet.adapters.tf.trace.recorder import Recorder, here
-from nnvet.analysis.lineage import ancestors, parents
-from nnvet.analysis.origin import has_nan, is_bad, origin_of, writes_non_finite
+from nnvet.analysis.lineage import ancestors
+from nnvet.analysis.non_finite import is_accident, is_from_gradient, is_harmful
+from nnvet.analysis.origin import has_nan, is_bad
 from nnvet.model.contents import Contents
 from nnvet.model.events import NonFinite, Phase
 from nnvet.model.graph import Role, Value
-from nnvet.model.kinds import Kind
 from nnvet.model.location import Site
 
 CHECK = "non-finite"
@@ -92,9 +92,9 @@ class Guard:
         self._recorder.values.refresh(value, data)
         if self.has_reported:
             return
-        if not value.shape and is_models(value):
+        if not value.shape and is_harmful(float(data), value):
             self.report(value, "forward", here())
-        elif _is_accident(value):
+        elif has_nan(value) and is_accident(value) and not is_from_gradient(value):
             event = self._event(value, "forward", here())
             event.subject = "a result"
             self._recorder.emit(event)
@@ -107,29 +107,6 @@ class Guard:
         data = [one for one in ancestors(value) if one.role is Role.BATCH]
         batch = {one.name or f"input {place}": one for place, one in enumerate(data)}
         return NonFinite(value, phase, site, self._record.step, batch=batch, unverified=unverified)
-
-
-def is_models(score: Value) -> bool:
-    """Whether it is a smooth function of a model's output: not a count, nor a gradient's norm."""
-    sources = list(ancestors(score, through=lambda value: value.is_float))
-    is_gradient = any(value.op and value.op.name.endswith("_backward") for value in sources)
-    # A lone scalar variable may well be infinite, as the best loss so far is at first.
-    is_lone = not any(value.shape for value in sources)
-    return not (is_gradient or is_lone) and any(value.role is Role.PARAMETER for value in sources)
-
-
-def _is_accident(result: Value) -> bool:
-    """Whether arithmetic made a NaN, as opposed to one that stands for a missing value."""
-    origin = origin_of(result) if has_nan(result) else None
-    if origin is None or origin.op is None or writes_non_finite(origin.op):
-        return False
-    behind = list(ancestors(*origin.op.inputs, through=lambda value: value.is_float))
-    starts = [value for value in behind if not (value.is_float and parents(value))]
-    # A share of no cases, such as the recall of a class that is absent, is made of counts alone.
-    is_share = not any(value.is_float and value.shape for value in starts)
-    is_empty = any(0 in value.shape for value in behind)
-    is_gradient = any(value.op and value.op.kind is Kind.GRADIENT for value in behind)
-    return not (is_share or is_empty or is_gradient)
 
 
 def _around(gradient: Value) -> set[Value]:

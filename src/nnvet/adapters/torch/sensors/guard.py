@@ -23,13 +23,13 @@ from nnvet.adapters.torch.replay.diagnosis import (
 )
 from nnvet.adapters.torch.replay.gradient_trace import GradientTrace
 from nnvet.adapters.torch.replay.samples import Samples
-from nnvet.adapters.torch.sensors.harm import is_accident, is_harmful
 from nnvet.adapters.torch.sensors.writes import Writes
 from nnvet.adapters.torch.trace.contents import is_finite, is_readable
 from nnvet.adapters.torch.trace.gradients import leaves_of, tensor_norms
 from nnvet.adapters.torch.trace.nodes import has_node
 from nnvet.adapters.torch.trace.sensor import Sensor
 from nnvet.adapters.torch.trace.tracer import Tracer
+from nnvet.analysis.non_finite import is_accident, is_harmful
 from nnvet.analysis.origin import origin_of
 from nnvet.model.events import Crash, NonFinite, Step
 from nnvet.model.graph import Op, Role, Value
@@ -223,7 +223,7 @@ class Guard(Sensor):
             return
         if is_harmful(math.nan, value) and self._may_replay():
             incident = self._bad_loss(tensor, site)
-            if is_accident(incident.event):
+            if not incident.event.unverified and is_accident(incident.event.value):
                 incident.event.subject = "a result"
                 self._report(incident)
 
