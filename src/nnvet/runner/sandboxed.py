@@ -55,7 +55,7 @@ class Stage:
         self.patches = Patches()  # never undone: exit handlers and threads write results too
         self._sandbox = Sandbox.of(config)
         self.scratch = self._sandbox.scratch
-        self._inside = self._sandbox.enter(self.patches)
+        self._inside = self._sandbox.enter()
         self._outputs = _Relayed(outputs.files, outputs.fail_on, self._write)
         self._real_outputs = outputs
         atexit.register(self._clean_up)
@@ -71,7 +71,7 @@ class Stage:
 
     def _write(self, report: Report) -> None:
         """The reports are the only files that really change. A halted script may send one late."""
-        self._inside.unconfined(lambda: self._real_outputs.write(self._report or report))
+        self._sandbox.unconfined(lambda: self._real_outputs.write(self._report or report))
 
     def _noting_connector(self, original: Function) -> Function:
         def connect(*args: Any) -> Any:

@@ -1,16 +1,15 @@
 """Runs a script or a module as `python` would."""
 
-import ast
 import builtins
 import importlib.util
 import pkgutil
 import runpy
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.machinery import PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
+from typing import NoReturn
 
 from nnvet.model.errors import InputError
 from nnvet.runner.shadows import give_way_to
@@ -24,8 +23,6 @@ class Target:
     name: str
     args: tuple[str, ...] = ()
     is_module: bool = False
-    # Given a script's bytes and its path, what to compile in their place.
-    rewrite: Callable[[bytes, str], bytes | ast.Module] = lambda source, file: source
 
     @classmethod
     def checked(cls, name: str, args: tuple[str, ...], is_module: bool) -> "Target":
@@ -63,15 +60,23 @@ class Target:
             run_as_main("__main__", alter_argv=False)
         else:
             _put_first_on_path(self.folder)
-            _run_file(str(Path(self.name).absolute()), main, self)
+            _run_file(str(Path(self.name).absolute()), main)
 
 
-def _run_file(file: str, main: ModuleType, target: Target) -> None:
+class _ScriptLoader(SourceFileLoader):
+    def path_stats(self, path: str) -> NoReturn:
+        raise OSError("a script has no bytecode cache")
+
+
+def _run_file(file: str, main: ModuleType) -> None:
     claim_for_user(file)
-    loader = SourceFileLoader("__main__", file)
-    vars(main).update(__file__=file, __cached__=None, __loader__=loader)
-    source = target.rewrite(loader.get_data(file), file)
-    exec(compile(source, file, "exec", dont_inherit=True), vars(main))
+    vars(main).update(__file__=file, __cached__=None, __loader__=SourceFileLoader("__main__", file))
+    try:
+        code = _ScriptLoader("__main__", file).get_code("__main__")
+    except SyntaxError as error:
+        raise error.with_traceback(None) from None  # Python shows no frame of the loader's
+    assert code is not None
+    exec(code, vars(main))
 
 
 def _put_first_on_path(folder: Path) -> None:

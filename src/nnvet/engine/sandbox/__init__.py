@@ -22,19 +22,16 @@ import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 from nnvet.config import Config
 from nnvet.engine.sandbox import children, seccomp
-from nnvet.engine.sandbox.commands import Commands
+from nnvet.engine.sandbox.children import Inside
 from nnvet.engine.sandbox.journal import Journal
 from nnvet.engine.sandbox.layout import Layout, download_caches
-from nnvet.engine.sandbox.outside import Outside
-from nnvet.engine.sandbox.redirect import Redirection
 from nnvet.engine.sandbox.scratch import Scratch
-from nnvet.hooks.patches import Patches
 from nnvet.model.effects import Held
 from nnvet.model.errors import InputError
 
@@ -56,24 +53,6 @@ def require_fence(is_consented: bool) -> None:
         raise InputError(f"{risk}. Give {CONSENT} to run it all the same")
     if not click.confirm(f"nnvet: {risk}. Run it?", err=True):
         raise InputError("the script was not run")
-
-
-@dataclass(frozen=True)
-class Inside:
-    """What a process has once it has entered a sandbox."""
-
-    redirection: Redirection
-    commands: Commands
-    _outside: Outside
-
-    def unconfined(self, action: Callable[[], object]) -> None:
-        """Do nnvet's own work, such as writing a report, on the real files."""
-
-        def act() -> None:
-            with self.redirection.paused():
-                action()
-
-        self._outside.do(act)
 
 
 class Sandbox:
@@ -107,6 +86,19 @@ class Sandbox:
         named = (config.root / name for name in config.words("writable"))
         return cls([*named, *writable], config.words("reachable"))
 
+    def new_view(self, contents: Mapping[Path, bytes]) -> Scratch:
+        """For `Inside.move_to`: the files as they are now, but for `contents`, by real path."""
+        name = Path(tempfile.mkdtemp(prefix="view-", dir=self.folder)).name
+        view = Scratch(replace(self._layout, view=name, edited=list(contents)))
+        view.layout.store()
+        view.begin_with(self.scratch, contents)
+        return view
+
+    def start(self, command: Sequence[str], **options: Any) -> subprocess.Popen[Any]:
+        """As `Popen`. Once `command` has ended, so has every process that it started."""
+        words = [sys.executable, "-P", "-B", "-m", __name__, str(self.folder), *command]
+        return subprocess.Popen(words, **options)
+
     def run(
         self,
         command: Sequence[str],
@@ -117,8 +109,7 @@ class Sandbox:
         """As `subprocess.run`, with `Popen`'s options. No process of the run outlives it."""
         from nnvet.engine.sandbox.supervisor import kill_descendants
 
-        words = [sys.executable, "-P", "-B", "-m", __name__, str(self.folder), *command]
-        with subprocess.Popen(words, env=env, **options) as process:
+        with self.start(command, env=env, **options) as process:
             try:
                 output = process.communicate(timeout=timeout)
             except BaseException:
@@ -130,18 +121,27 @@ class Sandbox:
                 raise
         return subprocess.CompletedProcess(command, process.returncode, *output)
 
-    def enter(self, patches: Patches) -> Inside:
+    def enter(self) -> Inside:
         """Confine this very process, for good. Call it before any thread or device is started.
 
         With a fence, it goes on as a child, and the parent closes the sandbox however that ends.
         """
         from nnvet.engine.sandbox.supervisor import confine
 
-        outside = confine(self._layout, self.close)
+        self._outside = confine(self._layout, self.close)
         sys.dont_write_bytecode = True
         os.environ.update(children.environment(self._layout, os.environ, self.is_fenced))
-        commands = Commands(patches, self._journal, self.is_fenced)
-        return Inside(Redirection(self.scratch, patches), commands, outside)
+        self._inside = Inside.patched(self.scratch, self.is_fenced)
+        return self._inside
+
+    def unconfined(self, action: Callable[[], object]) -> None:
+        """After `enter`, do nnvet's own work, such as writing a report, on the real files."""
+
+        def act() -> None:
+            with self._inside.redirection.paused():
+                action()
+
+        self._outside.do(act)
 
     def held(self) -> list[Held]:
         """What was held back so far, in order."""

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from nnvet.engine.sandbox.commands import Commands
@@ -23,11 +24,11 @@ if sys.prefix == {prefix!a}:
 
 def environment(layout: Layout, given: Mapping[str, str], is_fenced: bool) -> dict[str, str]:
     """The variables to lay over those `given`, for a process in the sandbox."""
-    home, temporary = layout.folder / "start-up", layout.folder / "tmp"
+    home, temporary = layout.home / "start-up", layout.home / "tmp"
     home.mkdir(exist_ok=True)
     temporary.mkdir(exist_ok=True)
     text = _START_UP.format(
-        prefix=sys.prefix, module=__name__, folder=str(layout.folder), is_fenced=is_fenced
+        prefix=sys.prefix, module=__name__, folder=str(layout.home), is_fenced=is_fenced
     )
     (home / "sitecustomize.py").write_text(text)
     return {
@@ -40,7 +41,33 @@ def environment(layout: Layout, given: Mapping[str, str], is_fenced: bool) -> di
     }
 
 
+@dataclass(frozen=True)
+class Inside:
+    """What a process has once it has entered a sandbox."""
+
+    redirection: Redirection
+    commands: Commands
+    is_fenced: bool
+
+    @classmethod
+    def patched(cls, scratch: Scratch, is_fenced: bool) -> "Inside":
+        """The patches are never undone: exit handlers and threads write results too."""
+        patches = Patches()
+        commands = Commands(patches, Journal(scratch.layout.folder), is_fenced)
+        return cls(Redirection(scratch, patches), commands, is_fenced)
+
+    def move_to(self, view: Layout) -> None:
+        """This process, and those that it starts, see the files of `view` from now on."""
+        with self.redirection.paused():
+            self.redirection.scratch.move_to(view)
+            # The new start-up folder goes first, and so hides the old one.
+            os.environ.update(environment(view, os.environ, self.is_fenced))
+        self.redirection.take_view()
+
+
+joined: Inside | None = None
+
+
 def join(folder: str, is_fenced: bool) -> None:
-    layout, patches = Layout.load(Path(folder)), Patches()
-    Commands(patches, Journal(layout.folder), is_fenced)
-    Redirection(Scratch(layout), patches)
+    global joined
+    joined = Inside.patched(Scratch(Layout.load(Path(folder))), is_fenced)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -29,20 +29,26 @@ _FILE = "layout.json"
 
 @dataclass(frozen=True)
 class Layout:
-    """It is stored in `folder`, for the sandbox's other processes."""
+    """It is stored in `home`, for the sandbox's other processes."""
 
     folder: Path
     writable: list[Path]  # resolved
     reachable: list[str]  # each a host, a host and its port, or the path of a socket
+    view: str = ""  # each has files of its own, and sees nothing that another has written
+    edited: list[Path] = field(default_factory=list)  # resolved; the view began with copies
+
+    @property
+    def home(self) -> Path:
+        return self.folder / self.view
 
     def store(self) -> None:
-        text = json.dumps([self.writable, self.reachable], default=str)
-        (self.folder / _FILE).write_text(text)
+        text = json.dumps(astuple(self), default=str)
+        (self.home / _FILE).write_text(text)
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
-        writable, reachable = json.loads((folder / _FILE).read_text())
-        return cls(folder, list(map(Path, writable)), reachable)
+    def load(cls, home: Path) -> Self:
+        folder, writable, reachable, view, edited = json.loads((home / _FILE).read_text())
+        return cls(Path(folder), [*map(Path, writable)], reachable, view, [*map(Path, edited)])
 
 
 def download_caches() -> list[Path]:

@@ -9,8 +9,9 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from nnvet.engine.sandbox.scratch import Scratch
 from nnvet.engine.sandbox.uses import FUNCTIONS, Use, Uses
@@ -27,15 +28,34 @@ class Redirection:
     """It lasts as long as the process: exit handlers and threads write results too."""
 
     def __init__(self, scratch: Scratch, patches: Patches) -> None:
-        self._scratch, self._patches = scratch, patches
+        self.scratch, self._patches = scratch, patches
         self._thread = threading.local()
-        # Compilers and other programs must find what is written to a temporary folder.
-        tempfile.tempdir = str(scratch.folder / "tmp")
+        self.take_view()
         for module in FUNCTIONS:
             when_imported(module, partial(self._patch, module))
         # Callers ask these sets what a function can do.
         for able in (os.supports_follow_symlinks, os.supports_dir_fd, os.supports_fd):
             able |= {getattr(os, function.__name__) for function in able}
+
+    def take_view(self) -> None:
+        """Call again once the scratch folder has moved."""
+        # Compilers and other programs must find what is written to a temporary folder.
+        tempfile.tempdir = str(self.scratch.folder / "tmp")
+        if self.scratch.layout.edited:
+            # Imports go past `open`, and would take a cached module for the edited one.
+            self._patches.wrap(SourceFileLoader, "path_stats", partial(self._loading, _uncached))
+            self._patches.wrap(SourceFileLoader, "get_data", partial(self._loading, _contents))
+
+    def _loading(self, instead: Callable[[str], object], original: Function) -> Function:
+        with self.paused():
+            edited = {_identity(real) for real in self.scratch.layout.edited}
+
+        def load(loader: SourceFileLoader, path: str) -> Any:
+            with self.paused():
+                is_edited = _identity(path) in edited
+            return instead(path) if is_edited else original(loader, path)
+
+        return load
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -84,8 +104,8 @@ class Redirection:
             real = use and self._locate(path, use, kwargs.get("follow_symlinks", True))
             if use is None or real is None:
                 continue
-            if use is Use.LIST and self._scratch.copy_of(real).is_dir():
-                entries = _Entries(self._scratch.entries(real, os.fspath(path)))
+            if use is Use.LIST and self.scratch.copy_of(real).is_dir():
+                entries = _Entries(self.scratch.entries(real, os.fspath(path)))
                 return entries.names if original.__name__ == "listdir" else entries.__enter__
             if use in _REMOVALS and self._hides(real, use):
                 return lambda: None
@@ -104,24 +124,24 @@ class Redirection:
         if not isinstance(name, str) or name in ("", ":memory:") or "://" in name or "\0" in name:
             return None
         if use in (Use.READ_FILE, Use.READ_TABLE):
-            self._scratch.note_read(name, is_table=use is Use.READ_TABLE)
-        if use in (Use.READ, Use.READ_FILE, Use.READ_LINK) and self._scratch.is_untouched(name):
+            self.scratch.note_read(name, is_table=use is Use.READ_TABLE)
+        if use in (Use.READ, Use.READ_FILE, Use.READ_LINK) and self.scratch.is_untouched(name):
             return None
-        return self._scratch.locate(name, follow and use not in _NO_FOLLOWING)
+        return self.scratch.locate(name, follow and use not in _NO_FOLLOWING)
 
     def _hides(self, real: Path, use: Use) -> bool:
         """Remove `real` from the script's view. False if there is a copy to remove as well."""
-        place = self._scratch.current(real)
+        place = self.scratch.current(real)
         existed, is_folder = os.path.lexists(place), place.is_dir() and not place.is_symlink()
         if use is not Use.REMOVE_ANY and is_folder == (use is Use.REMOVE):
             return False  # the call fails by itself
         if use is Use.REMOVE_EMPTY:
-            self._scratch.require_empty(real)
-        self._scratch.hide(real)
-        return existed and not os.path.lexists(self._scratch.copy_of(real))
+            self.scratch.require_empty(real)
+        self.scratch.hide(real)
+        return existed and not os.path.lexists(self.scratch.copy_of(real))
 
     def _place(self, real: Path, use: Use, source: Any) -> Path:
-        scratch = self._scratch
+        scratch = self.scratch
         match use:
             case Use.WRITE | Use.UPDATE | Use.WRITE_TREE:
                 return scratch.writable(real, keep=use is Use.UPDATE, parents=use is Use.WRITE_TREE)
@@ -137,6 +157,19 @@ class Redirection:
             case Use.READ_TREE:
                 return scratch.newest(real)
         return scratch.current(real)
+
+
+def _identity(file: str | Path) -> tuple[int, int]:
+    status = Path(file).stat()
+    return status.st_dev, status.st_ino
+
+
+def _uncached(file: str) -> NoReturn:
+    raise OSError(f"{file} has no cache")
+
+
+def _contents(file: str) -> bytes:
+    return Path(file).read_bytes()
 
 
 def _rebind(module: str, name: str, original: Function) -> None:

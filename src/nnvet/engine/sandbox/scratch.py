@@ -4,7 +4,7 @@ import errno
 import glob
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from nnvet.engine.sandbox.layout import Layout
@@ -28,14 +28,18 @@ class Scratch:
     """Its methods take real paths from `locate`, and must be called with redirection paused."""
 
     def __init__(self, layout: Layout) -> None:
-        self.folder = layout.folder
+        self.move_to(layout)
+
+    def move_to(self, layout: Layout) -> None:
+        """Forget all, and take the view of `layout`."""
+        self.layout, self.folder = layout, layout.home
         self.read: dict[str, None] = {}  # the tables and arrays that the script opened
         self.writers: dict[Path, Site] = {}
         self.refused: dict[Path, tuple[str, Site]] = {}  # writes that would fail, and why
         self._copies = self.folder / "files"
         self._removed: set[Path] = set()
-        self._passed = (*_SYSTEM, *(f"{one}{os.sep}" for one in (self.folder, *layout.writable)))
-        self._caught = (f"{self._copies}{os.sep}", _MEMORY_DISK)
+        self._passed = (*_SYSTEM, *(f"{one}{os.sep}" for one in (layout.folder, *layout.writable)))
+        self._caught = (*(f"{one}{os.sep}" for one in (self._copies, *layout.edited)), _MEMORY_DISK)
 
     def locate(self, name: str, follow: bool) -> Path | None:
         """The real path; None where writes go through."""
@@ -183,6 +187,14 @@ class Scratch:
         """The copy of each file that the script wrote and kept, by its real path."""
         files = (path for path in self._copies.rglob("*") if path.is_file())
         return {self.real_of(file): file for file in sorted(files) if not file.is_symlink()}
+
+    def begin_with(self, other: "Scratch", contents: Mapping[Path, bytes]) -> None:
+        """Fill a new view with what `other` holds, and then with these files, by real path."""
+        if other._copies.exists():
+            shutil.copytree(other._copies, self._copies, symlinks=True)
+        for real, content in contents.items():
+            self.copy_of(real).parent.mkdir(parents=True, exist_ok=True)
+            self.copy_of(real).write_bytes(content)
 
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -32,7 +32,8 @@ Uses = tuple[Use | None, ...]  # by position; None for `self` and other argument
 # Under each module, the functions that reach files by no other function listed here.
 FUNCTIONS: dict[str, dict[str, Uses]] = {
     "builtins": {"open": (Use.OPEN,)},
-    "io": {"open": (Use.OPEN,)},
+    "io": {"open": (Use.OPEN,), "open_code": (Use.READ,)},
+    "tokenize": {"_builtin_open": (Use.OPEN,)},  # for linecache and inspect
     "os": {
         "open": (Use.OPEN,),
         "mkdir": (Use.CREATE,),

@@ -63,10 +63,10 @@ class Preflight:
     def run(self) -> int:
         self._record.listen(NonFinite, self._note_non_finite, first=True)
         self._record.listen(Step, self._note_step)
-        target = replace(self._target, rewrite=cut_loops(self._rehearsal, self._stage.patches))
+        cut_loops(self._rehearsal, self._stage.patches)
         for framework in FRAMEWORKS:
             when_imported(framework, partial(self._attach, framework))
-        status = self._stage.run(target, self._session, self._seconds)
+        status = self._stage.run(self._target, self._session, self._seconds)
         return self._stage.own_status if self._is_blameless else status
 
     def _attach(self, framework: str) -> None:

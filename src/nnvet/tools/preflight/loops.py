@@ -8,7 +8,7 @@ import ast
 import math
 import sys
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator, Sized
+from collections.abc import Generator, Iterable, Iterator, Sized
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from importlib.machinery import SourceFileLoader
@@ -209,8 +209,8 @@ class _Loops:
 _loops: _Loops | None = None
 
 
-def cut_loops(rehearsal: Rehearsal, patches: Patches) -> Callable[[bytes, str], bytes | ast.Module]:
-    """From now on, the user's modules get a gate on each loop. The result does that to a script."""
+def cut_loops(rehearsal: Rehearsal, patches: Patches) -> None:
+    """From now on, the script and the user's modules get a gate on each loop."""
     global _loops
     _loops = _Loops(rehearsal)
 
@@ -232,7 +232,6 @@ def cut_loops(rehearsal: Rehearsal, patches: Patches) -> Callable[[bytes, str], 
         return get_code
 
     patches.wrap(SourceFileLoader, "get_code", loading)
-    return gated
 
 
 def gate(items: Any, conditions: Conditions, branches: tuple[int, ...]) -> Iterable[Any]:
