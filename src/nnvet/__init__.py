@@ -6,6 +6,7 @@ PYTEST_DONT_REWRITE: otherwise pytest warns if nnvet was imported before its plu
 """
 
 import importlib
+import random
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -53,7 +54,10 @@ __all__ = sorted(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'nnvet' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"nnvet.{_HOMES[name]}"), name)
+    state = random.getstate()  # importing rich draws from it, and it is the caller's
+    module = importlib.import_module(f"nnvet.{_HOMES[name]}")
+    random.setstate(state)
+    return getattr(module, name)
 
 
 def __dir__() -> list[str]:
