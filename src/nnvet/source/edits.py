@@ -8,6 +8,7 @@ import ast
 import dataclasses
 import io
 import linecache
+import tokenize
 from collections.abc import Iterable
 
 from nnvet.model.changes import EditSource
@@ -192,3 +193,9 @@ def edited(source: str, edits: Iterable[EditSource]) -> str:
         pieces += [source[done:start], edit.text.replace("\n", newline)]
         done = end
     return "".join(pieces) + source[done:]
+
+
+def edited_content(content: bytes, edits: Iterable[EditSource]) -> bytes:
+    """A file's bytes after `edits`, in the encoding that it declares."""
+    encoding, _ = tokenize.detect_encoding(io.BytesIO(content).readline)
+    return edited(content.decode(encoding), edits).encode(encoding)

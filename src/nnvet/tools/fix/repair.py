@@ -1,0 +1,187 @@
+"""Finds a script's faults as `nnvet run` does, and settles each by trials."""
+
+import shlex
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from nnvet.analysis.wording import counted, listed
+from nnvet.model.changes import Change, EditSource, SetSetting
+from nnvet.model.findings import UNEXPLAINED_CRASH, Finding, Report, Severity
+from nnvet.runner.script import Target
+from nnvet.runner.trials.capture import ScriptCapture
+from nnvet.runner.trials.orders import ScriptOutcome
+from nnvet.source.frames import display_path
+from nnvet.tools.fix import leads, patches, wording
+from nnvet.tools.fix.behaviour import Behaviour, differing_lines
+from nnvet.tools.fix.search import Examining, Leads, Progress, Searching
+from nnvet.tools.fix.verdict import Candidate, Survivor, Tally
+
+_UNWATCHED = SetSetting("is_watched", False)
+_NEWS_S = 10.0  # between two lines of progress
+# The machine is at fault, or a file, so an edit that gets round the error only hides it.
+_NOT_OF_THE_CODE = ("Memory", "Import", "NotFound", "Permission", "Connection", "OSError", "Syntax")
+
+
+def repair(target: Target, seconds: float, tell: Callable[[str], None]) -> "Repair":
+    """`seconds` is the limit for each run of the script, and for the search."""
+    with (
+        tempfile.TemporaryDirectory(prefix="nnvet-") as folder,
+        ScriptCapture(target, seconds=seconds, writable=[Path(folder)]) as capture,
+    ):
+        return Repair(capture, Path(folder).resolve() / "news", tell)
+
+
+class Repair:
+    """Makes its `report` as it is made, and writes nothing until `apply`."""
+
+    def __init__(self, capture: ScriptCapture, news: Path, tell: Callable[[str], None]) -> None:
+        self._capture, self._news, self._tell = capture, news, tell
+        self._began_ns = time.time_ns()
+        self._first = self._latest = first = capture.run()
+        self.edits: list[EditSource] = []
+        self._outcomes: dict[tuple[EditSource, ...], ScriptOutcome] = {}
+        self.report = report = first.report or Report()
+        report.title = f"nnvet fix {' '.join(capture.target.words)}"
+        self._codes = _faults_of(report)
+        self._has_crashed = bool(first.error) and not first.is_timed_out
+        if self._has_crashed and not (report.explains_ending and report.reaches(Severity.ERROR)):
+            report.checks = [check for check in report.checks if check.name != UNEXPLAINED_CRASH]
+            symptom = next(iter(first.frames), None)
+            report.findings.insert(0, Finding("crash", Severity.ERROR, first.error, None, symptom))
+        for place, finding in enumerate(report.findings):
+            if self._has_crashed and not place:
+                report.findings[0] = self._settle(finding, self._search(finding), first.error)
+            elif self._codes[finding.code] and not self._fails:
+                report.findings[place] = self._settle(finding, self._try_remedies(finding), "")
+        if first.is_timed_out and not report.findings:
+            limit = counted(round(capture.seconds), "second")
+            report.verdict = f"no fault showed in the first {limit}; --seconds gives it longer"
+
+    @property
+    def _fails(self) -> bool:
+        return bool(self._latest.error) and not self._latest.is_timed_out
+
+    def apply(self) -> Report:
+        """Write the edits, and give the report of the script as it then is."""
+        patches.write(self.edits, self._began_ns)
+        for finding in self.report.findings:
+            finding.fix = "" if finding.edits else finding.fix
+        files = listed(dict.fromkeys(display_path(edit.span.file) for edit in self.edits))
+        self.report.verdict = f"repaired: the edit has been written to {files}"
+        self.report.extras["applied"] = True
+        return self._latest.report or Report()
+
+    def _search(self, finding: Finding) -> Tally:
+        first, capture = self._first, self._capture
+        places = leads.places_of(finding)
+        known = [one for each in self.report.findings for one in leads.proposed(each)]
+        if any(word in first.error_type for word in _NOT_OF_THE_CODE) or not first.error_type:
+            return self._try_each(known, finding)
+        known += leads.undone(capture.target.folder, [*places, *first.frames], is_anywhere=True)
+        self._tell("the script crashes; trying edits")
+        deadline = time.monotonic() + capture.seconds
+        observer = Searching(Leads(places, known), capture.seconds, self._news)
+        outcome = self._with_news(_UNWATCHED, SetSetting("observer", observer))
+        tally: Progress = outcome.observed or Progress(waiting=known, is_cut_short=True)
+        patience = tally.patience or capture.seconds
+        tally.waiting.sort(key=lambda candidate: candidate.cost)
+        while tally.waiting and tally.waiting[0].cost < tally.bound and time.monotonic() < deadline:
+            tally.note(candidate := tally.waiting.pop(0))
+            examining = SetSetting("observer", Examining(tally.model, patience))
+            outcome = self._run(*tally.counter, *candidate.edits, _UNWATCHED, examining)
+            if outcome.observed:
+                tally.survivors.append(Survivor(candidate, outcome.observed))
+        return tally
+
+    def _with_news(self, *changes: Change) -> ScriptOutcome:
+        pool = ThreadPoolExecutor(1)
+        # The last edit may be tried just before the search's own time is up.
+        running = pool.submit(self._capture.run, *changes, seconds=2 * self._capture.seconds)
+        pool.shutdown(wait=False)
+        while not wait([running], _NEWS_S).done:
+            with suppress(OSError, ValueError):
+                edits, lines = map(int, self._news.read_text().split())
+                self._tell(f"tried {counted(edits, 'edit')} on {counted(lines, 'line')}")
+        return running.result()
+
+    def _run(self, *changes: Change) -> ScriptOutcome:
+        """With the edits that have been proved so far."""
+        try:
+            return self._capture.run(*self.edits, *changes)
+        except (ValueError, UnicodeError) as error:  # they overlap, or do not fit the encoding
+            return ScriptOutcome(str(error))
+
+    def _try_remedies(self, finding: Finding) -> Tally:
+        """No search: an edit that makes a warning go away at random mends nothing."""
+        folder, places = self._capture.target.folder, leads.places_of(finding)
+        known = [*leads.proposed(finding), *leads.undone(folder, places, is_anywhere=False)]
+        return self._try_each(known, finding)
+
+    def _try_each(self, candidates: Sequence[Candidate], finding: Finding) -> Tally:
+        tally, deadline = Tally(waiting=list(candidates)), time.monotonic() + self._capture.seconds
+        if candidates:
+            self._tell(f"trying {counted(len(candidates), 'edit')} against {finding.code}")
+        while tally.waiting and tally.waiting[0].cost < tally.bound and time.monotonic() < deadline:
+            tally.note(candidate := tally.waiting.pop(0))
+            outcome = self._watched(candidate)
+            if not self._objection(outcome, finding):
+                behaviour = Behaviour(outcome.printed, not outcome.is_stopped)
+                tally.survivors.append(Survivor(candidate, behaviour))
+        if len(tally.survivors) > 1:
+            tally.noise = differing_lines(self._first.printed, self._capture.again.printed)
+        return tally
+
+    def _watched(self, candidate: Candidate) -> ScriptOutcome:
+        key = (*self.edits, *candidate.edits)
+        if key not in self._outcomes:
+            # A script that was stopped by the clock is run as far again, and no further.
+            steps = _steps_of(self._first) if self._first.is_timed_out else 0
+            self._outcomes[key] = self._run(*candidate.edits, SetSetting("steps", steps or None))
+        return self._outcomes[key]
+
+    def _objection(self, outcome: ScriptOutcome, finding: Finding) -> str:
+        if outcome.report is None or (outcome.error and not outcome.is_timed_out):
+            return "failed in a run of its own"
+        if new := _faults_of(outcome.report) - (self._codes - Counter([finding.code])):
+            return f"gave the finding {listed(new)}"
+        if _steps_of(outcome) < _steps_of(self._first):
+            return "trained for fewer steps"
+        if outcome.is_timed_out and not _steps_of(outcome):
+            return "took no training step before the time was up"
+        is_less_watched = outcome.report.unwatched and not self.report.unwatched
+        return "hid the run from nnvet" if is_less_watched and not self._fails else ""
+
+    def _settle(self, finding: Finding, tally: Tally, error: str) -> Finding:
+        """The likeliest edit that stands gets a watched run, until one still stands after it."""
+        patches.require_unchanged(
+            [edit for one in tally.survivors for edit in one.candidate.edits], self._began_ns
+        )
+        deadline = time.monotonic() + self._capture.seconds
+        while tally.standing and not tally.doubt:
+            best = tally.standing[0]
+            outcome = self._watched(best.candidate)
+            best.objection = self._objection(outcome, finding)
+            if not best.objection:
+                self.edits += best.candidate.edits
+                self._latest, self._codes = outcome, _faults_of(outcome.report or Report())
+                command = shlex.join(["nnvet", "fix", "--apply", *self._capture.target.words])
+                finding = wording.proved(finding, tally, outcome, error)
+                return replace(finding, fix=f"`{command}` makes this change")
+            if time.monotonic() > deadline:
+                tally.reached, tally.is_cut_short = best.cost, True
+        return wording.unproved(finding, tally, error)
+
+
+def _faults_of(report: Report) -> Counter[str]:
+    return Counter(one.code for one in report.findings if one.severity.reaches(Severity.WARNING))
+
+
+def _steps_of(outcome: ScriptOutcome) -> int:
+    extras = outcome.report.extras if outcome.report else {}
+    return int(extras.get("training", {}).get("steps", 0))

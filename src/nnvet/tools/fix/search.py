@@ -1,0 +1,310 @@
+"""Tries edits against a crash, likeliest first, inside one trial."""
+
+import ast
+import heapq
+import math
+import re
+import shutil
+import time
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+
+from nnvet.model.changes import EditSource
+from nnvet.model.location import Span
+from nnvet.runner.run import Ending
+from nnvet.runner.script import Target
+from nnvet.runner.trials.trial import Observer, Trial
+from nnvet.source.frames import site_of_error
+from nnvet.tools.fix.behaviour import differing_lines, examine
+from nnvet.tools.fix.evidence import Evidence, Phrases
+from nnvet.tools.fix.live import Ended, LiveScript, attempt, counting
+from nnvet.tools.fix.recording import Call, Name, Recording, tracing
+from nnvet.tools.fix.slips import Rewrite, rewrites_of
+from nnvet.tools.fix.statements import RAISES, Statement, file_named, parts_of
+from nnvet.tools.fix.verdict import MOST_TRIED, Candidate, Survivor, Tally
+
+# What each kind of evidence is worth, in the costs of `slips`.
+_AGREEMENT, _WASTE, _NAMESAKE = 4.0, 2.0, 1.5
+_UNSUSPECTED = 2.5  # a line that ran, but that the conflicting values did not come through
+_CHEAPEST = 0.5  # next to no edit of a line costs less, so the line can wait until then
+_QUICK_S = 0.25  # a run this short is not worth cutting shorter
+_MOST_WAITING = 200  # as many trials of their own as fit in the usual time limit
+
+
+@dataclass
+class Leads:
+    """What the watched run knew."""
+
+    suspects: Sequence[Span] = ()  # best first
+    candidates: Sequence[Candidate] = ()  # from rules, and from the last commit
+
+
+@dataclass
+class Progress(Tally):
+    model: Name | None = None  # the function that takes a batch
+    counter: tuple[EditSource, ...] = ()  # counts the statement that crashed
+    patience: float = 0.0  # how long an edited script runs before it is taken to be well
+
+
+@dataclass(order=True)
+class _Entry:
+    cost: float
+    number: int
+    act: Callable[[], None] = field(compare=False)
+
+
+class Search:
+    def __init__(self, script: LiveScript, leads: Leads, tally: Progress) -> None:
+        self._script, self._leads, self._tally = script, leads, tally
+        self._recording = Recording()
+        self._queue: list[_Entry] = []
+        self._numbers = count()
+        self._seen: set[Hashable] = set()
+        self._failed: set[Hashable] = set()  # effects of edits that did not end the crash
+        self._replays: dict[Call | None, Ended | None] = {}
+        self._counts: dict[ast.stmt, int] = {}
+        self._bound = MOST_TRIED
+
+    def run(self, seconds: float, tell: Callable[[], None] = lambda: None) -> None:
+        deadline, tally = time.monotonic() + seconds, self._tally
+        tally.reached, tally.is_cut_short = -math.inf, True
+        if not self._record(seconds):
+            tally.waiting += self._leads.candidates
+            tally.reached, tally.is_cut_short = math.inf, False
+            return
+        for candidate in self._leads.candidates:
+            self._push(candidate.cost, self._try, candidate)
+        for node, cost in self._line_costs().items():
+            self._push(cost + _CHEAPEST, self._expand, node, cost)
+        while self._queue and self._queue[0].cost < self._bound:
+            tally.reached = max(tally.reached, self._queue[0].cost)
+            if time.monotonic() > deadline or len(tally.waiting) >= _MOST_WAITING:
+                return
+            heapq.heappop(self._queue).act()
+            tell()
+        tally.reached, tally.is_cut_short = self._bound, False
+
+    def _push(self, cost: float, act: Callable[..., None], *args: object) -> None:
+        heapq.heappush(self._queue, _Entry(cost, next(self._numbers), lambda: act(*args)))
+
+    def _record(self, seconds: float) -> bool:
+        def traced() -> None:
+            with tracing(self._recording):
+                self._script.run()
+
+        self._first = attempt(traced, seconds)
+        if (error := self._first.error) is None:
+            return False
+        now, tally = time.thread_time(), self._tally
+        self._calls = {call: now - call.started_s for call in self._recording.calls_of(error)}
+        self._stack = site_of_error(error).spans
+        self._held = [call.function for call in self._calls]  # for `find_functions` to find
+        self._script.find_functions()
+        tally.model = self._recording.model_call(error)
+        for span in self._stack[:1]:
+            file = file_named(span.file)
+            node = file.by_line.get(span.line)
+            if node and not isinstance(node, ast.Raise):
+                tally.counter = counting(file, node)
+        tally.counter = tally.counter if self._script.can_edit(tally.counter) else ()
+        whole = self._replay(None)
+        tally.patience = 3 * (whole or self._first).seconds + 5
+        if whole:
+            tally.printed, tally.count = whole.printed, whole.count
+            tally.noise = differing_lines(whole.printed, self._first.printed)
+        return True
+
+    def _line_costs(self) -> dict[ast.stmt, float]:
+        """The later that a line ran, the sooner it is tried among those that nothing suspects."""
+        histories = self._recording.histories
+        ran = sorted(histories, key=lambda node: -histories[node].last)
+        self._files = {node: histories[node].file for node in ran}
+        unsuspected = _UNSUSPECTED if self._leads.suspects else 0.0
+        costs = dict.fromkeys(ran, unsuspected)
+        for rank, span in enumerate([*self._leads.suspects, *self._stack[:1]]):
+            file = file_named(span.file)
+            if node := file.by_line.get(span.line):
+                self._files[node] = file
+                costs[node] = min(costs.get(node, math.inf), 0.4 * math.log(1 + rank))
+        return {node: cost for node, cost in costs.items() if parts_of(node)}
+
+    @cached_property
+    def _phrases(self) -> Phrases:
+        return Phrases(set(self._files.values()))
+
+    def _expand(self, node: ast.stmt, line_cost: float) -> None:
+        history = self._recording.histories.get(node)
+        visits = [*history.early, *history.late] if history else []
+        error = self._first.error
+        statement = Statement(self._files[node], node, visits, type(error).__name__)
+        evidence = Evidence(statement, self._phrases)
+        conflict = frozenset(map(int, re.findall(r"(?<![\w.])\d{1,9}\b", str(error)[:400])))
+        for rewrite in rewrites_of(statement, conflict):
+            code = evidence.edited(rewrite.node, rewrite.text)
+            if code != evidence.code:
+                cost = line_cost + rewrite.cost - _NAMESAKE * evidence.namesakes(code)
+                cost += _WASTE * evidence.waste(code) - _AGREEMENT * evidence.agreement(code)
+                self._push(cost, self._screen, statement, rewrite, cost, code)
+
+    def _screen(self, statement: Statement, rewrite: Rewrite, cost: float, code: str) -> None:
+        if (statement.node, code) in self._seen:
+            return
+        self._seen.add((statement.node, code))
+        edit = EditSource(statement.file.span(rewrite.node), rewrite.text)
+        candidate = Candidate((edit,), statement.file.span(statement.node), cost, rewrite.why)
+        effects = list(_effects(statement, rewrite))
+        if None in effects or not self._failed.isdisjoint(effects):
+            self._tally.note(candidate)
+        else:
+            self._try(candidate, statement.node, effects)
+
+    def _try(
+        self, candidate: Candidate, node: ast.stmt | None = None, effects: Sequence[Hashable] = ()
+    ) -> None:
+        call = self._call_for(node) if node else None
+        replay = self._replay(call)
+        if replay is None or not self._script.can_edit(candidate.edits):
+            self._tally.waiting.append(candidate)
+            return
+        self._tally.note(candidate)
+        counter = counting(self._files[node], node) if node and effects else ()
+        if node and counter and node not in self._counts:
+            self._counts[node] = self._attempt(call, counter, self._tally.patience).count
+        try:
+            ended = self._attempt(call, (*counter, *candidate.edits), 3 * replay.seconds + 1)
+        except SyntaxError:
+            return
+        if ended.error is None:
+            self._examine(candidate)
+        elif isinstance(ended.error, NameError | AttributeError):
+            pass  # what it reads may be set only later, which says nothing about its effect
+        elif node and counter and ended.count <= self._counts[node]:
+            # It met no values that were not looked at, so edits with its effect would fail too.
+            self._failed.update(effects)
+
+    def _attempt(self, call: Call | None, edits: Sequence[EditSource], seconds: float) -> Ended:
+        with self._script.editing(edits):
+            return attempt(call or self._script.run, seconds)
+
+    def _replay(self, call: Call | None) -> Ended | None:
+        """Of the call, or else of the script, if that crashes as the first run did."""
+        if call not in self._replays:
+            counter = () if call else self._tally.counter
+            ended = self._attempt(call, counter, 3 * self._first.seconds + 5)
+            self._replays[call] = ended if ended.crash == self._first.crash else None
+        return self._replays[call]
+
+    def _call_for(self, node: ast.stmt) -> Call | None:
+        """What to run again for edits of `node`. The further out, the less state it finds used."""
+        history, whole = self._recording.histories.get(node), self._replay(None)
+        calls = [call for call in self._calls if history and call.began < history.last]
+        if not (history and calls):
+            return None
+        if whole and whole.seconds < _QUICK_S and history.first <= calls[0].began:
+            return None  # what it gave earlier may be part of the fault
+        limit = max(_QUICK_S, 4 * self._calls[calls[-1]])
+        return next((c for c in calls if self._calls[c] <= limit and self._replay(c)), None)
+
+    def _examine(self, candidate: Candidate) -> None:
+        tally = self._tally
+        if self._replay(None) is None:
+            tally.waiting.append(candidate)
+            return
+        try:
+            with self._script.editing((*tally.counter, *candidate.edits)):
+                began = time.monotonic()
+                behaviour = examine(self._script.run, tally.model, tally.patience)
+                if behaviour and not tally.survivors and time.monotonic() - began < 1:
+                    again = attempt(self._script.run, tally.patience)
+                    tally.noise |= differing_lines(behaviour.printed, again.printed)
+        except (SyntaxError, ValueError):  # the edits leave no room for the counter
+            tally.waiting.append(candidate)
+            return
+        if behaviour:
+            tally.survivors.append(Survivor(candidate, behaviour))
+            self._bound = tally.bound
+
+
+def _effects(statement: Statement, rewrite: Rewrite) -> Iterator[Hashable]:
+    """What the edited expression gives, and then the statement. None if that cannot help."""
+    outermost: ast.AST = rewrite.node
+    while outermost in statement.parents:
+        outermost = statement.parents[outermost]
+    for node in dict.fromkeys((rewrite.node, outermost)):
+        is_for_effect = node is outermost and isinstance(statement.node, ast.Expr)
+        assert isinstance(node, ast.expr)
+        if is_for_effect or isinstance(getattr(node, "ctx", None), ast.Store):
+            return
+        if statement.is_repeatable(statement.text(node)):
+            before = statement.looks(statement.text(node))
+            after = statement.looks(statement.rewritten(node, {rewrite.node: rewrite.text}))
+            changed = (new for old, new in zip(before, after, strict=False) if old != new)
+            if after and next(changed, RAISES) is RAISES:
+                yield None
+                return
+            if after:
+                yield node, after
+
+
+@dataclass(frozen=True)
+class _Instead(Target):
+    action: Callable[[], None] = lambda: None
+
+    def execute(self) -> None:
+        self.action()
+
+
+class _Inside(Observer):
+    """Takes the place of the script in a trial, and runs it as often as it likes."""
+
+    found: object = None
+
+    def start(self, trial: Trial) -> None:
+        def forget_files() -> None:
+            with trial.inside.redirection.paused():
+                shutil.rmtree(trial.scratch.copy_of(Path("/")), ignore_errors=True)
+                trial.scratch.move_to(trial.scratch.layout)
+
+        script = LiveScript(trial.target.execute, forget_files)
+        trial.target = _Instead(trial.target.name, action=lambda: self.work(script))
+
+    def work(self, script: LiveScript) -> None:
+        raise NotImplementedError
+
+    def result(self, ending: Ending) -> object:
+        return self.found
+
+
+@dataclass
+class Searching(_Inside):
+    """Gives a `Progress`, and keeps the counts of edits and lines in the file `news`."""
+
+    leads: Leads
+    seconds: float
+    news: Path
+
+    def work(self, script: LiveScript) -> None:
+        self.found = tally = Progress()
+        told = 0.0
+
+        def tell() -> None:
+            nonlocal told
+            if time.monotonic() > told + 0.5:
+                told = time.monotonic()
+                self.news.write_text(f"{tally.tried} {len(tally.lines)}")
+
+        Search(script, self.leads, tally).run(self.seconds, tell)
+
+
+@dataclass
+class Examining(_Inside):
+    """Gives the `Behaviour` of a script whose files have been edited."""
+
+    model: Name | None
+    seconds: float
+
+    def work(self, script: LiveScript) -> None:
+        self.found = examine(script.run, self.model, self.seconds)

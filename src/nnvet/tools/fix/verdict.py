@@ -1,0 +1,132 @@
+"""Weighs the edits that end a fault against each other. It runs nothing."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from nnvet.model.changes import EditSource
+from nnvet.model.location import Span
+from nnvet.tools.fix.behaviour import (
+    BATCH,
+    FINITE,
+    FRACTION,
+    INDEPENDENT,
+    LENGTH,
+    Behaviour,
+    reads_the_same,
+)
+
+# Costs are as in `slips`. An edit that costs this much more than another is no rival to it.
+MARGIN = 1.5
+# What costs more is as likely to hide a fault as to mend it, and is shown but never applied.
+MOST_APPLIED = 6.0
+MOST_TRIED = 9.0
+# How much further to look if the best edit fails a check, for one that passes it.
+_DOUBT = 2.0
+_FAULTS = {
+    FINITE: "gave a NaN",
+    BATCH: "failed with another batch size",
+    LENGTH: "failed with another length",
+    INDEPENDENT: "mixed the samples of a batch",
+}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    edits: tuple[EditSource, ...]
+    place: Span  # the line that is at fault, if these edits are right
+    cost: float
+    why: str
+
+
+@dataclass
+class Survivor:
+    """An edit after which the fault did not come."""
+
+    candidate: Candidate
+    behaviour: Behaviour
+    objection: str = ""  # from a watched run
+
+    @property
+    def cost(self) -> float:
+        return self.candidate.cost
+
+
+@dataclass
+class Tally:
+    """How a search stands."""
+
+    printed: str = ""  # before the crash
+    count: int = 0  # how often the statement that crashed had begun
+    survivors: list[Survivor] = field(default_factory=list)
+    waiting: list[Candidate] = field(default_factory=list)  # for a trial of their own
+    tried: int = 0
+    lines: set[tuple[str, int]] = field(default_factory=set)
+    reached: float = math.inf  # each edit that costs less has been tried, or is waiting
+    is_cut_short: bool = False
+    noise: set[int] = field(default_factory=set)  # printed lines that differ from run to run
+
+    def note(self, candidate: Candidate) -> None:
+        self.tried += 1
+        self.lines.add((candidate.place.file, candidate.place.line))
+
+    def objection_to(self, survivor: Survivor) -> str:
+        return next(self._objections(survivor), "")
+
+    def _objections(self, survivor: Survivor) -> Iterator[str]:
+        own = survivor.behaviour
+        if flaw := survivor.objection or self._flaw_of(own):
+            yield flaw
+        others = [one.behaviour for one in self.survivors if not self._flaw_of(one.behaviour)]
+        for check, holds in own.holds.items():
+            if not holds and any(other.holds.get(check) for other in others):
+                yield _FAULTS[check[0]]
+        if any(other.unused is not None and other.unused < (own.unused or 0) for other in others):
+            yield "left parameters unused"
+
+    def _flaw_of(self, behaviour: Behaviour) -> str:
+        if behaviour.count < self.count:
+            return "only kept the failing line from running"
+        pairs = zip(self.printed.splitlines(), behaviour.printed.splitlines(), strict=False)
+        # Shapes and counts that a script prints about its model are meant to change.
+        results = (p for n, p in enumerate(pairs) if n not in self.noise and FRACTION.search(p[0]))
+        is_kept = all(reads_the_same(*pair) for pair in results)
+        return "" if is_kept else "changed results from before the crash"
+
+    @property
+    def standing(self) -> list[Survivor]:
+        """Those that nothing speaks against, likeliest first."""
+        sound = (one for one in self.survivors if not self.objection_to(one))
+        return sorted(sound, key=lambda one: one.cost)
+
+    @property
+    def bound(self) -> float:
+        """No edit that costs more could change the verdict."""
+        best = next(iter(self.standing), None)
+        if best is None:
+            return MOST_TRIED
+        failed = {name for (name, _), holds in best.behaviour.holds.items() if not holds}
+        is_doubtful = bool(failed - {LENGTH} or best.behaviour.unused)
+        return min(best.cost + MARGIN + _DOUBT * is_doubtful, MOST_TRIED)
+
+    @property
+    def contenders(self) -> list[Survivor]:
+        """The likeliest edit, and the likeliest rival for each other result."""
+        standing, kept = self.standing, list[Survivor]()
+        for one in standing:
+            is_new = not any(one.behaviour.gives_the_same(k.behaviour, self.noise) for k in kept)
+            if is_new and one.cost < standing[0].cost + MARGIN:
+                kept.append(one)
+        return kept
+
+    @property
+    def doubt(self) -> str:
+        """Why no edit may be applied, if one stands at all."""
+        best, *rivals = self.contenders
+        if rivals:
+            return "they give different results, and nothing that was checked tells them apart"
+        if best.cost > MOST_APPLIED:
+            return "nothing in the code around it suggests that it is what was meant"
+        if min([self.reached, *(one.cost for one in self.waiting)]) < best.cost + MARGIN:
+            return "the time ran out before the edits that are as likely had been tried"
+        return ""
