@@ -51,4 +51,4 @@ def command(
     from nnvet.tools.preflight import Preflight
 
     require_fence(allow_unfenced)
-    return Preflight(target, outputs, Extent(samples, epochs, seconds), data, contract).run()
+    return Preflight(target, outputs, Extent(samples, epochs, seconds), data, contract).rehearse()

@@ -36,4 +36,4 @@ def command(
     from nnvet.tools.profile import Profiler
 
     require_fence(allow_unfenced)
-    return Profiler(target, outputs, seconds, timeout).run()
+    return Profiler(target, outputs, seconds).run(timeout)

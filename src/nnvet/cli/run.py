@@ -12,7 +12,6 @@ from nnvet.runner.script import Target
 
 @click.command("run", context_settings=SCRIPT_COMMAND)
 @click.option("--rerun", is_flag=True, help="Run the script again if a NaN cannot be replayed.")
-@click.option("--armed-step", type=int, hidden=True)
 @click.option("--stop", is_flag=True, help="End the run at the first NaN or infinity.")
 @click.option(
     "--stop-on",
@@ -29,10 +28,9 @@ def command(
     stop_on: str | None,
     rerun: bool,
     allow_unfenced: bool,
-    armed_step: int | None,
 ) -> int:
     """Run a script unchanged, and name the line behind a crash, a NaN or a silent fault."""
-    options = Options.checked(stop, stop_on, armed_step)
+    options = Options.checked(stop, stop_on)
     if not rerun:
         return run_watched(target, outputs, options)
     from nnvet.tools.rerun import Rerun

@@ -3,9 +3,7 @@
 import json
 import linecache
 import os
-import re
 import shutil
-import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -14,18 +12,19 @@ from pathlib import Path
 from nnvet.analysis.likeness import changes, likeness
 from nnvet.analysis.wording import counted, listed
 from nnvet.config import load_config
-from nnvet.engine.sandbox import Sandbox
 from nnvet.machine import git
 from nnvet.model.errors import InputError
 from nnvet.model.figures import Table
 from nnvet.model.findings import Check, Finding, Report, Severity, Status
 from nnvet.report import json_format
 from nnvet.runner.script import Target
+from nnvet.runner.trials.capture import NO_LIMIT_S, ScriptCapture
+from nnvet.runner.trials.orders import Settings
 from nnvet.source.frames import is_users
 
 
 @dataclass(frozen=True)
-class Trial:
+class Tried:
     """What `nnvet run` made of one commit."""
 
     findings: list[Finding]  # errors and warnings
@@ -41,19 +40,19 @@ def bisect(
     if not git.git(root, "rev-list", "-1", last, "--not", first, "--"):
         raise InputError(f"{bad} has no commit that {good} lacks: is --good the earlier one?")
     with git.worktree(root, last) as tree:
-        bench = Bench(root, tree, target, copied, announce)
-        at_bad = bench.run(last)
+        checkout = Checkout(root, tree, target, copied, announce)
+        at_bad = checkout.run(last)
         if not at_bad.findings:
             failure = f"; the script failed with: {at_bad.failure}" if at_bad.failure else ""
             if "NotFoundError" in failure:
                 failure += "; --copy gives it a file that git does not hold"
             raise InputError(f"{bad} shows no error or warning to look for{failure}")
         sought = at_bad.findings[0]
-        bench.remember_source(sought)
-        at_good = bench.run(first)
+        checkout.remember_source(sought)
+        at_good = checkout.run(first)
         if not any(new is sought for new in changes(at_good.findings, at_bad.findings).new):
             raise InputError(f"{good} shows {sought.code} too: give an earlier --good")
-        verdicts = _search(bench, first, last, lambda trial: _judge(trial, sought, at_good))
+        verdicts = _search(checkout, first, last, lambda tried: _judge(tried, sought, at_good))
         suspects = git.git(tree, "rev-list", "refs/bisect/bad", "--not", "--glob=refs/bisect/good*")
     if not suspects:
         raise InputError(f"the fault is older than the fork of {good} and {bad}")
@@ -64,7 +63,7 @@ def bisect(
     return report
 
 
-class Bench:
+class Checkout:
     """Runs the script at any commit, in `tree`, as it would run in the checkout at `root`.
 
     Each run has a sandbox, which keeps it from changing anything outside `tree`.
@@ -94,28 +93,25 @@ class Bench:
     def _twin(self, path: Path) -> Path:
         return self.tree / path.relative_to(self.root) if path.is_relative_to(self.root) else path
 
-    def run(self, commit: str) -> Trial:
+    def run(self, commit: str) -> Tried:
         self._announce(f"running {git.describe(self.root, commit)}")
         git.git(self.tree, "checkout", "--force", "--detach", commit)
-        folder, report = self._twin(Path.cwd().resolve()), self.tree.parent / "nnvet-report.json"
+        folder = self._twin(Path.cwd().resolve())
         folder.mkdir(parents=True, exist_ok=True)
-        report.unlink(missing_ok=True)
         for path in self._copied:
             self._copy_in(path)
-        options = ["--fail-on", "never", "--json", str(report)]
         entries = filter(None, (*map(str, self._import_path()), os.environ.get("PYTHONPATH")))
-        with Sandbox.of(self._config, writable=[self.tree.parent]) as sandbox:
-            done = sandbox.run(
-                [sys.executable, "-m", "nnvet", "run", *options, *self._target.words],
-                cwd=folder,
-                env=git.environment() | {"PYTHONPATH": os.pathsep.join(entries)},
-                stdin=subprocess.DEVNULL,
-                stderr=subprocess.PIPE,
-            )
+        environment = git.environment() | {"PYTHONPATH": os.pathsep.join(entries)}
+        settings = Settings(is_shown=True)
+        with ScriptCapture(
+            self._target, folder, environment, self._config, settings, NO_LIMIT_S, [self.tree]
+        ) as capture:
+            outcome = capture.run()
         # What one run saved must not reach the next.
         git.git(self.tree, "reset", "--hard")
         git.git(self.tree, "clean", "-xdff")
-        return Trial(self._findings_in(report), _failure(done) if done.returncode else "")
+        failure = outcome.error.partition("\n")[0] if outcome.status else ""
+        return Tried(self._findings_in(outcome.report or Report()), failure)
 
     def _copy_in(self, path: Path) -> None:
         twin = self._twin(path)
@@ -138,45 +134,42 @@ class Bench:
         folders = [path for path in own if path.is_relative_to(self.root)]
         return [self._twin(path) for path in (*folders, self.root, self.root / "src")]
 
-    def _findings_in(self, report: Path) -> list[Finding]:
-        if not report.exists():
-            return []
+    def _findings_in(self, report: Report) -> list[Finding]:
+        """As they would be in the user's checkout."""
         tree, root = (json.dumps(str(path))[1:-1] for path in (self.tree, self.root))
-        document = json.loads(report.read_text(encoding="utf-8").replace(tree, root))
+        text = json.dumps(json_format.to_dict(Report(report.findings), str))
+        document = json.loads(text.replace(tree, root))
         findings = json_format.from_dict(document).findings
         return [finding for finding in findings if finding.severity.reaches(Severity.WARNING)]
 
     def remember_source(self, finding: Finding) -> None:
         """Have reports quote the commit now in the tree: the checkout's lines may differ."""
-        for span in filter(None, (finding.cause, *(label.span for label in finding.labels))):
+        shown = (*(one.span for one in finding.labels), *(one.span for one in finding.suspects))
+        for span in filter(None, (finding.cause, finding.symptom, *shown)):
             if lines := linecache.getlines(str(self._twin(Path(span.file).resolve()))):
                 linecache.cache[span.file] = (0, None, lines, span.file)
 
 
-def _failure(done: subprocess.CompletedProcess[bytes]) -> str:
-    """The exception that ended the script, if standard error shows one."""
-    errors = re.findall(r"^[\w.]+Error\b[^\r\n]*", done.stderr.decode(errors="replace"), re.M)
-    return errors[-1] if errors else f"exit status {done.returncode}"
-
-
-def _judge(trial: Trial, sought: Finding, at_good: Trial) -> str:
+def _judge(tried: Tried, sought: Finding, at_good: Tried) -> str:
     """The word for `git bisect`. A finding that the good commit has too counts for nothing."""
-    for finding in trial.findings:
+    for finding in tried.findings:
         known = max((likeness(finding, old) for old in at_good.findings), default=0)
         if likeness(finding, sought) > known:
             return "bad"
-    new = changes(at_good.findings, trial.findings).new
+    new = changes(at_good.findings, tried.findings).new
     in_doubt = any(finding.code == sought.code for finding in new)
-    return "skip" if trial.failure or in_doubt else "good"
+    return "skip" if tried.failure or in_doubt else "good"
 
 
-def _search(bench: Bench, good: str, bad: str, judge: Callable[[Trial], str]) -> dict[str, str]:
+def _search(
+    checkout: Checkout, good: str, bad: str, judge: Callable[[Tried], str]
+) -> dict[str, str]:
     verdicts = {bad: "bad", good: "good"}
-    git.git(bench.tree, "bisect", "start", bad, good, "--")
+    git.git(checkout.tree, "bisect", "start", bad, good, "--")
     # Git stays on a commit that has been judged once it has nothing more to ask.
-    while (commit := git.commit_of(bench.tree, "HEAD")) not in verdicts:
-        verdicts[commit] = judge(bench.run(commit))
-        git.git(bench.tree, "bisect", verdicts[commit], check=False)
+    while (commit := git.commit_of(checkout.tree, "HEAD")) not in verdicts:
+        verdicts[commit] = judge(checkout.run(commit))
+        git.git(checkout.tree, "bisect", verdicts[commit], check=False)
     return verdicts
 
 

@@ -3,21 +3,17 @@
 The second run is in a sandbox, so that it repeats none of the script's side effects.
 """
 
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 from nnvet.analysis.wording import listed
-from nnvet.config import load_config
-from nnvet.engine.sandbox import Sandbox, held_back, require_fence
-from nnvet.model.effects import Held
+from nnvet.engine.sandbox import held_back, require_fence
 from nnvet.model.findings import Check, Finding, Report, Status
-from nnvet.report import json_format
 from nnvet.report.alerts import alert
 from nnvet.runner.script import Target
+from nnvet.runner.trials.capture import NO_LIMIT_S, ScriptCapture
+from nnvet.runner.trials.orders import Settings
 
 RERUN = "rerun"
+# A run that passes the step unharmed is ended, but not before a watch that lags has seen the step.
+_SPARE_STEPS = 1000
 
 
 class Rerun:
@@ -25,20 +21,20 @@ class Rerun:
 
     def __init__(self, target: Target, is_consented: bool) -> None:
         require_fence(is_consented)
-        self._config = load_config(target.folder)
-        self._target = target
-        self._folder = Path.cwd()
-        self._environment = dict(os.environ)
+        self._capture = ScriptCapture(target, seconds=NO_LIMIT_S)
 
     def __call__(self, report: Report) -> None:
         """Replace the finding that says "untraced" by the second run's, if of the same step."""
         seen = next((f for f in report.findings if f.evidence.get("reason") == "untraced"), None)
         if seen is None:
             return
-        os.chdir(self._folder)  # the second report's paths start from here
         step = seen.evidence["step"]
         alert(f"running the script again, to trace step {step:,}")
-        findings, held = self._run(step)
+        with self._capture as capture:
+            last = step + _SPARE_STEPS
+            capture.settings = Settings(armed_step=step, stop=True, steps=last, is_fresh=True)
+            outcome = capture.run()
+        findings, held = outcome.report.findings if outcome.report else [], outcome.held
         again = next((f for f in findings if _is_same_fault(f, seen)), None)
         if again is None:
             detail = f"the second run did not go wrong in the same way at step {step:,}"
@@ -52,19 +48,6 @@ class Rerun:
             again.notes += seen.notes[-1:]
         report.findings[report.findings.index(seen)] = again
         report.checks.append(Check(RERUN, Status.PASSED, f"step {step:,} went wrong again"))
-
-    def _run(self, step: int) -> tuple[list[Finding], list[Held]]:
-        with Sandbox.of(self._config) as sandbox:
-            file = sandbox.folder / "report.json"
-            options = ["--stop", "--armed-step", str(step), "--json", str(file)]
-            sandbox.run(
-                [sys.executable, "-m", "nnvet", "run", *options, *self._target.words],
-                env=self._environment,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-            )
-            return (json_format.read(file).findings if file.exists() else []), sandbox.held()
 
 
 def _is_same_fault(again: Finding, seen: Finding) -> bool:

@@ -34,6 +34,7 @@ from nnvet.runner.trials.preloading import Import, Needs, Variables
 from nnvet.runner.trials.server import CAN_FORK, Server, ServerLostError, python_running
 from nnvet.source.edits import edited
 
+NO_LIMIT_S = 40 * 86_400.0  # about the longest that a timer can wait on Windows
 # A trial stops itself at its limit. It is killed if native code keeps it from doing so.
 _GRACE_S = 3.0
 _START_S = 30.0  # for a new Python to get as far as the script, on a slow shared disk
@@ -221,7 +222,7 @@ class ScriptCapture(Capture):
                 timeout=seconds + _START_S,
                 cwd=self.folder,
                 stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
+                stdout=None if settings.is_shown else subprocess.DEVNULL,
                 stderr=log,
             ).returncode
         return None
@@ -237,7 +238,7 @@ class ScriptCapture(Capture):
 
 
 def _is_fresh(settings: Settings) -> bool:
-    return settings.is_fresh or bool(settings.environment) or not CAN_FORK
+    return settings.is_fresh or settings.is_shown or bool(settings.environment) or not CAN_FORK
 
 
 def _changed(settings: Settings, changes: Sequence[Change]) -> Settings:

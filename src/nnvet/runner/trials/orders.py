@@ -30,6 +30,7 @@ class Settings:
     # Laid over the capture's; None removes a variable. Such a trial is a fresh one.
     environment: Mapping[str, str | None] = field(default_factory=dict)
     is_fresh: bool = False  # a new Python, with its own imports, hash seed and unseeded generators
+    is_shown: bool = False  # it prints to the tool's standard output as it goes, and is fresh
     observer: "Observer | None" = None
 
 

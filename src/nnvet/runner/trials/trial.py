@@ -89,7 +89,8 @@ class Trial(ABC):
     def _conclude(self, ending: Ending) -> Report:
         with self._concluding, self.inside.redirection.paused():
             if self._report is None:
-                self._report, self._scripts_status = self._hand_in(ending), ending.status
+                self._scripts_status = ending.status
+                self._report = self._hand_in(ending)
             return self._report
 
     def _clean_up(self) -> None:  # noqa: B027 (a server cleans up after its trials)

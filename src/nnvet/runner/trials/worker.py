@@ -30,21 +30,26 @@ def work(home: Path) -> NoReturn:
     """Carry out the order in a view's folder."""
     status = 1
     try:
-        for descriptor, name in ((1, orders.STDOUT), (2, orders.STDERR)):
-            with (home / name).open("ab") as file:
-                os.dup2(file.fileno(), descriptor)
         with suppress(OSError):  # an edit may ask for all the memory there is
             Path("/proc/self/oom_score_adj").write_text("1000")
         assert children.joined is not None
         children.joined.move_to(Layout.load(home))
         learner = Learner()
+        _send(2, home / orders.STDERR)
         order: Order = orders.load(home / orders.ORDER)
+        if not order.settings.is_shown:
+            _send(1, home / orders.STDOUT)
         status = _Worker(order, children.joined, learner).run(order.seconds)
         atexit._run_exitfuncs()
     except BaseException:
         traceback.print_exc()
     finally:
         leave(status)
+
+
+def _send(descriptor: int, file: Path) -> None:
+    with file.open("ab") as stream:
+        os.dup2(stream.fileno(), descriptor)
 
 
 class _Unwatched(Session):

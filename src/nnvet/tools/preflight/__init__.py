@@ -9,7 +9,6 @@ from pathlib import Path
 from types import ModuleType
 
 from nnvet.adapters.frameworks import FRAMEWORKS
-from nnvet.config import load_config
 from nnvet.engine.sandbox import artefacts
 from nnvet.hooks.imports import when_imported
 from nnvet.machine import disk, git
@@ -22,9 +21,10 @@ from nnvet.model.findings import Report, Status
 from nnvet.model.rehearsal import GLANCE_S, LEAST_BATCHES, Extent, Rehearsal
 from nnvet.report.outputs import Outputs
 from nnvet.runner.run import Ending
-from nnvet.runner.sandboxed import Halt, Stage
+from nnvet.runner.sandboxed import AttachedTrial
 from nnvet.runner.script import Target
 from nnvet.runner.session import UNEXPLAINED_CRASH, Session
+from nnvet.runner.trials.trial import Halt
 from nnvet.source.frames import is_users, site_of_error
 from nnvet.source.loops import draws_one_by_one
 from nnvet.source.silencing import is_silenced
@@ -38,7 +38,7 @@ from nnvet.tools.preflight.rules import checklist, results, short_run
 _CLOCK_SLACK_S = 0.01
 
 
-class Preflight:
+class Preflight(AttachedTrial):
     def __init__(
         self,
         target: Target,
@@ -47,31 +47,30 @@ class Preflight:
         files: Sequence[Path],
         contract: Path | None,
     ) -> None:
-        self._target, self._seconds, self._contract = target, extent.seconds, contract
-        self._config = config = load_config(target.folder)
-        self._host = find_host(config)
+        self._seconds, self._contract = extent.seconds, contract
+        session = Session(folder=target.folder)
+        self._host = find_host(session.config)
         # What the user named is checked first, so that a wrong name costs no rehearsal.
         self._data = data.check_files(files, contract, are_chosen=True) if files else None
-        self._stage = Stage(config, outputs, self._judge)  # before the meter starts a GPU's driver
-        self._session, self._meter = Session(folder=target.folder), Meter()
-        self._record = self._session.record
+        super().__init__(target, session, outputs)  # before the meter starts a GPU's driver
+        self._meter, self._record = Meter(), session.record
         least_s = GLANCE_S if self._meter.has_gpu else 0
         self._rehearsal = Rehearsal(self._record, extent, least_s, draws_one_by_one)
         self._trained_at: float | None = None
         self._saw_non_finite = self._is_blameless = False
 
-    def run(self) -> int:
+    def rehearse(self) -> int:
         self._record.listen(NonFinite, self._note_non_finite, first=True)
         self._record.listen(Step, self._note_step)
-        cut_loops(self._rehearsal, self._stage.patches)
+        cut_loops(self._rehearsal, self.patches)
         for framework in FRAMEWORKS:
             when_imported(framework, partial(self._attach, framework))
-        status = self._stage.run(self._target, self._session, self._seconds)
-        return self._stage.own_status if self._is_blameless else status
+        status = self.run(self._seconds)
+        return self.own_status if self._is_blameless else status
 
     def _attach(self, framework: str) -> None:
         with self._record.shield(f"{framework}-rehearsal"):
-            FRAMEWORKS[framework].cut_short(self._rehearsal, self._stage.patches)
+            FRAMEWORKS[framework].cut_short(self._rehearsal, self.patches)
 
     def _note_non_finite(self, event: NonFinite) -> None:
         self._saw_non_finite = True
@@ -81,23 +80,23 @@ class Preflight:
         if step.number >= LEAST_BATCHES:
             self._meter.read()
 
-    def _judge(self, ending: Ending) -> Report:
+    def judge(self, ending: Ending) -> Report:
         rehearsal, error = self._rehearsal, ending.error
         is_halted = isinstance(error, Halt)
         estimate = None if error or rehearsal.is_endless else rehearsal.clock()
         # A script that was cut short has not shown how its training ends.
         is_whole = error is None and not rehearsal.cuts
-        watched = self._session.report() if is_halted else self._session.finish(is_whole)
+        watched = self.session.report() if is_halted else self.session.finish(is_whole)
         excuse = self._excuse(ending)
         self._is_blameless = bool(excuse) and not ending.interrupted
         if excuse and not is_halted and not ending.interrupted:
             watched.findings = artefacts.without_crash(watched.findings, error)
-        saved = [] if is_halted else load_saved(self._stage.scratch, self._trained_at or 0)
+        saved = [] if is_halted else load_saved(self.scratch, self._trained_at or 0)
         written = self._judge_results(error, is_excused=bool(excuse))
         is_explained = bool(written.findings) or not any(
             check.name == UNEXPLAINED_CRASH for check in watched.checks
         )
-        files = data.files_read(self._stage.scratch)
+        files = data.files_read(self.scratch)
         sources = _users_sources()
         parts = [
             self._data or data.check_files(files, self._contract, are_chosen=False),
@@ -115,13 +114,13 @@ class Preflight:
             for check in watched.checks
             if check.status is not Status.PASSED and check.name != UNEXPLAINED_CRASH
         ]
-        self._stage.add_gaps(watched)
-        ignored = self._config.words("ignore")
+        self.add_gaps(watched)
+        ignored = self.session.config.words("ignore")
         for part in parts:
             part.findings = [one for one in part.findings if not is_silenced(one, ignored)]
         report = checklist.conclude(watched, parts, is_complete=error is None)
         report.extras["preflight"] |= {"estimated_seconds": estimate, **short_run.facts(rehearsal)}
-        return replace(report, title=f"nnvet preflight {' '.join(self._target.words)}")
+        return replace(report, title=f"nnvet preflight {' '.join(self.target.words)}")
 
     def _excuse(self, ending: Ending) -> str:
         """Why the script did not end, if that is the rehearsal's doing and not its own."""
@@ -130,12 +129,12 @@ class Preflight:
             return f"it was stopped after {self._seconds:g} s, at {where(error.site.span)}"
         if error is None or ending.interrupted:
             return "" if error is None else "it was interrupted"
-        reason = self._stage.excuse(error)
+        reason = self.excuse(error)
         reason = reason or artefacts.of_cutting(error, self._rehearsal.cuts.values())
         return reason and f"it stopped at {where(site_of_error(error).span)}: {reason}"
 
     def _judge_results(self, error: BaseException | None, is_excused: bool) -> Report:
-        scratch = self._stage.scratch
+        scratch = self.scratch
         written = scratch.written()
         files = [
             results.Written(real, copy.stat().st_size, writer_of(real, scratch))
@@ -149,7 +148,7 @@ class Preflight:
 
     def _judge_git(self, sources: list[Path]) -> Report:
         try:
-            root = git.root_of(self._target.folder)
+            root = git.root_of(self.target.folder)
             tracked = git.tracked_files(root)
             changed = git.changed_files(root)
         except InputError as error:

@@ -22,9 +22,10 @@ from nnvet.model.profile import Part, Profile
 from nnvet.report.outputs import Outputs
 from nnvet.rules.errors.out_of_memory import is_out_of_memory
 from nnvet.runner.run import Ending
-from nnvet.runner.sandboxed import Halt, Stage
+from nnvet.runner.sandboxed import AttachedTrial
 from nnvet.runner.script import Target
 from nnvet.runner.session import Session
+from nnvet.runner.trials.trial import Halt
 from nnvet.source.silencing import is_silenced
 from nnvet.tools.preflight.rules import short_run
 from nnvet.tools.profile.rules import summary
@@ -60,20 +61,15 @@ class _TimedSession(Session):
         super().crashed(error)
 
 
-class Profiler:
-    def __init__(self, target: Target, outputs: Outputs, seconds: float, most_s: float) -> None:
-        self._target, self._most_s = target, most_s
+class Profiler(AttachedTrial):
+    def __init__(self, target: Target, outputs: Outputs, seconds: float) -> None:
         self._stopwatch = Stopwatch()
-        self._session = _TimedSession(target.folder, self._stopwatch)
-        self._stage = Stage(self._session.config, outputs, self._judge)
-        self._meter = Meter()  # it starts a GPU's driver, so it comes after the stage
-        self._timeline = Timeline(self._stopwatch, self._meter, seconds, self._stage.halt)
+        super().__init__(target, _TimedSession(target.folder, self._stopwatch), outputs)
+        self._meter = Meter()  # it starts a GPU's driver, so the sandbox comes first
+        self._timeline = Timeline(self._stopwatch, self._meter, seconds, self.halt)
 
-    def run(self) -> int:
-        return self._stage.run(self._target, self._session, self._most_s)
-
-    def _judge(self, ending: Ending) -> Report:
-        timeline, watched = self._timeline, self._session.report()
+    def judge(self, ending: Ending) -> Report:
+        timeline, watched = self._timeline, self.session.report()
         timeline.stop()
         gpu = self._meter.summary()
         if timeline.waited_steps:
@@ -82,19 +78,19 @@ class Profiler:
             seen = f"{counted(self._stopwatch.steps, 'training step')} ran"
             report = summary.untimed(f"{seen}, and the first are left out as warm-up", gpu)
         summary.add_memory(report, _peak_host_bytes(), self._peak_device_bytes(), gpu)
-        ignored = self._session.config.words("ignore")
+        ignored = self.session.config.words("ignore")
         own = [finding for finding in report.findings if not is_silenced(finding, ignored)]
         report.findings = [*watched.findings, *own]
-        checks = self._session.record.checks.values()
+        checks = self.session.record.checks.values()
         report.checks += [check for check in checks if check.status is not Status.PASSED]
-        self._stage.add_gaps(report)
+        self.add_gaps(report)
         if ending.error and not (ending.interrupted or isinstance(ending.error, Halt)):
             self._add_failure(report, ending.error, is_explained=watched.reaches(Severity.ERROR))
-        report.title = f"nnvet profile {' '.join(self._target.words)}"
+        report.title = f"nnvet profile {' '.join(self.target.words)}"
         return report
 
     def _add_failure(self, report: Report, error: BaseException, is_explained: bool) -> None:
-        if excuse := self._stage.excuse(error):
+        if excuse := self.excuse(error):
             report.findings.insert(0, short_run.unfinished(excuse))
         elif not is_explained:
             report.findings.insert(0, short_run.crash(error, cuts=""))
@@ -134,7 +130,7 @@ class Profiler:
         )
 
     def _peak_device_bytes(self) -> int:
-        with self._session.record.shield("device-memory"):
+        with self.session.record.shield("device-memory"):
             return max((peak() for peak in self._stopwatch.peaks), default=0)
         return 0
 
