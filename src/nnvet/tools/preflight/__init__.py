@@ -21,9 +21,9 @@ from nnvet.model.findings import Report, Status
 from nnvet.model.rehearsal import GLANCE_S, LEAST_BATCHES, Extent, Rehearsal
 from nnvet.report.outputs import Outputs
 from nnvet.runner.run import Ending
-from nnvet.runner.sandboxed import AttachedTrial
 from nnvet.runner.script import Target
 from nnvet.runner.session import UNEXPLAINED_CRASH, Session
+from nnvet.runner.trials.attached import AttachedTrial
 from nnvet.runner.trials.trial import Halt
 from nnvet.source.frames import is_users, site_of_error
 from nnvet.source.loops import draws_one_by_one

@@ -22,9 +22,9 @@ from nnvet.model.profile import Part, Profile
 from nnvet.report.outputs import Outputs
 from nnvet.rules.errors.out_of_memory import is_out_of_memory
 from nnvet.runner.run import Ending
-from nnvet.runner.sandboxed import AttachedTrial
 from nnvet.runner.script import Target
 from nnvet.runner.session import Session
+from nnvet.runner.trials.attached import AttachedTrial
 from nnvet.runner.trials.trial import Halt
 from nnvet.source.silencing import is_silenced
 from nnvet.tools.preflight.rules import short_run
