@@ -81,6 +81,17 @@ Path({str(repository.root)!r}, "train.py").unlink()
     assert ((storage / "table.csv").read_text(), repository.state()) == ("precious", before)
 
 
+def test_setting_that_recurses_into_submodules_does_no_harm(repository, tmp_path):
+    part = type(repository)(tmp_path / "part")
+    part.commit("Start", {"a": ""})
+    repository.git("-c", "protocol.file.allow=always", "submodule", "add", str(part.root))
+    commits = history(repository, GOOD, BAD)
+    repository.git("config", "submodule.recurse", "true")
+    _, report = bisect(repository, "--good", "HEAD~1", "train.py")
+
+    assert report["findings"][0]["evidence"]["commit"] == commits[1]
+
+
 def test_skipped_neighbour_leaves_candidates_and_no_guess(repository):
     commits = history(repository, GOOD, BROKEN, BAD, GOOD)
     _, report = bisect(repository, "--good", "HEAD~3", "--bad", "HEAD~1", "train.py")

@@ -12,6 +12,8 @@ from nnvet.model.errors import InputError
 
 # Git sets these for its hooks. They would aim a command at the user's checkout from any folder.
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+# In a new worktree the submodules are empty, and a checkout that goes into them fails.
+_SETTINGS = ("-c", f"core.hooksPath={os.devnull}", "-c", "submodule.recurse=false")
 
 
 def environment() -> dict[str, str]:
@@ -21,7 +23,7 @@ def environment() -> dict[str, str]:
 
 def git(folder: Path, *words: str, check: bool = True) -> str:
     """What the command prints. It runs no hook, and does not refresh the user's index."""
-    command = ["git", "--no-optional-locks", "-c", f"core.hooksPath={os.devnull}", *words]
+    command = ["git", "--no-optional-locks", *_SETTINGS, *words]
     try:
         done = subprocess.run(
             command, cwd=folder, env=environment(), stdin=subprocess.DEVNULL, capture_output=True

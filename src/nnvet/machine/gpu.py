@@ -1,8 +1,12 @@
 """NVIDIA GPUs as NVML reports them. Reading them starts no CUDA context."""
 
 import os
+import subprocess
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import pynvml
@@ -10,6 +14,7 @@ import pynvml
 from nnvet.model.machine import Driver, Gpu
 
 T = TypeVar("T")
+_CUDA_START_S = 30  # with many cards and no persistence mode, the driver takes many seconds
 
 
 def read_gpus() -> list[Gpu]:
@@ -17,8 +22,8 @@ def read_gpus() -> list[Gpu]:
     if driver_error():
         return []
     count = _ask(pynvml.nvmlDeviceGetCount) or 0
-    handles = {str(n): _ask(pynvml.nvmlDeviceGetHandleByIndex, n) for n in range(count)}
-    return [_read(handle) for n, handle in handles.items() if handle and _is_visible(n, handle)]
+    handles = {n: _ask(pynvml.nvmlDeviceGetHandleByIndex, n) for n in range(count)}
+    return list(map(_read, _visible({n: handle for n, handle in handles.items() if handle})))
 
 
 def read_driver() -> Driver | None:
@@ -39,13 +44,31 @@ def driver_error() -> str:
     return ""
 
 
-def _is_visible(number: str, handle: Any) -> bool:
-    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if listed is None:
-        return True
-    uuid = _ask(pynvml.nvmlDeviceGetUUID, handle) or ""
-    words = filter(None, map(str.strip, listed.split(",")))
-    return any(word == number or uuid.startswith(word) or word[:4] == "MIG-" for word in words)
+def _visible(handles: dict[int, Any]) -> list[Any]:
+    """NVML numbers cards by their bus. CUDA does so only among equals: the fastest come first."""
+    listed, order = os.environ.get("CUDA_VISIBLE_DEVICES"), os.environ.get("CUDA_DEVICE_ORDER")
+    if listed is None or "MIG-" in listed:
+        return list(handles.values())
+    words = list(filter(None, map(str.strip, listed.split(","))))
+    names = {_ask(pynvml.nvmlDeviceGetName, handle) for handle in handles.values()}
+    if len(names) > 1 and order != "PCI_BUS_ID" and any(map(str.isdecimal, words)):
+        words = _uuids_from_cuda(listed, order) or words
+    return [
+        handle
+        for number, handle in handles.items()
+        if str(number) in words
+        or (_ask(pynvml.nvmlDeviceGetUUID, handle) or "").startswith(tuple(words))
+    ]
+
+
+@cache
+def _uuids_from_cuda(listed: str, order: str | None) -> list[str]:
+    """For these values of CUDA's two variables. To start it here would spoil the script's forks."""
+    command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("cuda_uuids.py"))]
+    with suppress(OSError, subprocess.SubprocessError):
+        done = subprocess.run(command, capture_output=True, text=True, timeout=_CUDA_START_S)
+        return done.stdout.split()
+    return []
 
 
 def _read(handle: Any) -> Gpu:
