@@ -5,6 +5,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from nnvet.engine.sandbox.commands import Commands
 from nnvet.engine.sandbox.journal import Journal
@@ -70,4 +71,16 @@ joined: Inside | None = None
 
 def join(folder: str, is_fenced: bool) -> None:
     global joined
-    joined = Inside.patched(Scratch(Layout.load(Path(folder))), is_fenced)
+    layout = Layout.load(Path(folder))
+    if layout.edited and Path(sys.argv[0]).resolve() in layout.edited:
+        sys.addaudithook(_run_edited)
+    joined = Inside.patched(Scratch(layout), is_fenced)
+
+
+def _run_edited(event: str, args: tuple[Any, ...]) -> None:
+    """Python would read its script natively, and so miss the edit. A launcher starts ranks so."""
+    if event == "cpython.run_file":
+        names = vars(sys.modules["__main__"])
+        names["__file__"] = file = args[0]
+        exec(compile(Path(file).read_bytes(), file, "exec", dont_inherit=True), names)
+        sys.exit()

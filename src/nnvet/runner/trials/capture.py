@@ -26,7 +26,6 @@ from nnvet.config import Config, load_config
 from nnvet.engine.capture import TIME_LIMIT_S, Capture, run
 from nnvet.engine.sandbox import Sandbox
 from nnvet.model.changes import Change, EditSource, SetSetting
-from nnvet.model.errors import InputError
 from nnvet.runner.script import Target
 from nnvet.runner.trials import orders
 from nnvet.runner.trials.orders import Order, ScriptOutcome, Settings
@@ -78,6 +77,8 @@ class ScriptCapture(Capture):
         self._is_learning = True
         self._preloaded: list[Import] = []
         self._wanted: dict[str, Import] = {}
+        self._varying: set[str] = set()  # variables that differ in any case, such as a free port
+        self._is_closed = False
         self._again: list[ScriptOutcome] = []  # further unchanged runs
 
     def run(self, *changes: Change, seconds: float | None = None) -> ScriptOutcome:
@@ -135,7 +136,7 @@ class ScriptCapture(Capture):
             self._warm_up()
         result = self._run(contents, settings, seconds)
         if self._is_warm and not _is_fresh(settings):
-            if self._has_other_variables(result):  # which the libraries were imported without
+            if self._other_variables(result):  # which the libraries were imported without
                 return self._run(contents, replace(settings, is_fresh=True), seconds).outcome
             self._learn(result)
         return result.outcome
@@ -152,7 +153,8 @@ class ScriptCapture(Capture):
         first = self.run()
         self._preload()
         seconds = min(self.seconds, _PATIENCE * first.seconds + _GRACE_S)
-        warm = self._run({}, self.settings, seconds).outcome
+        result = self._run({}, self.settings, seconds)
+        warm, self._varying = result.outcome, self._other_variables(result)
         if _trace_of(warm) == _trace_of(first):
             self._again.append(warm)
             return True
@@ -184,32 +186,45 @@ class ScriptCapture(Capture):
 
     def _current_server(self) -> Server:
         with self._lock:
+            self._require_open()
             if self._server is None:
                 sandbox = self._servers.enter_context(self._new_sandbox())
                 self._server = Server(sandbox, self.folder, self._environment)
                 self._servers.callback(self._server.close)
                 if self._preloaded:
-                    self._server.preload(self._preloaded, self.seconds + _START_S)
+                    with suppress(ServerLostError, TimeoutError):  # its first trial will tell
+                        self._server.preload(self._preloaded, self.seconds + _START_S)
             return self._server
 
-    def _has_other_variables(self, result: _Result) -> bool:
+    def _other_variables(self, result: _Result) -> set[str]:
+        """Those that a trial set otherwise than the first, and so than the server did."""
         if not (result.needs and self._first and self._first.needs):
-            return False
-        here, first = result.needs.variables.items(), self._first.needs.variables.items()
-        has_ended_early = bool(result.outcome.error or result.outcome.is_stopped)
-        return not (here <= first if has_ended_early else here == first)
+            return set()
+        here, first = result.needs.variables, self._first.needs.variables
+        names = result.needs.own | (here.keys() & first.keys())
+        if not (result.outcome.error or result.outcome.is_stopped):  # or it did not get that far
+            names |= self._first.needs.own
+        return {name for name in names if here.get(name) != first.get(name)} - self._varying
 
     def _run(self, contents: Mapping[Path, bytes], settings: Settings, seconds: float) -> _Result:
         order = Order(self.target, settings, seconds)
         if _is_fresh(settings):
-            with self._new_sandbox() as sandbox:
-                return _carry_out(order, contents, sandbox, partial(self._spawn, sandbox, settings))
+            return self._run_fresh(order, contents)
+        server = self._current_server()
+        with suppress(ServerLostError):
+            result = _carry_out(order, contents, server.sandbox, server.run)
+            if server is self._server:  # or it had turned unsafe, perhaps before the fork
+                return result
         with self._lock:
-            server = self._current_server()
-        try:
-            return _carry_out(order, contents, server.sandbox, server.run)
-        except ServerLostError as error:
-            raise InputError(f"the process that runs the script has ended: {error}") from error
+            if server is self._server:
+                self._server = None
+        return self._run_fresh(order, contents)
+
+    def _run_fresh(self, order: Order, contents: Mapping[Path, bytes]) -> _Result:
+        self._require_open()
+        with self._new_sandbox() as sandbox:
+            start = partial(self._spawn, sandbox, order.settings)
+            return _carry_out(order, contents, sandbox, start)
 
     def _spawn(
         self, sandbox: Sandbox, settings: Settings, home: Path, seconds: float
@@ -227,8 +242,15 @@ class ScriptCapture(Capture):
             ).returncode
         return None
 
+    def _require_open(self) -> None:
+        if self._is_closed:
+            raise ValueError("the capture is closed")
+
     def close(self) -> None:
-        self._servers.close()
+        self._is_closed = True
+        self._servers.close()  # at once, since a thread may hold the lock for a whole run
+        with self._lock:
+            self._servers.close()
 
     def __enter__(self) -> Self:
         return self
@@ -309,4 +331,6 @@ def _end_of(outcome: ScriptOutcome) -> object:
 
 def _trace_of(outcome: ScriptOutcome) -> object:
     findings = outcome.report.findings if outcome.report else []
+    if outcome.is_timed_out:  # how far it came is up to the clock
+        return _end_of(outcome)
     return _end_of(outcome), outcome.printed, [(one.code, one.cause) for one in findings]

@@ -6,6 +6,7 @@ Each is imported under the variables that the script had set by then, such as KE
 import importlib
 import os
 import sys
+import traceback
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -35,7 +36,8 @@ class Needs:
     """What a trial took from its process and its machine."""
 
     imports: list[Import]  # of libraries that were not loaded yet, in order
-    variables: Variables  # all that the user's code set
+    variables: Variables  # all that were set, but for what a library sets as it is imported
+    own: frozenset[str]  # those of them that a line of the user's set by itself
     memory_bytes: int
     has_device: bool
 
@@ -46,6 +48,7 @@ class Learner:
     def __init__(self) -> None:
         self._imports: dict[str, Import] = {}
         self._variables: Variables = {}
+        self._own: set[str] = set()
         self._path: tuple[str, ...] = ()
         sys.meta_path.insert(0, self)
         for name in ("putenv", "unsetenv"):  # `os.environ` calls these
@@ -59,23 +62,21 @@ class Learner:
     def _noting(self, original: Function) -> Function:
         def change(name: Any, *value: Any) -> None:
             original(name, *value)
-            if _is_users_doing():
+            stack = [frame.f_code for frame, _ in traceback.walk_stack(sys._getframe(1))]
+            modules = [code for code in stack if code.co_name == "<module>"]
+            if modules and is_users(modules[0].co_filename):  # or the server will set it too
                 text = os.fsdecode(value[0]) if value else None
                 self._variables = {**self._variables, os.fsdecode(name): text}
+                caller = next(code for code in stack if not code.co_filename.startswith("<frozen"))
+                if is_users(caller.co_filename):
+                    self._own.add(os.fsdecode(name))
 
         return change
 
     def needs(self) -> Needs:
         imports = [one for one in list(self._imports.values()) if _is_library(one.module)]
-        return Needs(imports, self._variables, psutil.Process().memory_info().rss, _has_device())
-
-
-def _is_users_doing() -> bool:
-    """Not so for what a library does as it is imported, which it will do in the server too."""
-    frame: Any = sys._getframe(1)
-    while frame and frame.f_code.co_name != "<module>":
-        frame = frame.f_back
-    return bool(frame and is_users(frame.f_code.co_filename))
+        memory = psutil.Process().memory_info().rss
+        return Needs(imports, self._variables, frozenset(self._own), memory, _has_device())
 
 
 def _file_of(name: str) -> str | None:
@@ -107,15 +108,15 @@ def _import(one: Import) -> None:
     # Without the first, a library that asks whether there is a GPU would start CUDA.
     variables = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1", **one.variables}
     path, before = list(sys.path), {name: os.environ.get(name) for name in variables}
-    set_variables(variables)
+    _set_variables(variables)
     sys.path[:] = one.path
     with suppress(Exception, SystemExit):  # each trial will then try for itself
         importlib.import_module(one.module)
     sys.path[:] = [*path, *(entry for entry in sys.path if entry not in (*path, *one.path))]
-    set_variables(before)
+    _set_variables(before)
 
 
-def set_variables(variables: Variables) -> None:
+def _set_variables(variables: Variables) -> None:
     for name, value in variables.items():
         if value is None:
             os.environ.pop(name, None)

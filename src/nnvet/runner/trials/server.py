@@ -49,17 +49,15 @@ class Server:
         self.sandbox = sandbox
         self._waiting: dict[str, Future[Any]] = {}
         self._lock, self._is_lost = threading.Lock(), False
-        self._log = sandbox.folder / "server.log"
-        with self._log.open("wb") as log:
-            self._process = sandbox.start(
-                python_running(__name__),
-                cwd=folder,
-                env=environment,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                start_new_session=True,  # Ctrl-C is for the tool, which then closes it
-            )
+        self._process = sandbox.start(
+            python_running(__name__),
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,  # Ctrl-C is for the tool, which then closes it
+        )
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
@@ -91,11 +89,10 @@ class Server:
         for line in self._process.stdout:
             path, result = json.loads(line)
             self._waiting.pop(path).set_result(result)
-        words = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
         with self._lock:
             self._is_lost = True
             for answer in self._waiting.values():
-                answer.set_exception(ServerLostError(words))
+                answer.set_exception(ServerLostError())
 
     def close(self) -> None:
         from nnvet.engine.sandbox.supervisor import kill_descendants
