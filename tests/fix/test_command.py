@@ -91,7 +91,7 @@ def test_edits_with_different_results_are_shown_and_none_is_applied(tmp_path):
 
     assert result.status == 1
     assert "size=(8, 48)" in result.stderr
-    assert "size=(32, 8)" in result.stderr
+    assert "- down = random.normal(size=(48, 8))" in result.stderr
     assert report["findings"][0]["edits"] == []
     assert (tmp_path / "train.py").read_text() == dedent(source)
 

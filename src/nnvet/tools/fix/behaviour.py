@@ -13,8 +13,9 @@ import numpy as np
 
 from nnvet.adapters.state import imported_states
 from nnvet.analysis.trees import Array, leaves, with_leaves
+from nnvet.model.changes import EditSource
 from nnvet.tools.fix.live import Ended, Interrupt, attempt, reseed
-from nnvet.tools.fix.recording import Call, Name, name_of, tracing
+from nnvet.tools.fix.recording import Call, Name, name_of, noting_calls, tracing
 from nnvet.tools.fix.values import is_array
 
 FINITE, BATCH, LENGTH, INDEPENDENT = "finite", "batch", "length", "independent"
@@ -28,9 +29,9 @@ _MOST_LENGTHS = 3  # enough for the height, width and depth of a volume
 class Behaviour:
     printed: str
     is_finished: bool  # or it was still running well when its time was up
-    count: int = 0  # how often it came to the statement that had crashed
     digest: tuple[float, ...] = ()  # of its weights, or else of its other arrays
     unused: int | None = None  # parameters without a gradient, if any got one
+    skips_code: bool = False  # that had run, such as the line that crashed
     holds: dict[tuple[str, int], bool] = field(default_factory=dict)  # by check and variant
 
     def gives_the_same(self, other: "Behaviour", noise: Collection[int]) -> bool:
@@ -59,15 +60,29 @@ def differing_lines(one: str, other: str) -> set[int]:
     return {number for number, pair in pairs if not reads_the_same(*pair)}
 
 
-def examine(run: Callable[[], None], model: Name | None, seconds: float) -> Behaviour | None:
-    """Run the whole script, then once more as far as its `model`. None if it fails."""
-    ended, weights, unused = _run_whole(run, seconds)
+@dataclass
+class Course:
+    """How the script ran up to its crash, for an edited one to be held against."""
+
+    seconds: float  # how long that one runs before it is taken to be well
+    model: Name | None = None  # the function that takes a batch
+    counter: tuple[EditSource, ...] = ()  # counts the statement that crashed
+    count: int = 0
+    called: Collection[Name] = ()
+
+
+def examine(run: Callable[[], None], course: Course) -> Behaviour | None:
+    """Run the whole script, then once more as far as its model. None if it fails."""
+    model, seconds, called = course.model, course.seconds, set[Name]()
+    ended, weights, unused = _run_whole(noting_calls(run, called), seconds)
     if ended.error is not None:
         return None
+    if ended.count < course.count or not called.issuperset(course.called):
+        return Behaviour(ended.printed, ended.is_finished, skips_code=True)
     variables = {k: v for k, v in vars(sys.modules["__main__"]).items() if not k.startswith("_")}
     results = weights or list(leaves(variables, is_array).values())
     digest = _digest(results) if ended.is_finished else ()
-    behaviour = Behaviour(ended.printed, ended.is_finished, ended.count, digest, unused)
+    behaviour = Behaviour(ended.printed, ended.is_finished, digest, unused)
     outputs = _vary(run, model, seconds, behaviour) if model else ()
     if not (weights and ended.is_finished):
         behaviour.digest += outputs

@@ -15,7 +15,7 @@ _TOKEN = re.compile(r"#.*|,\s*(?=[)\]])|(-?\d+|\w+|//|\*\*|\.\.\.|[^\s'\"])")
 _NAME = re.compile(r"(?<![\w.])(?:self\.)?[A-Za-z_]\w*(?!\w|\s*=[^=])")
 # A variable or an attribute of `self`. Ops and keywords keep their names.
 _VARIABLE = re.compile(r"(?<![\w.])(?:self\.\w+|(?!None\b)[A-Za-z_]\w*(?![\w(]|=[^=]))")
-_PASSED_ON = re.compile(r"\b(\w+) ?= ?(?:\w+\.)*\1\b(?![.(\[])")
+_PASSED_ON = re.compile(r"\b(\w+)(?:=(?:\w+\.)*| = (?!self\.)(?:\w+\.)+)\1\b(?![.(\[])")
 _LENGTHS = (3, 5, 8)  # in tokens: an op with an argument, a call, a short chain of calls
 _ELSEWHERE = 0.7  # the weight of a phrase in another function, against one in the same
 

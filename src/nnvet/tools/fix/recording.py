@@ -40,6 +40,21 @@ def name_of(code: CodeType) -> Name:
     return code.co_filename, code.co_qualname
 
 
+def noting_calls(run: Callable[[], None], called: set[Name]) -> Callable[[], None]:
+    """`run`, which then puts each of the user's functions that it calls into `called`."""
+
+    def note(frame: FrameType, event: str, _: Any) -> None:
+        code = frame.f_code
+        if is_users(code.co_filename) and code.co_flags & inspect.CO_NEWLOCALS:
+            called.update([name_of(code)] if code.co_name.isidentifier() else [])
+
+    def traced() -> None:
+        with tracing(note):
+            run()
+
+    return traced
+
+
 def _variables(held: dict[str, Any]) -> dict[str, Any]:
     """The script goes on to change its lists and dicts."""
     return {name: one.copy() if type(one) in (list, dict) else one for name, one in held.items()}

@@ -89,12 +89,11 @@ class Repair:
         observer = Searching(Leads(places, known), capture.seconds, self._news)
         outcome = self._with_news(_UNWATCHED, SetSetting("observer", observer))
         tally: Progress = outcome.observed or Progress(waiting=known, is_cut_short=True)
-        patience = tally.patience or capture.seconds
         tally.waiting.sort(key=lambda candidate: candidate.cost)
         while tally.waiting and tally.waiting[0].cost < tally.bound and time.monotonic() < deadline:
             tally.note(candidate := tally.waiting.pop(0))
-            examining = SetSetting("observer", Examining(tally.model, patience))
-            outcome = self._run(*tally.counter, *candidate.edits, _UNWATCHED, examining)
+            examining = SetSetting("observer", Examining(tally.course))
+            outcome = self._run(*tally.course.counter, *candidate.edits, _UNWATCHED, examining)
             if outcome.observed:
                 tally.survivors.append(Survivor(candidate, outcome.observed))
         return tally

@@ -18,10 +18,10 @@ from nnvet.runner.run import Ending
 from nnvet.runner.script import Target
 from nnvet.runner.trials.trial import Observer, Trial
 from nnvet.source.frames import site_of_error
-from nnvet.tools.fix.behaviour import differing_lines, examine
+from nnvet.tools.fix.behaviour import Course, differing_lines, examine
 from nnvet.tools.fix.evidence import Evidence, Phrases
 from nnvet.tools.fix.live import Ended, LiveScript, attempt, counting
-from nnvet.tools.fix.recording import Call, Name, Recording, tracing
+from nnvet.tools.fix.recording import Call, Name, Recording, noting_calls, tracing
 from nnvet.tools.fix.slips import Rewrite, rewrites_of
 from nnvet.tools.fix.statements import RAISES, Statement, file_named, parts_of
 from nnvet.tools.fix.verdict import MOST_TRIED, Candidate, Survivor, Tally
@@ -31,6 +31,7 @@ _AGREEMENT, _WASTE, _NAMESAKE = 4.0, 2.0, 1.5
 _UNSUSPECTED = 2.5  # a line that ran, but that the conflicting values did not come through
 _CHEAPEST = 0.5  # next to no edit of a line costs less, so the line can wait until then
 _QUICK_S = 0.25  # a run this short is not worth cutting shorter
+_PATIENCE_S = 5.0  # beyond the time to the crash: a compilation, and a few steps more
 _MOST_WAITING = 200  # as many trials of their own as fit in the usual time limit
 
 
@@ -44,9 +45,7 @@ class Leads:
 
 @dataclass
 class Progress(Tally):
-    model: Name | None = None  # the function that takes a batch
-    counter: tuple[EditSource, ...] = ()  # counts the statement that crashed
-    patience: float = 0.0  # how long an edited script runs before it is taken to be well
+    course: Course = field(default_factory=lambda: Course(_PATIENCE_S))
 
 
 @dataclass(order=True)
@@ -103,17 +102,21 @@ class Search:
         self._stack = site_of_error(error).spans
         self._held = [call.function for call in self._calls]  # for `find_functions` to find
         self._script.find_functions()
-        tally.model = self._recording.model_call(error)
+        course = tally.course
+        course.model = self._recording.model_call(error)
         for span in self._stack[:1]:
             file = file_named(span.file)
             node = file.by_line.get(span.line)
             if node and not isinstance(node, ast.Raise):
-                tally.counter = counting(file, node)
-        tally.counter = tally.counter if self._script.can_edit(tally.counter) else ()
-        whole = self._replay(None)
-        tally.patience = 3 * (whole or self._first).seconds + 5
-        if whole:
-            tally.printed, tally.count = whole.printed, whole.count
+                counter = counting(file, node)
+                course.counter = counter if self._script.can_edit(counter) else ()
+        course.seconds += 3 * self._first.seconds
+        called: set[Name] = set()
+        with self._script.editing(course.counter):
+            whole = attempt(noting_calls(self._script.run, called), course.seconds)
+        tally.printed, self._replays[None] = self._first.printed, None
+        if whole.crash == self._first.crash:
+            self._replays[None], course.count, course.called = whole, whole.count, called
             tally.noise = differing_lines(whole.printed, self._first.printed)
         return True
 
@@ -123,13 +126,21 @@ class Search:
         ran = sorted(histories, key=lambda node: -histories[node].last)
         self._files = {node: histories[node].file for node in ran}
         unsuspected = _UNSUSPECTED if self._leads.suspects else 0.0
-        costs = dict.fromkeys(ran, unsuspected)
+        costs = dict.fromkeys(filter(self._may_matter, ran), unsuspected)
         for rank, span in enumerate([*self._leads.suspects, *self._stack[:1]]):
             file = file_named(span.file)
             if node := file.by_line.get(span.line):
                 self._files[node] = file
                 costs[node] = min(costs.get(node, math.inf), 0.4 * math.log(1 + rank))
         return {node: cost for node, cost in costs.items() if parts_of(node)}
+
+    def _may_matter(self, node: ast.stmt) -> bool:
+        """What a module runs as it is imported is costly to try, and mostly sets no size."""
+        if self._script.can_edit([EditSource(self._files[node].span(node), "")]):
+            return True
+        constants = (one for part in parts_of(node) for one in ast.walk(part))
+        is_constant = isinstance(node, ast.Assign | ast.AnnAssign)
+        return is_constant and any(type(getattr(one, "value", None)) is int for one in constants)
 
     @cached_property
     def _phrases(self) -> Phrases:
@@ -169,10 +180,13 @@ class Search:
         if replay is None or not self._script.can_edit(candidate.edits):
             self._tally.waiting.append(candidate)
             return
-        self._tally.note(candidate)
-        counter = counting(self._files[node], node) if node and effects else ()
+        counter = counting(self._files[node], node) if node in self._recording.histories else ()
         if node and counter and node not in self._counts:
-            self._counts[node] = self._attempt(call, counter, self._tally.patience).count
+            self._counts[node] = self._attempt(call, counter, self._tally.course.seconds).count
+        if node and counter and not self._counts[node]:  # a cache stands in for it now
+            self._tally.waiting.append(candidate)
+            return
+        self._tally.note(candidate)
         try:
             ended = self._attempt(call, (*counter, *candidate.edits), 3 * replay.seconds + 1)
         except SyntaxError:
@@ -192,8 +206,7 @@ class Search:
     def _replay(self, call: Call | None) -> Ended | None:
         """Of the call, or else of the script, if that crashes as the first run did."""
         if call not in self._replays:
-            counter = () if call else self._tally.counter
-            ended = self._attempt(call, counter, 3 * self._first.seconds + 5)
+            ended = self._attempt(call, (), self._tally.course.seconds)
             self._replays[call] = ended if ended.crash == self._first.crash else None
         return self._replays[call]
 
@@ -208,17 +221,24 @@ class Search:
         limit = max(_QUICK_S, 4 * self._calls[calls[-1]])
         return next((c for c in calls if self._calls[c] <= limit and self._replay(c)), None)
 
+    def _still_crashes(self) -> bool:
+        """A run that went further may have left a compiled function, or other state, behind."""
+        if self._replays.pop(None) is None or self._replay(None) is None:
+            self._replays[None] = None
+        return self._replays[None] is not None
+
     def _examine(self, candidate: Candidate) -> None:
-        tally = self._tally
-        if self._replay(None) is None:
+        tally, course = self._tally, self._tally.course
+        if not self._still_crashes():
             tally.waiting.append(candidate)
             return
         try:
-            with self._script.editing((*tally.counter, *candidate.edits)):
+            with self._script.editing((*course.counter, *candidate.edits)):
                 began = time.monotonic()
-                behaviour = examine(self._script.run, tally.model, tally.patience)
-                if behaviour and not tally.survivors and time.monotonic() - began < 1:
-                    again = attempt(self._script.run, tally.patience)
+                behaviour = examine(self._script.run, course)
+                is_first = behaviour and not (behaviour.skips_code or tally.standing)
+                if behaviour and is_first and time.monotonic() - began < _PATIENCE_S:
+                    again = attempt(self._script.run, course.seconds)
                     tally.noise |= differing_lines(behaviour.printed, again.printed)
         except (SyntaxError, ValueError):  # the edits leave no room for the counter
             tally.waiting.append(candidate)
@@ -303,8 +323,7 @@ class Searching(_Inside):
 class Examining(_Inside):
     """Gives the `Behaviour` of a script whose files have been edited."""
 
-    model: Name | None
-    seconds: float
+    course: Course
 
     def work(self, script: LiveScript) -> None:
-        self.found = examine(script.run, self.model, self.seconds)
+        self.found = examine(script.run, self.course)

@@ -60,6 +60,7 @@ _LAYOUT_OPS = {
     *("expand", "expand_as", "broadcast_to", "repeat", "repeat_interleave", "tile"),
     *("to", "type", "type_as", "astype", "cast"),
 }
+_CUTS = ("detach", "argmax", "item", "numpy", "cpu", "float", "double", "half", "long", "int")
 _AXIS_KEYWORDS = ("dim", "axis")
 _MOST_AXES = 5  # a larger number is a size
 
@@ -145,8 +146,11 @@ def _wrong_number(statement: Statement, node: ast.expr, conflict: frozenset[int]
     number = _number(node)
     if number is not None and abs(number) < _MOST_AXES:
         for other in range(1 - _MOST_AXES, _MOST_AXES):
-            is_near = abs(other - number) == 1 or other in (0, 1, -1)
-            yield Rewrite(node, str(other), 2.0 if is_near else 2.5, "the axis or index is wrong")
+            cost = 2.0 if other in (0, 1, -1) else 2.5
+            if isinstance(statement.parents.get(node), ast.Slice | ast.BinOp):
+                cost = 3.5  # a count is off by one, where an axis may be any other
+            cost = 2.0 if abs(other - number) == 1 else cost
+            yield Rewrite(node, str(other), cost, "the axis or index is wrong")
     is_written_out = all(not isinstance(one, ast.Name) for one in ast.walk(node))
     if not (is_written_out and (look := _look(statement, node, INTEGER))):
         return
@@ -289,10 +293,15 @@ def _wrong_option(statement: Statement, node: ast.expr) -> Rewrites:
     if not isinstance(node, ast.Call) or _is_layer_call(statement, node):
         return
     given = {one.arg for one in node.keywords}
-    options = dict.fromkeys(("keepdim=True", "keepdims=True", "batch_first=True"), 2.5)
-    if given.isdisjoint(_AXIS_KEYWORDS):
-        options |= {f"{name}={axis}": 3.0 for name in _AXIS_KEYWORDS for axis in (-1, 0, 1, 2)}
-    options |= dict.fromkeys(_habits(statement.file).get(_callee(node), ()), 3.5)
+    options = dict.fromkeys(_habits(statement.file).get(_callee(node), ()), 3.5)
+    operands = [getattr(node.func, "value", node.func), *node.args[:1]]
+    kinds = {look.kind for one in operands if (look := statement.look(one))}
+    if not kinds or kinds & {ARRAY, "sequence"}:
+        options |= dict.fromkeys(("keepdim=True", "keepdims=True"), 2.5)
+        axes = (-1, 0, 1, 2) if given.isdisjoint(_AXIS_KEYWORDS) else ()
+        options |= {f"{name}={axis}": 3.0 for name in _AXIS_KEYWORDS for axis in axes}
+    elif _look(statement, node, LAYER):
+        options["batch_first=True"] = 2.5
     head = statement.text(node)[:-1].rstrip().removesuffix(",")
     for option, cost in options.items():
         if option.partition("=")[0] not in given:
@@ -377,7 +386,10 @@ def _needless_op(statement: Statement, node: ast.expr) -> Rewrites:
         case ast.Subscript(value) | ast.Attribute(value, "T" | "mT" | "data"):
             inner = [value] if _is_read(statement, node) else []
     if kept := next((one for one in inner if _look(statement, one, ARRAY)), None):
-        yield Rewrite(node, _moved(statement, kept, node), 3.5, "an op does not belong there")
+        # To drop a function of the user's own, or the maths, throws away more than a reshape.
+        is_layout = not isinstance(node, ast.Call) or _callee(node) in {*_LAYOUT_OPS, *_CUTS}
+        cost = 3.5 if is_layout else 5.5
+        yield Rewrite(node, _moved(statement, kept, node), cost, "an op does not belong there")
 
 
 def _missing_op(statement: Statement, node: ast.expr) -> Rewrites:

@@ -57,7 +57,6 @@ class Tally:
     """How a search stands."""
 
     printed: str = ""  # before the crash
-    count: int = 0  # how often the statement that crashed had begun
     survivors: list[Survivor] = field(default_factory=list)
     waiting: list[Candidate] = field(default_factory=list)  # for a trial of their own
     tried: int = 0
@@ -85,8 +84,8 @@ class Tally:
             yield "left parameters unused"
 
     def _flaw_of(self, behaviour: Behaviour) -> str:
-        if behaviour.count < self.count:
-            return "only kept the failing line from running"
+        if behaviour.skips_code:
+            return "only by keeping code from running"
         pairs = zip(self.printed.splitlines(), behaviour.printed.splitlines(), strict=False)
         # Shapes and counts that a script prints about its model are meant to change.
         results = (p for n, p in enumerate(pairs) if n not in self.noise and FRACTION.search(p[0]))
