@@ -11,7 +11,7 @@ from nnvet.model.training_events import Tally
 
 
 @dataclass(eq=False)
-class Updated(Event):
+class Copied(Event):
     """`x.at[index].set(...)` or its like made a changed copy. Sent once for each place."""
 
     maker: str  # "an .at[] update", "apply_updates"

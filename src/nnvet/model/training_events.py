@@ -1,11 +1,15 @@
-"""Events about a training loop that runs without an error."""
+"""The facts of a training loop that runs without an error, in the same words for every framework.
 
-from collections.abc import Collection, Sequence
+An event says what happened, never whether it was right. An adapter may skip the steps that only
+repeat earlier ones, so counts are of the steps that were watched.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from nnvet.model.events import Event
-from nnvet.model.graph import Component, Value
+from nnvet.model.graph import Call, Component, Value
 from nnvet.model.location import NOWHERE, Site, Span
 
 
@@ -20,15 +24,122 @@ class Tally(Event):
 
 
 @dataclass(eq=False)
-class WeightsChanged(Event):
-    """Parameters that had no gradient in a traced pass are not forgotten after all.
+class Optimizer:
+    """Stands for one of the script's, and lives as long. Built nowhere if updates are by hand."""
 
-    They got a gradient in another pass or follow a moving average ("trained"), or were loaded
-    from a checkpoint ("set").
+    built: Site
+    holds_weights: bool = True  # Keras's and Optax's are handed theirs at each update
+
+
+@dataclass(eq=False)
+class Built(Event):
+    optimizer: Optimizer
+
+
+@dataclass(eq=False)
+class Differentiated(Event):
+    """A backward pass added to gradients that stay with the weights. `Backward` has the ops."""
+
+    site: Site
+    # Whose weights it reached, and whether they still had gradients from before an update.
+    reached: Mapping[Optimizer, bool]
+    is_finite: bool
+    sees_readings: bool  # whether a `GradientsRead` would have been sent since the pass before
+
+
+@dataclass(eq=False)
+class GradientsRead(Event):
+    by_script: bool  # or else by an optimizer
+
+
+@dataclass(eq=False)
+class Cleared(Event):
+    """An optimizer's gradients were cleared: all, unless through a module that has only a part."""
+
+    optimizer: Optimizer
+    site: Site
+    through: Literal["optimizer", "module", "part", "hand"]
+
+
+@dataclass(eq=False)
+class Updated(Event):
+    optimizer: Optimizer
+    site: Site
+    has_gradients: bool = True
+    is_blank: bool = False  # whether nothing was put in the place of gradients that were cleared
+    is_replaced: bool = False  # whether they are of the script's own making
+    wants_next: bool = False  # a rule sets this to have the next step watched as well
+
+
+@dataclass(eq=False)
+class WeightsChanged(Event):
+    """Sent at least once for each weight and way, where the adapter can see it.
+
+    "trained": they got a gradient in a pass that was not traced, or follow a moving average.
+    "updated": something other than an optimizer that holds them wrote to them during training.
+    "set": they were loaded, or frozen.
     """
 
     parameters: Sequence[Value]
-    how: Literal["trained", "set"]
+    how: Literal["trained", "updated", "set"]
+    holder: Optimizer | None = None
+
+
+@dataclass(eq=False)
+class WeightsRead(Event):
+    """Weights were used outside a training step."""
+
+    weights: Sequence[Value]
+    written: int  # the step of the newest numbers among them
+    step: int
+    site: Site
+    is_captured: bool = False  # whether a compiled function has them as constants
+    sees_all: bool = True  # whether other readings are being told too
+
+
+@dataclass(eq=False)
+class ModeSet(Event):
+    """The script switched a model between training and evaluation."""
+
+    site: Site
+    training: bool
+    is_scripts: bool = True  # as opposed to a library's, which loads a trained model
+
+
+@dataclass(eq=False)
+class Called(Event):
+    """An outermost model ran. Sent where it is traced, follows a `ModeSet`, or repeats a batch."""
+
+    model: Component
+    site: Site
+    training: bool
+    has_gradients: bool
+    # "trained": the latest that had gradients; "repeated": given here before, in this very step.
+    batch: Literal["trained", "repeated"] | None = None
+
+
+@dataclass(eq=False)
+class ModelUpdated(Event):
+    """An optimizer is about to update a model, or a part of one, that is in evaluation mode."""
+
+    model: Component
+    switch: ModeSet
+    call: Site
+    share: float  # of its weights, that the optimizer trains
+    effects: Collection[str]  # of its layers, which the mode switches off: "dropout"
+    has_statistics: bool  # False if it has batch normalisation, and that has never seen a batch
+    is_part: bool  # of a model in training mode
+    wants_next: bool = False  # as in `Updated`
+
+
+@dataclass(eq=False)
+class LayerRan(Event):
+    """A layer that depends on the mode ran, where no op's arguments tell the mode."""
+
+    call: Call
+    output: Value
+    effect: str  # that training mode has: "dropout", "batch normalisation"
+    training: bool
 
 
 @dataclass(eq=False)
@@ -57,49 +168,6 @@ class Scheduled(Event):
     updates: int = 0  # by its optimizer, since it was built
 
 
-@dataclass
-class UpdateFaults:
-    """One way for an update to go wrong: how often it did, and the lines of the latest time."""
-
-    count: int = 0
-    chances: int = 0  # updates since the first time, up to the latest
-    first: int = 0
-    backward: Site = NOWHERE
-    update: Site = NOWHERE
-    culprit: Site = NOWHERE
-
-
-@dataclass(eq=False)
-class Cycled(Tally):
-    """How one optimizer's gradients were made, applied and cleared."""
-
-    optimizer: Site
-    passes: int = 0  # backward passes that reached its weights
-    updates: int = 0
-    zeroings: int = 0  # of all its weights
-    # The latest of each.
-    backward: Site = NOWHERE
-    zeroing: Site = NOWHERE
-    # Updates that applied a gradient which...
-    repeated: UpdateFaults = field(
-        default_factory=UpdateFaults
-    )  # an earlier update had applied already
-    leaked: UpdateFaults = field(
-        default_factory=UpdateFaults
-    )  # was left by another optimizer's loss
-    emptied: UpdateFaults = field(default_factory=UpdateFaults)  # had been cleared altogether
-    thinned: UpdateFaults = field(
-        default_factory=UpdateFaults
-    )  # lacked passes that had been cleared unused
-    wiped_passes: int = 0
-    stray_update: Site = NOWHERE  # belongs here, but went to another optimizer for the second time
-    had_gradients: bool = False  # at any of its updates
-    uncovered: bool = False  # whether a module was cleared that has only some of its weights
-    is_one_loop: bool = True  # whether all its updates came from one line
-    moved: bool = False  # whether its weights changed, though it made no update
-    read: bool = False  # whether the script looked at gradients
-
-
 # Why weights that no optimizer holds seem meant to be trained.
 Reason = Literal[
     "unregistered",  # `holder` keeps them in a plain `attribute`
@@ -125,36 +193,6 @@ class Untrained(Tally):
     came_late: bool = False  # whether they were made once training had begun
     holder: Component | None = None
     attribute: str = ""
-
-
-@dataclass(eq=False)
-class ModeSet(Event):
-    """The script took a model out of evaluation mode."""
-
-
-@dataclass(eq=False)
-class SecondLook(Event):
-    """A model in training mode is given the batch that it has just been trained on."""
-
-    site: Site
-
-
-@dataclass(eq=False)
-class BatchRepeated(Event):
-    """A model in training mode is given one batch again, with no update since, and no gradients."""
-
-    site: Site
-
-
-@dataclass(eq=False)
-class UpdatedInEval(Event):
-    """A model is being trained in evaluation mode, and nothing suggests that this is meant."""
-
-    model: Component
-    switch: Site
-    call: Site
-    updates: int
-    effects: Collection[str]  # of its layers, which the mode switches off: "dropout"
 
 
 @dataclass(eq=False)

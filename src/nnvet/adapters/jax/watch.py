@@ -16,6 +16,7 @@ from nnvet.adapters.jax.hooks.linen import Linen
 from nnvet.adapters.jax.hooks.optimizers import OPTAX_OPTIMIZERS, Optimizers
 from nnvet.adapters.jax.hooks.scopes import Scopes
 from nnvet.adapters.jax.replay.examples import Examples
+from nnvet.adapters.jax.sensors.ages import Ages
 from nnvet.adapters.jax.sensors.compiles import Compiles
 from nnvet.adapters.jax.sensors.feedback import Feedback
 from nnvet.adapters.jax.sensors.guard import Guard
@@ -47,11 +48,11 @@ class JaxAdapter:
         jits, updates = Jits(recorder, scopes, tape), Updates(recorder)
         schedules = Schedules(recorder, tape)
         self._optimizers = optimizers = Optimizers(recorder, schedules)
-        scores = Scores(recorder, optimizers)
+        ages, scores = Ages(recorder), Scores(recorder, optimizers)
         self._feedback = Feedback(record, tape)
-        jits.after_call += [scores.called, self._feedback.called]
+        jits.after_call += [ages.called, scores.called, self._feedback.called]
         scopes.after_scope.append(scores.scope_ended)
-        gradients.after_eager.append(scores.differentiated)
+        gradients.after_eager += [ages.differentiated, scores.differentiated]
         self._guard = guard = Guard(recorder, tape, jits, gradients, optimizers)
         keys, self._compiles = Keys(recorder, tape), Compiles(recorder)
         jits.after_trace.append(self._compiles.traced)

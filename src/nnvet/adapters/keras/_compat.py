@@ -63,6 +63,17 @@ def own_weights(layer: Any) -> dict[str, Any]:
     return {v.name: v._value if array is None else array for v, array in found}
 
 
+def arrays_of(variables: Any) -> list[Any]:
+    """The back end's own variable behind each. None on JAX, which has new arrays at each step."""
+    is_lasting = backend().backend() != "jax"
+    return [getattr(variable, "_value", variable) for variable in variables if is_lasting]
+
+
+def weights_of(optimizer: Any) -> list[Any]:
+    """Those that it was built for."""
+    return list(optimizer._trainable_variables)
+
+
 def declares_input(layer: Any) -> bool:
     """Whether it was given `input_shape`."""
     return hasattr(layer, "_input_shape_arg")

@@ -8,6 +8,7 @@ from nnvet.adapters.keras.hooks.optimizers import Optimizers
 from nnvet.adapters.keras.hooks.symbolic import Symbolic
 from nnvet.adapters.keras.sensors.choice import Choice
 from nnvet.adapters.keras.sensors.losses import Losses
+from nnvet.adapters.keras.sensors.modes import Modes
 from nnvet.adapters.keras.sensors.unbuilt import Unbuilt
 from nnvet.adapters.keras.trace.backends import BACKEND, Backend
 from nnvet.adapters.keras.trace.on_tensorflow import OnTensorFlow
@@ -31,6 +32,7 @@ class KerasAdapter:
             self._unbuilt = Unbuilt(hooks, outline)
             Symbolic(hooks, outline)
             Losses(hooks, outline)
+            Modes(hooks, outline)
             Optimizers(hooks, outline.backend)
         except Exception:
             hooks.patches.undo()

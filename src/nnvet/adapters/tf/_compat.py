@@ -97,6 +97,13 @@ VARIABLE_USES = [
     (resource_variable_ops.ResourceVariable, "__init__"),
     (resource_variable_ops, "variable_accessed"),
 ]
+# The subclass keeps its own references to the first three.
+VARIABLE_WRITES = [
+    (kind, name)
+    for kind in (resource_variable_ops.BaseResourceVariable, resource_variable_ops.ResourceVariable)
+    for name in ("assign", "assign_add", "assign_sub", "scatter_add", "scatter_sub")
+    if name in vars(kind)
+]
 REWRITE = (autograph, "_convert_actual")  # AutoGraph makes its copy of a function
 SESSION_RUN = (session.BaseSession, "run")
 
@@ -133,6 +140,11 @@ def hook_gradients(patches: Patches, hooker: Hooker, hook: Plain) -> None:
 def is_function_call(op_type: str) -> bool:
     """False for the call that gives the variables made in a trace their first values."""
     return op_type.startswith("__") and not op_type.startswith("__inference_initialize_variables")
+
+
+def is_initialising() -> bool:
+    """Whether that call is being traced."""
+    return getattr(ops.get_default_graph(), "name", "") == "initialize_variables"
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from nnvet.adapters.tf.hooks.autograph import map_lines_back
 from nnvet.adapters.tf.hooks.composites import watch_losses
 from nnvet.adapters.tf.hooks.functions import Functions
 from nnvet.adapters.tf.hooks.tapes import Tapes
+from nnvet.adapters.tf.sensors.writes import Writes
 from nnvet.adapters.tf.trace.recorder import Recorder
 from nnvet.hooks.around import Proceed
 from nnvet.hooks.patches import Patches
@@ -23,10 +24,10 @@ class TensorFlowAdapter:
         self._patches = Patches()
         self._recorder = Recorder(record)
         self._tapes = Tapes(self._recorder)
-        self._functions = Functions(self._tapes)
+        self._functions = Functions(self._tapes, writes := Writes(self._recorder))
         self._crashed = False
         try:
-            for part in (self._recorder, self._tapes, self._functions):
+            for part in (self._recorder, self._tapes, self._functions, writes):
                 part.install(self._patches)
             map_lines_back(record, self._patches)
             watch_losses(self._recorder, self._patches)

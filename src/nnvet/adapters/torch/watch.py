@@ -13,7 +13,6 @@ from nnvet.adapters.torch.hooks.modules import ModuleCalls
 from nnvet.adapters.torch.hooks.probation import Probation
 from nnvet.adapters.torch.replay.crashes import Crashes
 from nnvet.adapters.torch.sensors.batches import Batches
-from nnvet.adapters.torch.sensors.by_hand import ByHand
 from nnvet.adapters.torch.sensors.coverage import Coverage
 from nnvet.adapters.torch.sensors.gradient_coverage import Feeding
 from nnvet.adapters.torch.sensors.graphs import Graphs
@@ -45,7 +44,7 @@ class TorchAdapter:
             self.loop = Loop(tracer, self.sensors)
             for kind in (Batches, Phases, Scores, Feeding, Modes, Schedules, Workers):
                 self.sensors.add(kind(tracer))
-            for in_loop in (ByHand, Cycle, Graphs, Ownership):
+            for in_loop in (Cycle, Graphs, Ownership):
                 self.sensors.add(in_loop(tracer, self.loop))
             self._guard = Guard(tracer, self.loop)
             self.sensors.add(self._guard)

@@ -38,6 +38,33 @@ def assignment_to(name: str, near: Span) -> Span | None:
     return None
 
 
+def last_argument_set_at(span: Span) -> Span | None:
+    """Where the variable is set that the call at `span` is given last, also through a `zip`."""
+    node = node_at(span)
+    while isinstance(node, ast.Call) and node.args:
+        node = node.args[-1]
+    if not isinstance(node, ast.Name):
+        return None
+    return assignment_to(node.id, span) or assignment_to(node.id, Span(span.file, 1))
+
+
+def receiver_made_at(span: Span) -> Span | None:
+    """The call, in an assignment or a `with`, that makes the object whose method runs at `span`."""
+    match node_at(span):
+        case ast.Call(ast.Attribute(ast.Name(name))):
+            nodes = (node for statement in scope_of(span) for node in ast.walk(statement))
+        case _:
+            return None
+    made = []
+    for node in nodes:
+        match node:
+            case ast.withitem(ast.Call() as call, ast.Name(target)) | ast.Assign(
+                [ast.Name(target)], ast.Call() as call
+            ) if target == name and call.lineno <= span.line:
+                made.append(call)
+    return span_of(max(made, key=lambda call: call.lineno), span) if made else None
+
+
 def assignment_in_class(name: str, owner: str, near: Span) -> Span | None:
     """Where the class `owner`, if it is in the file of `near`, sets its attribute `name`."""
     tree = tree_of(near.file)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from nnvet.analysis.training.stages import SETTLING_STEPS, has_sequel, may_branch
 from nnvet.analysis.wording import listed
 from nnvet.model.findings import Finding, Label, Severity
-from nnvet.model.jax_events import Restarted, Updated
+from nnvet.model.jax_events import Copied, Restarted
 from nnvet.model.location import Frame, Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
@@ -42,8 +42,8 @@ def check_step(event: Restarted, record: Record) -> Finding | None:
     )
 
 
-@on(Updated)
-def check(event: Updated, record: Record) -> Finding | None:
+@on(Copied)
+def check(event: Copied, record: Record) -> Finding | None:
     finding = _dropped(event)
     if finding and finding.cause:
         spans = event.site.spans
@@ -52,7 +52,7 @@ def check(event: Updated, record: Record) -> Finding | None:
     return finding
 
 
-def _dropped(event: Updated) -> Finding | None:
+def _dropped(event: Copied) -> Finding | None:
     update = event.site.span
     if update is None or not event.site.direct:
         return None
@@ -246,7 +246,7 @@ def _keeping(update: Span, span: Span, nodes: Sequence[ast.AST]) -> str:
     return f"assign the result of `{text_of(span)}` to the variable that it is to change"
 
 
-def _finding(event: Updated, span: Span, fate: str, fix: str) -> Finding:
+def _finding(event: Copied, span: Span, fate: str, fix: str) -> Finding:
     update = event.site.spans[0]
     labels = {update: "makes a changed copy", span: f"the copy {fate}"}
     return Finding(

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from nnvet.analysis.lineage import ancestors
-from nnvet.analysis.training.comparisons import MOVING, Comparison, Pass
+from nnvet.analysis.training.comparisons import MOVING, Comparison, Pass, unmoved
 from nnvet.analysis.training.statements import holds_slice_from_one, slice_from_one
 from nnvet.model.events import Backward
 from nnvet.model.findings import Finding, Label, Severity
-from nnvet.model.graph import Op, Value
+from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Span
 from nnvet.model.record import Record
@@ -34,7 +34,7 @@ def check(event: Backward, record: Record) -> Finding | None:
     if memory.passes > MOST_PASSES:
         return None
     walk = Pass(event.loss)
-    lookups = (op.args.get("index") for op in walk.ops if op.name == "embedding")
+    lookups = map(_tokens_of, walk.ops)
     texts = [v.array for v in lookups if v and len(v.shape) == 2 and v.array is not None]
     scored = [one for one in walk.comparisons() if not _labels_of(one).is_float]
     # With a head for each of several tokens ahead, the shifts are meant.
@@ -56,6 +56,14 @@ def check(event: Backward, record: Record) -> Finding | None:
         return None
     memory.passes = MOST_PASSES
     return _finding(given, shift, loss)
+
+
+def _tokens_of(op: Op) -> Value | None:
+    """Outside PyTorch an embedding is spelt as an index into a weight."""
+    if op.name == "embedding":
+        return op.args.get("index")
+    is_lookup = op.kind in (Kind.INDEX, Kind.GATHER) and len(op.inputs) == 2
+    return op.inputs[1] if is_lookup and unmoved(op.inputs[0]).role is Role.PARAMETER else None
 
 
 def _labels_of(comparison: Comparison) -> Value:

@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from nnvet.analysis.lineage import ancestors, parents
 from nnvet.analysis.shapes.places import shared_depth
 from nnvet.analysis.training.labels import labelled
+from nnvet.analysis.training.statements import receiver_made_at
 from nnvet.model.events import Backward, Crash
 from nnvet.model.findings import Finding, Severity
 from nnvet.model.graph import Op, Value
 from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
+from nnvet.source.edits import propose, set_keyword
 
 MOST_PASSES = 4
 
@@ -41,6 +43,25 @@ def check(crash: Crash, record: Record) -> Finding | None:
         if read := next(reads, None):
             return _explain(crash, earlier, old, new, *read)
     return None
+
+
+@on(Crash, priority=20)
+def check_tape(crash: Crash, record: Record) -> Finding | None:
+    if "non-persistent GradientTape can only be used" not in str(crash.error):
+        return None
+    asked, passes = crash.site.span, record.state(_Memory).passes
+    made = asked and receiver_made_at(asked)
+    return Finding(
+        "freed-graph",
+        Severity.ERROR,
+        "a tape is asked for gradients twice, and the first request has freed its graph",
+        made or asked,
+        asked,
+        "make the tape with persistent=True, or record each loss on a tape of its own",
+        evidence={"reason": "shared"},
+        labels=labelled((passes[-1].site.span if passes else None, "frees it")),
+        proposals=propose("keep the tape", set_keyword(made, "persistent", "True")),
+    )
 
 
 def _graph_of(loss: Value, up_to: Collection[Value] = ()) -> list[Op]:

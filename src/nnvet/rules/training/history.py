@@ -19,6 +19,7 @@ MOST_WRITTEN_OUT = 16
 @dataclass
 class History:
     trained: set[Value] = field(default_factory=set)  # by an optimizer, or as a moving average
+    updated: set[Value] = field(default_factory=set)  # by hand, or by Keras's optimizers
     loaded: set[Value] = field(default_factory=set)
     passes: set[Site] = field(default_factory=set)  # where losses were differentiated
 
@@ -66,7 +67,8 @@ def note_pass(event: Backward, record: Record) -> None:
 @on(WeightsChanged)
 def note_care(event: WeightsChanged, record: Record) -> None:
     history = record.state(History)
-    (history.trained if event.how == "trained" else history.loaded).update(event.parameters)
+    kinds = {"trained": history.trained, "updated": history.updated, "set": history.loaded}
+    kinds[event.how].update(event.parameters)
 
 
 def _is_initial(value: Value) -> bool:

@@ -1,26 +1,33 @@
 """Weights get gradients, but are in no optimizer."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
 from nnvet.analysis.lineage import ancestors
 from nnvet.analysis.shapes.places import shared_depth
-from nnvet.analysis.training.comparisons import Pass
+from nnvet.analysis.training.comparisons import Pass, unmoved
 from nnvet.analysis.training.labels import labelled
 from nnvet.analysis.training.modes import model_call
 from nnvet.analysis.training.stages import SETTLING_STEPS, has_sequel, may_adopt_weights
-from nnvet.analysis.training.statements import assignment_in_class, assignment_to
+from nnvet.analysis.training.statements import (
+    assignment_in_class,
+    assignment_to,
+    last_argument_set_at,
+)
 from nnvet.analysis.wording import counted, listed
-from nnvet.model.events import Backward
+from nnvet.model.events import Backward, End
 from nnvet.model.findings import Finding, Severity
 from nnvet.model.graph import Call, Role, Value
-from nnvet.model.location import Span
+from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
 from nnvet.model.training_events import Untrained
 from nnvet.rules.registry import on
 from nnvet.rules.training.history import History
+from nnvet.rules.training.ledger import Ledger
 
 MOST_PASSES = 16  # that bring new weights
+FEWEST_STEPS = 4
 _AFTERWARDS = "build the optimizer after the model has its last layer, or use add_param_group"
 
 
@@ -32,6 +39,9 @@ class _Memory:
     before: dict[Value, set[Value]] = field(default_factory=dict)
     read_data: set[Value] = field(default_factory=set)  # in a call that no weight came before
     predicting: set[Value] = field(default_factory=set)  # behind a prediction of given targets
+    # The last matrix before each such prediction: the weights before it, and the pass that asked
+    # for other gradients than its own.
+    heads: dict[Value, tuple[set[Value], Site | None]] = field(default_factory=dict)
 
 
 @on(Backward)
@@ -43,7 +53,11 @@ def note_pass(event: Backward, record: Record) -> None:
     memory.passes += 1
     memory.seen.update(event.gradients)
     walk = Pass(event.loss)
-    predictions = (pair.prediction for pair in walk.comparisons() if not _is_made_up(pair.target))
+    predictions = [pair.prediction for pair in walk.comparisons() if not _is_made_up(pair.target)]
+    for layer in {one.op for one in ancestors(*predictions, through=lambda one: not _matrix(one))}:
+        if layer and layer.outputs and (head := _matrix(layer.outputs[0])):
+            before = event.gradients.keys() & ancestors(*layer.inputs)
+            memory.heads.setdefault(head, (before, None if head in before else event.site))
     memory.predicting |= event.gradients.keys() & ancestors(*predictions)
     by_call: dict[Call | None, set[Value]] = {None: set(event.gradients)}
     for op in walk.ops:
@@ -55,6 +69,39 @@ def note_pass(event: Backward, record: Record) -> None:
                 memory.before.setdefault(weight, by_call[call])
                 if call and not by_call[call]:
                     memory.read_data.add(weight)
+
+
+def _matrix(value: Value) -> Value | None:
+    """The trainable weight of the layer that made `value`, if one did."""
+    inputs = map(unmoved, value.op.inputs if value.op and value.role is Role.COMPUTED else ())
+    weights = (one for one in inputs if one.role is Role.PARAMETER and one.tracks_gradient)
+    return next((one for one in weights if len(one.shape) > 1), None)
+
+
+@on(End)
+def check_heads(event: End, record: Record) -> Iterator[Finding]:
+    """Where weights are handed over at each update, a random head that is not among them."""
+    history, accounts = record.state(History), record.state(Ledger).accounts
+    changed = history.updated | history.trained
+    if not (event.completed and history.updated) or record.step < FEWEST_STEPS:
+        return
+    for head, (before, asked) in record.state(_Memory).heads.items():
+        # A bare variable before a model's layers is an input that is being optimised.
+        is_fed = any(bool(one.owner) == bool(head.owner) for one in before & history.updated)
+        if is_fed and head not in changed and not history.is_given(head):
+            site = asked or next((one.update for one in accounts if one.updates), head.site)
+            cause = site.span and (last_argument_set_at(site.span) or site.span)
+            handed = "the gradients' sources" if asked else "the updated weights"
+            yield Finding(
+                "untrained-weights",
+                Severity.WARNING,
+                f"no step changes the last layer, {_name(head)}: it is not among {handed}",
+                cause,
+                site.span,
+                "list the weights of every layer, once all are built; or freeze this one",
+                evidence={"reason": "omitted", "parameters": [head.full_name]},
+                labels=labelled((head.site.span, "is made here"), (cause, "leaves it out")),
+            )
 
 
 def _is_made_up(target: Value) -> bool:

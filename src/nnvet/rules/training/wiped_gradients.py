@@ -1,11 +1,15 @@
 """Gradients are cleared before an update has applied them."""
 
+from collections.abc import Iterator
+
+from nnvet.analysis.training import remedies
 from nnvet.analysis.training.labels import labelled
 from nnvet.analysis.wording import counted
+from nnvet.model.events import End, Review
 from nnvet.model.findings import Finding, Severity
 from nnvet.model.record import Record
-from nnvet.model.training_events import Cycled, UpdateFaults
 from nnvet.rules.registry import on
+from nnvet.rules.training.ledger import Account, Fault, Ledger
 
 FEWEST_UPDATES = 2
 FEWEST_UPDATES_SO_FAR = 24  # in a run that goes on, since bad passes are commonest at its start
@@ -13,40 +17,47 @@ FEWEST_UPDATES_SO_FAR = 24  # in a run that goes on, since bad passes are common
 SHARE = 0.75
 
 
-@on(Cycled)
-def check(event: Cycled, record: Record) -> Finding | None:
-    updates = counted(event.updates, "watched update")
-    fewest = FEWEST_UPDATES if event.is_final else FEWEST_UPDATES_SO_FAR
-    if _is_habit(event.emptied, fewest):
+@on(Review, End)
+def check_run(event: Review | End, record: Record) -> Iterator[Finding]:
+    fewest = FEWEST_UPDATES if isinstance(event, End) else FEWEST_UPDATES_SO_FAR
+    return filter(None, (_check(account, fewest) for account in record.state(Ledger).accounts))
+
+
+def _check(account: Account, fewest: int) -> Finding | None:
+    updates = counted(account.updates, "watched update")
+    if _is_usual(account.emptied, fewest):
         message = (
-            f"zero_grad comes between backward and step, so {event.emptied.count:,} of {updates} "
+            f"zero_grad comes between backward and step, so {account.emptied.count:,} of {updates} "
             "had no gradient to apply"
         )
-        return _finding(message, "clear before the backward pass, or after the step", event.emptied)
-    if _is_habit(event.thinned, fewest):
+        return _finding(
+            message, "clear before the backward pass, or after the step", account.emptied
+        )
+    if _is_usual(account.thinned, fewest):
         message = (
-            f"zero_grad wipes gradients that were never applied: {event.wiped_passes:,} of "
-            f"{event.passes:,} backward passes had no part in any of the {updates}"
+            f"zero_grad wipes gradients that were never applied: {account.wiped_passes:,} of "
+            f"{account.passes:,} backward passes had no part in any of the {updates}"
         )
         fix = "to accumulate, clear only after each step; otherwise, step after every backward pass"
-        return _finding(message, fix, event.thinned)
+        return _finding(message, fix, account.thinned)
     return None
 
 
-def _is_habit(slip: UpdateFaults, fewest: int) -> bool:
-    return slip.count >= max(fewest, SHARE * slip.chances)
+def _is_usual(fault: Fault, fewest: int) -> bool:
+    return fault.count >= max(fewest, SHARE * fault.chances)
 
 
-def _finding(message: str, fix: str, slip: UpdateFaults) -> Finding:
+def _finding(message: str, fix: str, fault: Fault) -> Finding:
     return Finding(
         "wiped-gradients",
         Severity.ERROR,
         message,
-        slip.culprit.span,
-        slip.update.span,
+        fault.culprit.span,
+        fault.update.span,
         fix,
-        evidence={"updates": slip.count},
+        evidence={"updates": fault.count},
         labels=labelled(
-            (slip.backward.span, "makes the gradients"), (slip.culprit.span, "throws them away")
+            (fault.backward.span, "makes the gradients"), (fault.culprit.span, "throws them away")
         ),
+        proposals=remedies.moved_after(fault.culprit, fault.update),
     )

@@ -16,6 +16,7 @@ from nnvet.hooks.identity import IdentityMap
 from nnvet.hooks.patches import Patches
 from nnvet.model.graph import Call, Component, Role, Value
 from nnvet.model.location import Site
+from nnvet.model.training_events import LayerRan, ModeSet
 from nnvet.source.arguments import bind
 from nnvet.source.frames import constructor_site, current_site, is_users
 
@@ -59,6 +60,17 @@ def call_layer(
         raise
     finally:
         recorder.record.leave(call)
+    effect, output = _effect_of(component), next(iter(call.outputs.values()), None)
+    if effect and output and call.training is not None:
+        recorder.record.emit(LayerRan(call, output, effect, call.training))
+
+
+def _effect_of(layer: Component) -> str | None:
+    if layer.is_users:
+        return None
+    if layer.type == "Dropout":
+        return "dropout" if layer.settings.get("rate") or layer.settings.get("p") else None
+    return "batch normalisation" if layer.type == "BatchNorm" else None
 
 
 def _mode(component: Component, given: Mapping[str, Any]) -> bool | None:
@@ -77,12 +89,19 @@ class ObjectLayers:
         module = sys.modules[library]
         hook = partial(self._recorder.hook, when=self._recorder.listens, check=CHECK)
         base = vars(module).get("Module") or sys.modules["equinox._module"].Module
+        for name in ("train", "eval"):
+            if hasattr(base, name):
+                switched = after(partial(self._switched, name == "train"))
+                patches.wrap(base, name, self._recorder.hook(switched, check=CHECK))
         exported = (one for one in vars(module).values() if inspect.isclass(one))
         for layer in {one for one in exported if issubclass(one, base)}:
             if inspect.isfunction(vars(layer).get("__call__")):
                 patches.wrap(layer, "__call__", hook(self._call))
                 if inspect.isfunction(vars(layer).get("__init__")):
                     patches.wrap(layer, "__init__", hook(after(self._made)))
+
+    def _switched(self, training: bool, /, *args: Any, **kwargs: Any) -> None:
+        self._recorder.record.emit(ModeSet(current_site(), training))
 
     def _made(self, layer: Any, /, *args: Any, **kwargs: Any) -> None:
         component = self._built[layer] = component_of(layer, constructor_site(layer))

@@ -17,6 +17,7 @@ from nnvet.model.graph import Call, Component, Op, Role, Value
 from nnvet.model.jax_events import InitShapeMismatch
 from nnvet.model.kinds import Kind
 from nnvet.model.location import NOWHERE, Site
+from nnvet.model.training_events import WeightsChanged
 from nnvet.source.arguments import bind
 from nnvet.source.frames import constructor_site, current_site, is_users
 
@@ -89,6 +90,8 @@ class Linen:
     def _take(self, value: Any, module: Any, name: str) -> None:
         model, call = self._model(), self._recorder.record.call
         owner = self._component(module)
+        if value.owner is None and not module.is_initializing():  # so `init` did not make it
+            self._recorder.record.emit(WeightsChanged([value], "set"))
         is_running = call and call.component.path == owner.path
         adopt(value, call.component if call and is_running else owner, name)
         if owner.is_users:

@@ -6,13 +6,15 @@ from typing import Any
 
 from nnvet.adapters.jax.hooks.functions import wrap_exported
 from nnvet.adapters.jax.sensors.schedules import Schedules
-from nnvet.adapters.jax.trace.recorder import Recorder
+from nnvet.adapters.jax.trace.recorder import FIRST_STEPS, Recorder
 from nnvet.adapters.threads import BUILDS
 from nnvet.hooks.around import Proceed
 from nnvet.hooks.patches import Patches
 from nnvet.model.graph import Op, Value
+from nnvet.model.jax_events import Copied
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Site
+from nnvet.model.training_events import Built, Optimizer, Updated
 from nnvet.source.arguments import bind
 from nnvet.source.frames import current_site
 
@@ -39,6 +41,18 @@ class Optimizers:
         self._built: list[_Built] = []  # since the last step
         self._built_at_step = 0
         self.freezes = False  # whether the script keeps some weights from their updates
+        # Nothing ties an update to one of Optax's optimizers, so the first stands for them all.
+        self._first: Optimizer | None = None
+        recorder.record.listen(Copied, self._copied)
+        recorder.after_op.append(self._ran)
+
+    def _copied(self, event: Copied) -> None:
+        if self._first and event.subject == "model":
+            self._recorder.record.emit(Updated(self._first, event.site))
+
+    def _ran(self, op: Op) -> None:
+        if self._first and self._recorder.update is op.site and self._recorder.step < FIRST_STEPS:
+            self._recorder.record.emit(Updated(self._first, op.site))
 
     def watch_masks(self, patches: Patches) -> None:
         for name in _MASKS.split():
@@ -61,6 +75,9 @@ class Optimizers:
                 self._built, self._built_at_step = [], self._recorder.step
             rate, epsilon = given.get("learning_rate"), given.get("eps", _USUAL_EPSILON)
             self._built.append(_Built(name, site, rate, self._schedules.site_of(rate), epsilon))
+            if self._first is None:
+                self._first = Optimizer(site, holds_weights=False)
+                self._recorder.record.emit(Built(self._first))
 
     def _only(self) -> _Built | None:
         """With several, as in a GAN, nothing says which of them a step used."""

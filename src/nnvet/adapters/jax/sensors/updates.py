@@ -14,7 +14,7 @@ from nnvet.adapters.jax.trace.recorder import Recorder
 from nnvet.hooks.around import Proceed
 from nnvet.hooks.patches import Function, Patches
 from nnvet.model.graph import Op
-from nnvet.model.jax_events import Updated
+from nnvet.model.jax_events import Copied
 from nnvet.model.kinds import Kind
 from nnvet.source.frames import is_users, site_of
 
@@ -66,7 +66,7 @@ class Updates:
         line = id(caller.f_code), caller.f_lasti, id(outer.f_code), outer.f_lasti
         if line not in self._lines and self._recorder.is_on:
             self._lines.add(line)
-            event = Updated(maker, subject, site_of(caller), _plain_frames(caller))
+            event = Copied(maker, subject, site_of(caller), _plain_frames(caller))
             self._recorder.record.emit(event)
 
 

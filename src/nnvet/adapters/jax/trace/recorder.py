@@ -52,6 +52,7 @@ class Recorder:
         self.record = record
         self.values = Values(record)
         self.after_op: list[Callable[[Op], None]] = []
+        self.weights_read: list[tuple[Value, Any]] = []  # by the latest op outside `grad`
         self.busy = False  # inside an op, whose parts are not the script's
         self.paused = False  # in nnvet's own use of JAX, or detached
         self.step = 0  # ahead of the record's, which waits for a step's results
@@ -172,6 +173,7 @@ class Recorder:
         kwargs: Mapping[str, Any],
     ) -> Op:
         found: list[Value] = []
+        self.weights_read = []
         operands = tuple(self._plain(argument, found) for argument in args)
         given = {name: self._plain(argument, found) for name, argument in kwargs.items()}
         if function:
@@ -211,6 +213,8 @@ class Recorder:
         """`thing` as the record keeps it. The Values in it are added to `found`."""
         if is_array(thing):
             found.append(self.values.of(thing))
+            if found[-1].role is Role.PARAMETER and not self.values.gradient_depth:
+                self.weights_read.append((found[-1], thing))
             return found[-1]
         if isinstance(thing, list | tuple) and len(thing) <= MOST_ITEMS:
             return tuple(self._plain(part, found) for part in thing)

@@ -14,8 +14,8 @@ from nnvet.hooks.around import Proceed
 from nnvet.hooks.identity import IdentityMap
 from nnvet.model.events import NonFinite, Step
 from nnvet.model.location import NOWHERE, Site
-from nnvet.model.training_events import Scheduled
-from nnvet.source.frames import constructor_site
+from nnvet.model.training_events import Built, Optimizer, Scheduled, Updated, WeightsChanged
+from nnvet.source.frames import constructor_site, current_site
 
 RATE_STRIDE = 16  # steps between readings of the learning rate, since a schedule is slow to ask
 MOST_COMING = 100
@@ -23,7 +23,10 @@ MOST_COMING = 100
 
 class Optimizers:
     def __init__(self, hooks: KerasHooks, backend: Backend) -> None:
+        self._backend = backend
         self._quietly = backend.quietly
+        self._optimizers: IdentityMap[Any, Optimizer] = IdentityMap()
+        self._lists: IdentityMap[Any, set[tuple[int, ...]]] = IdentityMap()  # that each was handed
         self._record = hooks.record
         # The line that sets the rate of each optimizer, and that made each schedule.
         self._sites: IdentityMap[Any, Site] = IdentityMap()
@@ -34,7 +37,6 @@ class Optimizers:
         with hooks.record.shield(f"{CHECK}-optimizers"):
             hooks.after(_compat.BaseOptimizer, "__init__", self._made, BUILDS)
             hooks.around(_compat.BaseOptimizer, "apply", self._apply)
-        hooks.around(keras.metrics.Mean, "update_state", backend.quietly)
         hooks.around(keras.Model, "get_metrics_result", backend.quietly)
         schedules = keras.optimizers.schedules.LearningRateSchedule.__subclasses__()
         for kind in (*schedules, keras.callbacks.LearningRateScheduler):
@@ -52,6 +54,8 @@ class Optimizers:
         self._sites[optimizer] = schedule or constructor_site(optimizer)
         self._latest, self._rate = weakref.ref(optimizer), None
         self._coming.clear()
+        self._optimizers[optimizer] = Optimizer(constructor_site(optimizer), holds_weights=False)
+        self._record.emit(Built(self._optimizers[optimizer]))
 
     def _schedule_made(self, schedule: Any, *args: Any, **kwargs: Any) -> None:
         self._sites[schedule] = constructor_site(schedule)
@@ -66,6 +70,23 @@ class Optimizers:
     def _apply(self, proceed: Proceed, optimizer: Any, /, *args: Any, **kwargs: Any) -> None:
         self._latest = weakref.ref(optimizer)
         self._quietly(proceed, optimizer, *args, **kwargs)
+        handed = args[1] if len(args) > 1 else kwargs.get("trainable_variables")
+        if known := self._optimizers.get(optimizer):
+            variables = handed if isinstance(handed, list | tuple) else ()
+            self._backend.updated(known, self._new_weights(optimizer, known, variables))
+
+    def _new_weights(self, optimizer: Any, known: Optimizer, variables: Any) -> list[Any]:
+        """Tells of the first update of each list of variables. Its ends stand for the list."""
+        lists = self._lists.setdefault(optimizer, set())
+        key = (len(variables), *map(id, (*variables[:1], *variables[-1:])))
+        if key in lists:
+            return []
+        lists.add(key)
+        arrays = _compat.arrays_of(variables or _compat.weights_of(optimizer))
+        weights = self._quietly(list, filter(None, map(self._record.value_of, arrays)))
+        self._record.emit(WeightsChanged(weights, "updated"))
+        self._record.emit(Updated(known, current_site()))
+        return arrays
 
     def _purge(self, proceed: Proceed, model: Any, /, *args: Any, **kwargs: Any) -> None:
         """On JAX, `fit` empties the optimizer's variables until the epoch ends."""

@@ -6,6 +6,7 @@ import keras
 
 from nnvet.hooks.patches import Function
 from nnvet.model.graph import Component, Op
+from nnvet.model.training_events import Optimizer
 
 BACKEND: str = keras.backend.backend()
 
@@ -34,6 +35,9 @@ class Backend:
 
     def introduce(self, layer: Any, component: Component) -> None:
         """Pass on what is known of a layer, to an adapter that keeps its own notes on layers."""
+
+    def updated(self, optimizer: Optimizer, new_weights: list[Any]) -> None:
+        """Tell of an update, to an adapter whose framework keeps gradients between passes."""
 
     def refuser(self, error: BaseException) -> Op | None:
         """The op that raised `error` in an eager retry."""

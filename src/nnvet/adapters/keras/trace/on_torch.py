@@ -15,6 +15,8 @@ from nnvet.hooks.identity import IdentityMap
 from nnvet.hooks.patches import Function
 from nnvet.model.events import Backward
 from nnvet.model.graph import Component
+from nnvet.model.training_events import Optimizer
+from nnvet.source.frames import current_site
 
 MOST_SEEDS = 1000  # of one step
 
@@ -58,6 +60,13 @@ class OnTorch(Backend):
         theirs = self._tracer.components.of(layer)
         theirs.is_users, theirs.built = component.is_users, component.built
         theirs.path = theirs.path or component.path
+
+    def updated(self, optimizer: Optimizer, new_weights: list[Any]) -> None:
+        tracer = self._tracer
+        if new_weights:
+            tracer.sensors.weights_handed(optimizer, new_weights)
+        if not tracer.fast_path.on:
+            tracer.quietly(tracer.sensors.weights_updated, optimizer, current_site())
 
     def _train_step(self, proceed: Proceed, model: Any, /, *args: Any, **kwargs: Any) -> None:
         """Keras's own step computes nothing outside the model and the loss, unless it scales."""

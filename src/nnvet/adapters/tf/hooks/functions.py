@@ -18,6 +18,7 @@ from nnvet.adapters.tf.hooks.tapes import Tapes
 from nnvet.adapters.tf.replay.rewind import Rewind
 from nnvet.adapters.tf.replay.step import Invocation, eagerly, sandbox
 from nnvet.adapters.tf.sensors import guard
+from nnvet.adapters.tf.sensors.writes import Writes
 from nnvet.adapters.tf.trace.recorder import here
 from nnvet.adapters.threads import BUILDS, TRAINS
 from nnvet.analysis.lineage import ancestors
@@ -31,6 +32,7 @@ from nnvet.model.events import Event, Measured, NonFinite
 from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Site
+from nnvet.model.training_events import LayerRan
 from nnvet.source.frames import error_chain
 
 CHECK = "tf.function"
@@ -41,7 +43,9 @@ flatten = tf.nest.flatten
 
 
 class Functions:
-    def __init__(self, tapes: Tapes) -> None:
+    def __init__(self, tapes: Tapes, writes: Writes) -> None:
+        self._writes = writes
+        self._has_traced_training = False  # a layer in training mode, in the call in progress
         self._tapes = tapes
         self._guard = tapes.guard
         self._recorder = tapes.recorder
@@ -55,6 +59,7 @@ class Functions:
         self._scores: dict[Site, tuple[Measured, dict[Value, Contents | None]]] = {}
         tapes.guard.look_inside = self.look_inside
         self._record.listen(Measured, self._keep_score)
+        self._record.listen(LayerRan, self._note_mode)
 
     def install(self, patches: Patches) -> None:
         make = self._recorder.hooks.around(CHECK, self._call, tf.executing_eagerly)
@@ -72,7 +77,7 @@ class Functions:
                 proceed(function, *args, **kwargs)
             return
         invocation = Invocation(function, args, kwargs, here(), self._record.step)
-        outer = recorder.guard
+        outer, self._has_traced_training = recorder.guard, False
         is_saved = trains and self._rewind.has_saved_for(function)
         recorder.guard = None if is_saved else self._saver(function)
         try:
@@ -109,7 +114,10 @@ class Functions:
             result = result.get_value()  # from Keras, with several steps in one call
         is_named = isinstance(result, dict | Mapping) and _is_score(result.get("loss"))
         score = result["loss"] if is_named else next(filter(_is_score, flatten(result)), None)
-        if (trains or score is not None) and len(self._firsts) < MOST_KEPT:
+        # A test step may leave its scores in metrics, and return nothing.
+        if (trains or score is not None or self._has_traced_training) and len(
+            self._firsts
+        ) < MOST_KEPT:
             self._firsts.setdefault((invocation.site, trains), invocation)
         if not trains:
             outputs = map(self._recorder.values.known, flatten(result))
@@ -127,6 +135,9 @@ class Functions:
             elif self._rewind.is_full:
                 self._rewind.close()
         self._tapes.end_step(invocation.site, number)
+
+    def _note_mode(self, event: LayerRan) -> None:
+        self._has_traced_training |= event.training
 
     def _keep_score(self, event: Measured) -> None:
         """An eager evaluation can be judged only once the compiled training has been seen."""
@@ -194,6 +205,7 @@ class Functions:
         firsts, self._firsts = self._firsts, {}
         self._recent.clear()
         for invocation in firsts.values() if rehearse and not self._guard.has_reported else ():
+            self._writes.rerun_step = invocation.step
             try:
                 with sandbox(self._recorder, self._all_but_non_finite):
                     invocation.rerun(self._recorder, batch=True)
@@ -202,6 +214,7 @@ class Functions:
                 detail = f"the ops inside {invocation.name} were not seen: {error}"
                 self._record.not_checked(CHECK, detail.splitlines()[0])
             self._recorder.let_go()
+        self._writes.rerun_step = None
         for event, numbers in list(self._scores.values()) if rehearse else ():
             for value, contents in numbers.items():
                 value.contents = contents

@@ -1,4 +1,4 @@
-"""Keeps the books on each optimizer's gradients: made, applied, cleared.
+"""Tells when each optimizer's gradients are made, applied and cleared.
 
 After the first updates, one weight stands witness for all of an optimizer's, so that a step costs
 a few attribute reads and no wait for the device.
@@ -6,26 +6,37 @@ a few attribute reads and no wait for the device.
 
 import math
 import weakref
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
 
-from torch import Tensor, nn
-from torch.optim import Optimizer
+from torch import Tensor, nn, optim
 
 from nnvet.adapters.torch._compat import version_of
 from nnvet.adapters.torch.hooks.loop import Loop, parameters_of
 from nnvet.adapters.torch.sensors.fingerprints import Fingerprint
 from nnvet.adapters.torch.trace.contents import is_readable
-from nnvet.adapters.torch.trace.gradients import norms_of
+from nnvet.adapters.torch.trace.gradients import leaves_of, norms_of
 from nnvet.adapters.torch.trace.sensor import Sensor
 from nnvet.adapters.torch.trace.tracer import Tracer
+from nnvet.hooks.identity import IdentityMap
 from nnvet.model.location import NOWHERE, Site
-from nnvet.model.training_events import Cycled, UpdateFaults
+from nnvet.model.training_events import (
+    Built,
+    Cleared,
+    Differentiated,
+    GradientsRead,
+    Optimizer,
+    Updated,
+    WeightsChanged,
+)
 from nnvet.source.frames import current_site
 
 FULL_UPDATES = 5  # in which every weight is looked at
 MOST_READINGS = 64  # of elements, which a script that clears through `.data` makes necessary
-MOST_RETIRED = 64
 FIRST_IDLE_REVIEW = 128  # passes in a run without any step; again each time that they double
+# Of a loop with no optimizer. Each comparison of elements waits for the device.
+PASSES_BY_HAND, WEIGHTS_BY_HAND = 12, 4
 
 _Mark = tuple[int, int] | None  # a gradient's identity and version
 
@@ -36,30 +47,22 @@ def _mark(weight: Tensor) -> _Mark:
 
 
 @dataclass(eq=False)
-class _Books:
-    optimizer: weakref.ref[Optimizer]
-    tally: Cycled
+class _Gradients:
+    """Those of one optimizer's weights."""
+
+    optimizer: Optimizer
+    weights: Callable[[], list[Tensor]]
+    passes: int = 0
+    updates: int = 0
     witness: Tensor | None = None
     mark: _Mark = None  # of the witness, as last seen
     first_print: Fingerprint | None = None
-    old: list[tuple[Tensor, _Mark]] = field(default_factory=list)  # gradients due to be cleared
-    left_by: Site | None = None  # the backward pass that made them, if it served another optimizer
-    is_fresh: bool = False  # a backward pass has come since the last update or clearing
-    is_alone: bool = False  # and the latest reached no other optimizer
-    is_wiped: bool = False
-    wipe: Site = NOWHERE
-    # Passes since the last update: those whose gradients are still there, and those cleared unused.
-    kept: int = 0
-    lost: int = 0
-    is_evaluated: bool = False  # its closure has run, and the update is not over
+    old: list[tuple[Tensor, _Mark]] = field(default_factory=list)  # due to be cleared
+    is_cleared: bool = False  # since the latest pass
+    is_waiting: bool = False  # reached by a pass since anything was updated, and not cleared
+    update: Updated | None = None  # in progress
     readings: int = 0
-    sites: dict[str, Site] = field(default_factory=dict)  # the first of each kind of call
-    covered_by: dict[int, bool] = field(default_factory=dict)
-
-    @property
-    def is_thinned(self) -> bool:
-        """An epoch's short last group may be dropped, but is smaller than a whole one."""
-        return self.lost >= max(self.kept, 1)
+    share_of: dict[int, float] = field(default_factory=dict)  # each module that is cleared
 
 
 class Cycle(Sensor):
@@ -69,224 +72,188 @@ class Cycle(Sensor):
     def __init__(self, tracer: Tracer, loop: Loop) -> None:
         self._tracer = tracer
         self._loop = loop
-        self._books: dict[int, _Books] = {}
-        self._retired: list[Cycled] = []
-        self._waiting: list[_Books] = []  # reached by passes since anything was last updated
-        self._was_read = False  # since the latest pass
-        self._reads = False  # whether it had been, the last time that a reading could be seen
-        self._discarded: _Books | None = None  # the last that could have applied the latest pass
-        self._second_zeroing = NOWHERE
+        self._emit = tracer.record.emit
+        self._held: IdentityMap[object, _Gradients] = IdentityMap()
+        self._by_hand = _ByHand(tracer)
         self._idle_passes, self._idle_review = 0, FIRST_IDLE_REVIEW
         self._set_at: Site | None = None  # where the script wrote over a gradient not yet applied
 
-    def optimizer_built(self, optimizer: Optimizer, site: Site) -> None:
-        key = id(optimizer)
-        reference = weakref.ref(optimizer, lambda _: self._retire(key))
-        self._books[key] = _Books(reference, Cycled(site))
+    def optimizer_built(self, optimizer: optim.Optimizer, site: Site) -> None:
+        weights = partial(_weights_of, weakref.ref(optimizer))
+        self._held[optimizer] = _Gradients(Optimizer(site), weights)
+        self._emit(Built(self._held[optimizer].optimizer))
 
-    def _retire(self, key: int) -> None:
-        books = self._books.pop(key, None)
-        if books and len(self._retired) < MOST_RETIRED:
-            self._retired.append(books.tally)
+    def weights_handed(self, optimizer: Optimizer, weights: list[Tensor]) -> None:
+        # A copy, since an entry that held its own key would never go.
+        held = self._held.setdefault(optimizer, _Gradients(replace(optimizer), list))
+        held.weights, held.share_of = lambda: weights, {}
+
+    def weights_updated(self, optimizer: Optimizer, site: Site) -> None:
+        """It leaves the gradients as they were, so one look serves for before and after."""
+        self.before_update(optimizer, site)
+        self.after_update(optimizer, site)
 
     def gradient_touched(self, is_write: bool) -> None:
-        if is_write:
-            if self._waiting and self._set_at is None:
-                self._set_at = current_site()
-            return
-        self._was_read = True
-        for books in self._waiting:
-            books.tally.read = True
+        if not is_write:
+            self._emit(GradientsRead(by_script=True))
+        elif self._set_at is None and any(one.is_waiting for one in self._held.values()):
+            self._set_at = current_site()
 
     def before_backward(self, loss: Tensor, site: Site) -> None:
-        if self._set_at:
-            self._note_clearing_by_hand(self._set_at)
-        if self._discarded:
-            self._settle_discarded(self._discarded)
-        for books in list(self._books.values()):
-            if books.witness is not None:
-                if books.is_evaluated:  # the optimizer has used that pass, and asks for another
-                    books.old, books.is_evaluated = [(books.witness, books.mark)], False
-                books.mark = _mark(books.witness)
-            if books.old:
-                self._drop_cleared(books)
+        self._note_clearing_by_hand()
+        if not self._held:
+            self._by_hand.look_for_update()
+        for held in self._held.values():
+            if held.witness is not None:
+                if held.update:  # the optimizer has used that pass, and asks for another
+                    held.old, held.update = [(held.witness, held.mark)], None
+                held.mark = _mark(held.witness)
+            if held.old:
+                _drop_cleared(held)
 
-    def _note_clearing_by_hand(self, site: Site) -> None:
-        self._set_at = None
-        for books in list(self._waiting):
-            if books.witness is not None and books.witness.grad is None:
-                self._wipe(books, site)
-
-    def _drop_cleared(self, books: _Books) -> None:
-        kept = [weight for weight, mark in books.old if mark and _mark(weight) == mark]
-        if kept and books.readings < MOST_READINGS:
-            # A write through `.data` leaves no trace but the zeros.
-            kept = [weight for weight, norm in zip(kept, norms_of(kept), strict=True) if norm]
-            books.readings += not kept
-        elif kept:
-            kept = []
-        books.old = [(weight, None) for weight in kept]
+    def _note_clearing_by_hand(self) -> None:
+        site, self._set_at = self._set_at, None
+        for held in self._held.values() if site else ():
+            if site and held.is_waiting and held.witness is not None and held.witness.grad is None:
+                held.is_cleared, held.is_waiting = True, False
+                self._emit(Cleared(held.optimizer, site, "hand"))
 
     def after_backward(self, loss: Tensor, site: Site) -> None:
-        reached = [books for books in list(self._books.values()) if self._was_reached(books)]
-        for books in self._books.values():
-            if books.old:
-                books.old = [(weight, _mark(weight)) for weight, _ in books.old]
-        for books in reached:
-            tally = books.tally
-            tally.passes += 1
-            books.kept += 1
-            tally.backward = site
-            books.is_fresh, books.is_wiped, books.is_alone = True, False, len(reached) == 1
-            if books not in self._waiting:
-                self._waiting.append(books)
-            if not tally.updates and tally.passes & (tally.passes - 1) == 0:
-                self._look_for_movement(books)
-        # Gradients that are not finite are thrown away by design.
-        self._was_read = not math.isfinite(self._loop.gradient_norm or 0.0)
+        reached = {} if self._held else self._by_hand.reached(loss)
+        for held in self._held.values():
+            held.old = [(weight, _mark(weight)) for weight, _ in held.old]
+            if _was_reached(held):
+                reached[held.optimizer] = bool(held.old)
+                held.passes, held.is_cleared, held.is_waiting = held.passes + 1, False, True
+                if held.passes.bit_count() == 1:
+                    self._look_for_movement(held)
+        is_finite = math.isfinite(self._loop.gradient_norm or 0.0)
+        self._emit(Differentiated(site, reached, is_finite, not self._tracer.over_budget))
         if reached and not self._tracer.record.step:
-            self._count_idle_pass()
+            # Reviews come at the ends of steps, and a loop that lacks its update ends none.
+            self._idle_passes += 1
+            if self._idle_passes == self._idle_review:
+                self._idle_review *= 2
+                self._tracer.record.review()
 
-    def _count_idle_pass(self) -> None:
-        """Reviews come at the ends of steps, and a loop that lacks its update ends none."""
-        self._idle_passes += 1
-        if self._idle_passes == self._idle_review:
-            self._idle_review *= 2
-            self._tracer.record.review()
-
-    def _was_reached(self, books: _Books) -> bool:
-        if books.witness is None:
-            optimizer = books.optimizer()
-            held = [] if optimizer is None else parameters_of(optimizer)
-            weights = [p for p in held if p.grad is not None]
-            norms = zip(weights[::-1], norms_of(weights[::-1]), strict=True)
-            books.witness = next((weight for weight, norm in norms if norm), None)
-            books.mark = None
-        if books.witness is None:
-            return False
-        before, books.mark = books.mark, _mark(books.witness)
-        return books.mark is not None and books.mark != before
-
-    def _look_for_movement(self, books: _Books) -> None:
-        if books.witness is None:
+    def _look_for_movement(self, held: _Gradients) -> None:
+        if held.witness is None or held.updates:
             return
-        if books.first_print is None:
-            books.first_print = Fingerprint(books.witness)
-        else:
-            books.tally.moved |= books.first_print.differs(books.witness)
+        if held.first_print is None:
+            held.first_print = Fingerprint(held.witness)
+        elif held.first_print.differs(held.witness):
+            self._emit(WeightsChanged((), "updated", held.optimizer))
 
-    def before_zeroing(self, owner: Optimizer | nn.Module, site: Site) -> None:
-        own = self._books.get(id(owner))
+    def before_zeroing(self, owner: optim.Optimizer | nn.Module, site: Site) -> None:
+        own = self._held.get(owner)
         if own is not None:
-            own.old, own.is_evaluated = [], False
-            if len(self._books) > 1 and _is_second_place(own, "zeroing", site):
-                self._second_zeroing = site
-        for books in [own] if own else list(self._books.values()):
-            if own or _covers(owner, books):
-                books.tally.zeroings += 1
-                books.tally.zeroing = site
-                if books.is_fresh:
-                    self._wipe(books, site)
+            own.old, own.update = [], None
+        for held in [own] if own else self._held.values():
+            share = 1 if own else _share_of(owner, held)
+            if share == 1:
+                held.is_cleared, held.is_waiting = held.is_cleared or held.is_waiting, False
+                self._emit(Cleared(held.optimizer, site, "optimizer" if own else "module"))
+            elif share:
+                self._emit(Cleared(held.optimizer, site, "part"))
 
-    def _wipe(self, books: _Books, site: Site) -> None:
-        books.is_fresh, books.is_wiped, books.wipe = False, True, site
-        if books in self._waiting:
-            self._waiting.remove(books)
-            self._discarded = None if self._waiting else books
+    def before_update(self, optimizer: object, site: Site) -> None:
+        held = self._held[optimizer]
+        self._note_clearing_by_hand()
+        self._emit(GradientsRead(by_script=False))  # L-BFGS makes use of every pass of its closure
+        held.update = update = Updated(held.optimizer, site)
+        if held.witness is not None:
+            mark = _mark(held.witness)
+            update.is_blank = held.is_cleared and _is_blank(held.witness.grad)
+            update.is_replaced = not (mark and held.mark and mark[0] == held.mark[0])
 
-    def _settle_discarded(self, books: _Books) -> None:
-        """Not before the next pass, since an input's gradient can be read after the clearing."""
-        if self._was_read or not self._tracer.over_budget:
-            self._reads = self._was_read
-        if not self._reads:
-            books.lost += books.kept
-            books.tally.wiped_passes += books.kept
-        books.kept, self._discarded = 0, None
-
-    def before_update(self, optimizer: Optimizer, site: Site) -> None:
-        books = self._books[id(optimizer)]
-        if self._set_at:
-            self._note_clearing_by_hand(self._set_at)
-        self._was_read = books.is_evaluated = True  # L-BFGS makes use of every pass of its closure
-        if books.witness is None or not (books.is_wiped or books.is_thinned):
-            return
-        mark = _mark(books.witness)
-        if books.is_wiped:
-            books.is_wiped = _is_blank(books.witness.grad)
-        elif not (mark and books.mark and mark[0] == books.mark[0]):
-            books.lost = 0  # the script has put in a gradient of its own making
-
-    def after_update(self, optimizer: Optimizer, site: Site) -> None:
-        books = self._books[id(optimizer)]
-        self._count(books, site)
-        others = [other for other in self._waiting if other is not books]
-        if len(self._books) > 1 and _is_second_place(books, "update", site):
-            for other in others:
-                other.tally.stray_update = site
-        for other in others:
-            if not other.old and other.witness is not None:
-                other.old, other.left_by = [(other.witness, other.mark)], other.tally.backward
-        if books.tally.updates <= FULL_UPDATES:
-            weights = parameters_of(optimizer)
-        else:
-            weights = [weight for weight, _ in books.old[:1]] or [books.witness]  # type: ignore[list-item]
-        books.old = [(p, mark) for p in weights if p is not None and (mark := _mark(p))]
-        books.tally.had_gradients |= bool(books.old)
-        if not books.old and not books.is_wiped:
-            books.witness = None  # it has left the model, or is used only now and then
-        books.is_fresh = books.is_wiped = books.is_evaluated = False
-        books.kept = books.lost = 0
-        books.left_by, self._waiting, self._second_zeroing = None, [], NOWHERE
-
-    def _count(self, books: _Books, site: Site) -> None:
-        tally = books.tally
-        tally.updates += 1
-        tally.is_one_loop &= books.sites.setdefault("update", site) == site
-        if books.is_wiped:
-            _note(tally.emptied, tally, site, books.wipe)
-        elif books.is_fresh and books.is_thinned:
-            _note(tally.thinned, tally, site, books.wipe)
-        if books.is_wiped or books.is_thinned or books.old:
-            self._tracer.fast_path.put_off()  # so that the counts are those of every update
-        if not (books.is_fresh and books.old):
-            return
-        if books.left_by is None:
-            _note(tally.repeated, tally, site, self._second_zeroing)
-        elif books.is_alone and books.left_by != tally.backward:
-            _note(tally.leaked, tally, site, books.left_by)
+    def after_update(self, optimizer: object, site: Site) -> None:
+        held = self._held[optimizer]
+        update, held.update = held.update or Updated(held.optimizer, site), None
+        for other in self._held.values():
+            if other.is_waiting and not other.old and other.witness is not None:
+                other.old = [(other.witness, other.mark)] if other is not held else []
+            other.is_waiting = False
+        held.updates, held.is_cleared = held.updates + 1, False
+        few: list[Tensor | None] = [weight for weight, _ in held.old[:1]]
+        weights = held.weights() if held.updates <= FULL_UPDATES else few or [held.witness]
+        held.old = [(p, mark) for p in weights if p is not None and (mark := _mark(p))]
+        if not held.old and not update.is_blank:
+            held.witness = None  # it has left the model, or is used only now and then
+        update.has_gradients = bool(held.old)
+        self._emit(update)
+        if update.wants_next:
+            self._tracer.fast_path.put_off()
 
     def report(self, is_final: bool) -> None:
-        for books in list(self._books.values()):
-            if not books.tally.updates:
-                self._look_for_movement(books)
-        for tally in (*self._retired, *(books.tally for books in list(self._books.values()))):
-            tally.is_final = is_final
-            self._tracer.record.emit(tally)
+        for held in self._held.values():
+            self._look_for_movement(held)
 
 
-def _note(slip: UpdateFaults, tally: Cycled, update: Site, culprit: Site) -> None:
-    slip.first = slip.first or tally.updates
-    slip.count, slip.chances = slip.count + 1, tally.updates - slip.first + 1
-    slip.backward, slip.update, slip.culprit = tally.backward, update, culprit
+class _ByHand:
+    """Without an optimizer, an update shows only in the elements of the weights."""
+
+    def __init__(self, tracer: Tracer) -> None:
+        self._tracer = tracer
+        self._optimizer = Optimizer(NOWHERE)
+        self._passes = 0
+        self._has_old = False
+        # Some weights of the latest pass, each with its own print and its gradient's.
+        self._prints: list[tuple[weakref.ref[Tensor], Fingerprint, Fingerprint]] = []
+
+    def look_for_update(self) -> None:
+        prints, self._prints, record = self._prints, [], self._tracer.record
+        alive = [(one, own, old) for ref, own, old in prints if (one := ref()) is not None]
+        if moved := [(weight.grad, old) for weight, own, old in alive if own.differs(weight)]:
+            record.emit(Updated(self._optimizer, NOWHERE))
+            kept = (new for new, old in moved if new is not None and not old.differs(new))
+            self._has_old = any(gradient.any() for gradient in kept)
+
+    def reached(self, loss: Tensor) -> dict[Optimizer, bool]:
+        self._passes += 1
+        if self._passes > PASSES_BY_HAND:
+            return {}
+        self._prints = [
+            (weakref.ref(weight), Fingerprint(weight), Fingerprint(weight.grad))
+            for weight in leaves_of(loss)[:WEIGHTS_BY_HAND]
+            if weight.grad is not None
+        ]
+        return {self._optimizer: self._has_old}
 
 
-def _is_second_place(books: _Books, call: str, site: Site) -> bool:
-    return books.sites.setdefault(call, site) != site
+def _weights_of(reference: weakref.ref[optim.Optimizer]) -> list[Tensor]:
+    optimizer = reference()
+    return [] if optimizer is None else parameters_of(optimizer)
 
 
-def _covers(module: Optimizer | nn.Module, books: _Books) -> bool:
-    """Clearing a part of the weights is a way to freeze that part."""
-    optimizer = books.optimizer()
-    if (
-        optimizer is not None
-        and id(module) not in books.covered_by
-        and isinstance(module, nn.Module)
-    ):
-        own = set(map(id, module.parameters()))
-        held = set(map(id, parameters_of(optimizer)))
-        books.covered_by[id(module)] = own >= held
-        books.tally.uncovered |= bool(own & held and held - own)
-    return books.covered_by.get(id(module), False)
+def _drop_cleared(held: _Gradients) -> None:
+    kept = [weight for weight, mark in held.old if mark and _mark(weight) == mark]
+    if kept and held.readings < MOST_READINGS:
+        # A write through `.data` leaves no trace but the zeros.
+        kept = [weight for weight, norm in zip(kept, norms_of(kept), strict=True) if norm]
+        held.readings += not kept
+    elif kept:
+        kept = []
+    held.old = [(weight, None) for weight in kept]
+
+
+def _was_reached(held: _Gradients) -> bool:
+    if held.witness is None:
+        weights = [p for p in held.weights()[::-1] if p.grad is not None]
+        norms = zip(weights, norms_of(weights), strict=True)
+        held.witness, held.mark = next((weight for weight, norm in norms if norm), None), None
+    if held.witness is None:
+        return False
+    before, held.mark = held.mark, _mark(held.witness)
+    return held.mark is not None and held.mark != before
+
+
+def _share_of(module: optim.Optimizer | nn.Module, held: _Gradients) -> float:
+    """Of the optimizer's weights, the share that `module` has."""
+    if id(module) not in held.share_of and isinstance(module, nn.Module):
+        weights = set(map(id, held.weights()))
+        shared = weights.intersection(map(id, module.parameters()))
+        held.share_of[id(module)] = len(shared) / len(weights) if weights else 1
+    return held.share_of.get(id(module), 0)
 
 
 def _is_blank(gradient: Tensor | None) -> bool:

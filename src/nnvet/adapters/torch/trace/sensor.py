@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from nnvet.model import training_events
 from nnvet.model.events import Review
 from nnvet.model.graph import Op, Value
 from nnvet.model.location import Site
@@ -56,6 +57,11 @@ class Sensor:
 
     def optimizer_built(self, optimizer: Optimizer, site: Site) -> None: ...
 
+    def weights_handed(self, optimizer: training_events.Optimizer, weights: list[Tensor]) -> None:
+        """Another library's optimizer, such as Keras's, is about to update these."""
+
+    def weights_updated(self, optimizer: training_events.Optimizer, site: Site) -> None: ...
+
     def before_backward(self, loss: Tensor, site: Site) -> None: ...
 
     def after_backward(self, loss: Tensor, site: Site) -> None: ...
@@ -77,6 +83,7 @@ class Sensor:
 _MOMENTS = dict(inspect.getmembers(Sensor, inspect.isfunction))
 _OF_EVERY_STEP = (
     "before_backward", "after_backward", "before_zeroing", "before_update", "after_update",
+    "weights_updated",
 )  # fmt: skip
 
 
