@@ -9,7 +9,6 @@ from pathlib import Path
 from types import ModuleType
 
 from nnvet.adapters.frameworks import FRAMEWORKS
-from nnvet.engine.sandbox import artefacts
 from nnvet.hooks.imports import when_imported
 from nnvet.machine import disk, git
 from nnvet.machine.host import find_host
@@ -29,7 +28,7 @@ from nnvet.source.frames import is_users, site_of_error
 from nnvet.source.loops import draws_one_by_one
 from nnvet.source.silencing import is_silenced
 from nnvet.source.text import where
-from nnvet.tools.preflight import data
+from nnvet.tools.preflight import artefacts, data
 from nnvet.tools.preflight.checkpoints import load_saved, writer_of
 from nnvet.tools.preflight.loops import cut_loops
 from nnvet.tools.preflight.rules import checklist, results, short_run
