@@ -1,13 +1,15 @@
 """A rehearsal leaves the user's files as they were, and the script cannot tell."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import pytest
-from harness.launch import fresh
+from harness.launch import forked, fresh
 
 from nnvet.engine.sandbox import seccomp
 
+nnvet = partial(forked, "nnvet", source="")
 SHUFFLE = Path(__file__).with_name("scripts") / "shuffle_files.py"
 
 WRITERS = """\
@@ -53,7 +55,7 @@ def rehearse(tmp_path):
         (project / "script.py").write_text(source)
         before, report = files_in(project), tmp_path / "report.json"
         words = (command, "--json", report, *flags, "script.py")
-        result = fresh("nnvet", *words, folder=project, env={"TMPDIR": str(temporary)})
+        result = nnvet(*words, folder=project, env={"TMPDIR": str(temporary)})
         assert files_in(project) == before
         assert not files_in(temporary)
         checks = json.loads(report.read_text())["checks"]
@@ -78,7 +80,7 @@ def test_random_file_operations_behave_as_on_the_real_files(tmp_path):
         (case / "link").symlink_to("run" if number % 2 else "a")
     before = files_in(tmp_path)
 
-    rehearsed = fresh("nnvet", "profile", SHUFFLE, folder=tmp_path)
+    rehearsed = nnvet("profile", SHUFFLE, folder=tmp_path)
     assert files_in(tmp_path) == before
     real = fresh("python", SHUFFLE, folder=tmp_path)
 
@@ -136,7 +138,7 @@ def test_folder_from_a_mkdir_command_is_in_the_scratch_folder(rehearse, call):
 )
 def test_script_that_fails_is_never_clean(command, ending, tmp_path):
     (tmp_path / "script.py").write_text(ending)
-    result = fresh("nnvet", command, "--json", "report.json", "script.py", folder=tmp_path)
+    result = nnvet(command, "--json", "report.json", "script.py", folder=tmp_path)
     report = json.loads((tmp_path / "report.json").read_text())
 
     assert (report["outcome"], report["findings"][0]["code"]) == ("failed", "rehearsal-failed")
@@ -189,9 +191,7 @@ def test_only_writable_folders_and_download_caches_are_written_in_earnest(tmp_pa
         "open('cache/a', 'w').close()\nopen('b', 'w').close()\n"
         "os.mkdir('home/hub'), open('home/hub/a', 'w').close(), open('home/b', 'w').close()\n"
     )
-    fresh(
-        "nnvet", "preflight", "script.py", folder=tmp_path, env={"HF_HOME": str(tmp_path / "home")}
-    )
+    nnvet("preflight", "script.py", folder=tmp_path, env={"HF_HOME": str(tmp_path / "home")})
 
     written = {path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("[ab]")}
     assert written == {"cache/a", "home/hub/a"}

@@ -10,6 +10,7 @@ import ssl
 import subprocess
 import sys
 import threading
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -17,12 +18,13 @@ import psutil
 import pytest
 import trustme
 from harness.cases import watched
-from harness.launch import fresh
+from harness.launch import forked, fresh
 
 from nnvet.engine.sandbox import Sandbox, seccomp
 from nnvet.model.effects import Effect
 from nnvet.model.errors import InputError
 
+nnvet = partial(forked, "nnvet", source="")
 pytestmark = pytest.mark.skipif(not seccomp.is_available(), reason="this system has no fence")
 
 # Nothing redirects the functions of `posix`, so they stand for native code.
@@ -341,7 +343,7 @@ def test_rehearsal_lists_an_upload_and_blames_only_the_scripts_own_errors(
     source = f"import json, os\nfrom urllib.request import *\nurl = os.environ['URL']\n{upload}\n"
     (tmp_path / "script.py").write_text(source)
     env = {"URL": f"{bucket.url}/model?signature=hush"}
-    fresh("nnvet", "preflight", "--json", "report.json", "script.py", folder=tmp_path, env=env)
+    nnvet("preflight", "--json", "report.json", "script.py", folder=tmp_path, env=env)
     text = (tmp_path / "report.json").read_text()
     report = json.loads(text)
 
@@ -366,7 +368,7 @@ def test_new_home_keeps_downloads_and_nothing_else(cache, tmp_path):
         f"from pathlib import Path\nfolder = Path.home() / '.cache/{cache}'\n"
         "folder.mkdir(parents=True), (folder / 'weights').touch()\n"
     )
-    result = fresh("nnvet", "preflight", "script.py", folder=project, env={"HOME": str(home)})
+    result = nnvet("preflight", "script.py", folder=project, env={"HOME": str(home)})
 
     assert result.stderr.splitlines()[-1].startswith("go")
     left = [path.name for path in sorted(home.rglob("*"))]
