@@ -10,12 +10,15 @@ import sys
 import tempfile
 from pathlib import Path
 
+# Half of a short test's time. None imports a framework, or rich, which draws a random number.
+OWN = ("nnvet.tools.preflight", "nnvet.tools.profile", "nnvet.engine.sandbox.supervisor")
+
 
 def serve():
     """Returns only in a child, with the request that it is to carry out."""
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    for name in sys.argv[1:]:
+    for name in (*sys.argv[1:], *OWN):
         importlib.import_module(name)
     # Otherwise each child spends a second, as it exits, on collecting the libraries' objects.
     gc.freeze()
@@ -30,6 +33,7 @@ def serve():
 
 def carry_out(request):
     os.chdir(request["folder"])
+    sys.modules["nnvet.source.frames"]._START = Path.cwd()
     os.environ.update(request["env"])
     tempfile.tempdir = None  # a library has looked it up, before the request could set TMPDIR
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

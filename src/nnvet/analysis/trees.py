@@ -10,12 +10,16 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from dataclasses import fields, is_dataclass
 from itertools import islice
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from numpy.typing import NDArray
+if TYPE_CHECKING:  # the script may set NumPy's variables before it imports it
+    from numpy.typing import NDArray
+
+    Array = NDArray[Any]
+else:
+    Array = Any
 
 T = TypeVar("T")
-Array = NDArray[Any]
 Path = tuple[int | str, ...]  # (0, "pos") is the field `pos` of the first argument
 Arrays = Mapping[Path, Array]
 

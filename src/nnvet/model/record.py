@@ -50,10 +50,10 @@ class Options:
     stop_on: str | None = None  # also end it at the first finding of this severity, or worse
 
     @classmethod
-    def checked(cls, stop: bool, stop_on: str | None, armed_step: int | None = None) -> Options:
+    def checked(cls, stop: bool, stop_on: str | None) -> Options:
         if stop_on not in (None, *STOPPING_SEVERITIES):
             raise InputError(f'stop_on must be "error" or "warning", not {stop_on!r}')
-        return cls(stop or stop_on is not None, armed_step, stop_on=stop_on)
+        return cls(stop or stop_on is not None, stop_on=stop_on)
 
 
 class _Listeners(dict[type, list[Callable[[Any], None]]]):
