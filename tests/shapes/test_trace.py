@@ -138,3 +138,40 @@ def test_demo_finds_its_fault_and_leaves_nothing_behind(tmp_path):
     assert result.status == 0, result.stdout + result.stderr
     assert "doubled for x, t and prompt, but not for frame and mask" in result.stdout
     assert list(tmp_path.iterdir()) == []
+
+
+class Wrapper(nn.Module):
+    """Around a library's model whose layers all differ, so that no two fold into one line."""
+
+    def __init__(self, last_width):
+        super().__init__()
+        layers = [nn.Linear(width, width + 1) for width in range(2, 52)]
+        self.body = nn.Sequential(nn.Sequential(*layers, nn.Linear(last_width, 3)))
+        self.head = nn.Linear(3, 1)
+
+    def forward(self, x):
+        return self.head(self.body(x))
+
+
+def test_long_tree_shows_the_users_components_and_folds_a_librarys():
+    with nnvet.trace() as report:
+        Wrapper(52)(torch.zeros(5, 2))
+
+    assert lines_of(report)[:-1] == [
+        "Wrapper(x=(5, 2)) -> (5, 1)",
+        "  body: Sequential(input=(5, 2)) -> (5, 3)",
+        "    0: Sequential(input=(5, 2)) -> (5, 3)  (51 calls inside)",
+        "  head: Linear(input=(5, 3)) -> (5, 1)",
+    ]
+    assert len(report.extras["shapes"]) == 55
+
+
+@pytest.mark.parametrize("limits", [{}, {"depth": 1}, {"name": "body.0.3"}])
+def test_path_to_the_crash_is_always_shown(limits):
+    with pytest.raises(RuntimeError), nnvet.trace(**limits) as report:
+        Wrapper(7)(torch.zeros(5, 2))
+
+    raised = [line.strip() for line in lines_of(report) if "-> raised" in line]
+    assert len(lines_of(report)) < 8
+    assert len(raised) == 4
+    assert raised[-1] == "50: Linear(input=(5, 52)) -> raised"

@@ -9,7 +9,7 @@ from nnvet.model.findings import Check, Report, Status
 from nnvet.model.record import Options
 from nnvet.report.outputs import Outputs
 from nnvet.runner.session import Session
-from nnvet.runner.trace.drawing import as_lines, as_table
+from nnvet.runner.trace.drawing import as_table
 from nnvet.runner.trace.functions import FunctionCalls
 from nnvet.runner.trace.limits import Limits
 from nnvet.runner.trace.tree import CHECK, Tree
@@ -47,7 +47,7 @@ class TracedSession(Session):
         nodes = self._limits.applied_to(seen)
         report.extras["shapes"] = as_table(nodes)
         if nodes:
-            report.figures.insert(0, Text("Shapes", list(as_lines(nodes))))
+            report.figures.insert(0, Text("Shapes", self._limits.lines_of(nodes)))
         elif not self.is_live:
             reason = "no component has such a name" if seen else "no component was given an array"
             report.checks.append(Check(CHECK, Status.NOT_CHECKED, reason))

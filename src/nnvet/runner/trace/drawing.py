@@ -23,6 +23,8 @@ def as_lines(nodes: Iterable[Node], within: str = "", indent: str = "") -> Itera
         if first.dropped:
             yield f"{indent}... {counted(first.dropped, 'call')} with other shapes"
         yield indent + _line(first, name, count)
+        if first.folded and first.children:
+            yield f"{indent}  ... {counted(first.folded, 'other call')}"
         yield from as_lines(first.children.values(), first.path or within, indent + "  ")
 
 
@@ -30,7 +32,7 @@ def _likeness(node: Node) -> Hashable:
     """The same for the blocks of a stack, whose paths differ only in their numbers."""
     inner = tuple((_likeness(child), child.count) for child in node.children.values())
     name = re.sub(r"\d+", "", node.path) if node.path else node.variable
-    return node.type, name, node.inputs, node.outputs, node.raised, node.dropped, inner
+    return node.type, name, node.inputs, node.outputs, node.raised, node.dropped, node.folded, inner
 
 
 def _name(node: Node, within: str) -> str:
@@ -49,6 +51,8 @@ def _line(node: Node, name: str, count: int) -> str:
         line += f" -> {_arrays_text(unnamed)}"
     if count > 1:
         line += f"  x{count:,}"
+    if node.folded and not node.children:
+        line += f"  ({counted(node.folded, 'call')} inside)"
     return line + "".join(f"  [{mark}]" for mark in node.marks)
 
 

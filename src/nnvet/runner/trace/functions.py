@@ -58,6 +58,7 @@ class FunctionCalls:
             call.component.type = call.component.type.rpartition("<locals>.")[2]
             call.component.type = call.component.type.removeprefix(_AUTOGRAPHS)
             call.component.type = call.component.type.removesuffix(".__call__")
+            call.component.is_users = True
             # A method's object is not one of its inputs.
             call.inputs = {n: v for n, v in call.inputs.items() if not n.startswith("self.")}
             self._running.append((frame, call))

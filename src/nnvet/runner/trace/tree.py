@@ -29,6 +29,8 @@ class Node:
     inputs: Arrays = ()
     outputs: Arrays = ()
     raised: bool = False
+    is_users: bool = False
+    folded: int = 0  # calls inside it that are left out
     marks: tuple[str, ...] = ()
     count: int = 1  # for each call of the parent
     dropped: int = 0  # calls from the same place, with other shapes, that this one has replaced
@@ -115,6 +117,7 @@ class Tree:
     def _fill_in(self, ended: _Open, raised: bool) -> None:
         call, node = ended.call, ended.node
         node.path, node.raised = call.component.path, raised
+        node.is_users = call.component.is_users
         node.site = Site(call.site.frames[:1], call.site.direct)
         node.inputs, node.outputs = _arrays(call.inputs), _arrays(call.outputs)
         key = (node.type, node.path, node.site, node.inputs, node.outputs)
