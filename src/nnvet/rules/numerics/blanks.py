@@ -1,24 +1,46 @@
 """Finds where a mask first shut out a whole row, and where the last label was lost."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
-from nnvet.analysis.lineage import parents
+from nnvet.analysis.lineage import ancestors, parents
 from nnvet.analysis.origin import MOVING
 from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
 
 # A value, and the element of it that stands for "masked": -inf, or for a mask True or False.
 _Mask = tuple[Value, float]
+_NEARBY = 12  # values between a loss, or a count of labels, and the division that averages it
 
 
-def first_without_labels(labels: Value, ignored: int) -> Value:
-    while labels.op is not None and labels.op.kind in MOVING:
-        given = labels.op.inputs[0] if labels.op.inputs else None
-        if given is None or given.array is None or not (given.array == ignored).all():
+def ignored_labels(op: Op) -> tuple[Value, int] | None:
+    """If `op` averages a loss over no labels: the first labels with none left, and their filler."""
+    # A sum over the labels may be divided by their count, as for accumulation.
+    terms = ancestors(*op.inputs, through=_is_summed) if op.name == "div" else ()
+    for part in (op, *(term.op for term in islice(terms, _NEARBY) if term.op)):
+        labels, ignored = part.args.get("target"), part.args.get("ignore_index")
+        if part.name == "ne" and isinstance(part.operands[-1], int) and part.operands[-1] < 0:
+            labels, ignored = part.operands
+        if isinstance(labels, Value) and ignored is not None and _is_all(labels, ignored):
+            return _first_without_labels(labels, ignored), ignored
+    return None
+
+
+def _is_summed(value: Value) -> bool:
+    return value.op is not None and (value.op.kind in MOVING or value.op.name in ("sum", "mul"))
+
+
+def _is_all(labels: Value, ignored: int) -> bool:
+    return labels.array is not None and labels.array.size > 0 and (labels.array == ignored).all()
+
+
+def _first_without_labels(labels: Value, ignored: int) -> Value:
+    while labels.op and labels.op.kind in MOVING and labels.op.inputs:
+        if not _is_all(labels.op.inputs[0], ignored):
             break
-        labels = given
+        labels = labels.op.inputs[0]
     return labels
 
 

@@ -4,19 +4,21 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from nnvet.model.events import End, NonFinite, Review, Step
 from nnvet.model.findings import Finding, Severity
 from nnvet.model.record import Record
 from nnvet.rules.numerics.context import with_context
+from nnvet.rules.numerics.step_size import blame_for_steps
 from nnvet.rules.registry import on
 
 # Against the first step, or against 1 if that was smaller: some losses start at 0.
 LOSS_GROWTH = 1e3
 GRADIENT_GROWTH = 30
-SPIKE = 100
-SHOWN = 6
+SPIKE = 100  # times the largest of the ten gradients before; noise alone gives about ten
+SHOWN = 6  # steps from the onset, which are enough to tell steady growth from a jump
 STRETCH = 24  # steps for which the loss must stay high, in a run that goes on
 
 
@@ -27,7 +29,7 @@ def check_non_finite(event: NonFinite, record: Record) -> Finding | None:
     if steps is None or steps[-1].number < event.step - len(runs) or not _exploded(steps, last=1):
         return None
     ending = f", and overflowed at step {event.step:,}"
-    return with_context(_finding(steps, ending, Severity.ERROR), event)
+    return with_context(_finding(steps, ending, Severity.ERROR, record), event)
 
 
 @on(Review, End)
@@ -36,7 +38,7 @@ def check_run(event: Review | End, record: Record) -> list[Finding]:
     runs = _runs(record) if finite else []
     exploded = (run for run in runs if _exploded(run, last=5) and not _is_range_test(run))
     lasting = (run for run in exploded if isinstance(event, End) or _is_not_recovering(run))
-    return [_finding(run, "", Severity.WARNING) for run in lasting]
+    return [_finding(run, "", Severity.WARNING, record) for run in lasting]
 
 
 def _is_not_recovering(steps: Sequence[Step]) -> bool:
@@ -80,32 +82,32 @@ def _is_range_test(steps: Sequence[Step]) -> bool:
     )
 
 
-def _finding(steps: Sequence[Step], ending: str, severity: Severity) -> Finding:
+def _finding(steps: Sequence[Step], ending: str, severity: Severity, record: Record) -> Finding:
     onset = _onset(steps)
     before, after = steps[onset], steps[-1]
     leading = [step for step in steps[onset:][:SHOWN] if step.gradient_norm is not None]
-    rate = steps[min(onset + 1, len(steps) - 1)].learning_rate
+    blame = blame_for_steps(after, steps[min(onset + 1, len(steps) - 1)].learning_rate, record)
     if _is_spike(steps, onset):
         fix = "clip the gradients' norm, and look at the batch of the step where it jumped"
-    elif rate is not None:
-        fix = f"lower the learning rate, from {rate:g} to {rate / 10:g} or less"
-    else:
-        fix = "make the updates smaller: lower the learning rate tenfold"
+        blame = replace(blame, fix=fix, proposals=())
     norms = ", ".join(f"{step.gradient_norm:.3g}" for step in leading)
     return Finding(
         "divergence",
         severity,
         f"training diverged: the loss grew from {before.loss:.3g} at step {before.number:,} "
-        f"to {after.loss:.3g} at step {after.number:,}{ending}",
-        cause=after.optimizer.span,
+        f"to {after.loss:.3g} at step {after.number:,}{ending}{blame.words}",
+        cause=blame.cause,
         symptom=after.site.span,
-        fix=fix,
+        fix=blame.fix,
         evidence={
             "onset": before.number,
             "gradient_norms": [step.gradient_norm for step in leading],
             "losses": [step.loss for step in steps[onset:][:SHOWN]],
         },
+        labels=blame.labels,
         notes=(f"gradient norms from step {before.number:,}: {norms}",) if leading else (),
+        suspects=blame.suspects,
+        proposals=blame.proposals,
     )
 
 

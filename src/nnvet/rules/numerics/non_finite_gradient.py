@@ -1,19 +1,17 @@
 """The loss is finite, but the backward pass made a NaN or an infinity."""
 
+from dataclasses import replace
+
 from nnvet.analysis.origin import is_bad, origin_of
 from nnvet.model.events import NonFinite
-from nnvet.model.findings import Finding, Severity
+from nnvet.model.findings import Finding
 from nnvet.model.graph import Op, Value
+from nnvet.model.kinds import Kind
 from nnvet.model.record import Record
+from nnvet.rules.numerics.blame import blame_for
 from nnvet.rules.numerics.context import label_at, moment_of, state_of, with_context
-from nnvet.rules.numerics.reasons import (
-    Reason,
-    count_where,
-    lost_epsilon,
-    operand,
-    reason_for,
-    zeros_in,
-)
+from nnvet.rules.numerics.operands import count_where, operand, zeros_in
+from nnvet.rules.numerics.reasons import Reason, lost_epsilon, reason_for
 from nnvet.rules.registry import on
 
 _ROOTS = ("sqrt", "norm", "std", "hypot", "cdist", "pdist", "pairwise_distance", "rsqrt")
@@ -31,22 +29,17 @@ def check(event: NonFinite, record: Record) -> Finding | None:
     forward = origin.op.forward
     if written := origin.op.args.get("written"):  # the op of a custom `backward`
         reason = reason_for(written, written.outputs[0])
+    elif forward is None and origin.op.kind is Kind.GRADIENT:  # likewise, in JAX
+        reason = reason_for(origin.op, origin.value)
     elif forward is None:
         reason = _discarded_branch(origin.op, origin.value)
     else:
         reason = _hidden_by_mask(forward) or _steep(forward) or _otherwise(forward, origin.value)
-    culprit = reason.culprit
-    labels = (*reason.labels(), *label_at(culprit, "its gradient is not finite"))
-    finding = Finding(
-        "non-finite-gradient",
-        Severity.ERROR,
-        f"a gradient is {state_of(event.value)}{moment_of(event, record)}: {reason.words}",
-        cause=reason.cause,
-        fix=reason.fix,
-        evidence={"op": culprit.name, "reason": reason.key},
-        labels=tuple({label.span: label for label in labels}.values()),
-        trail=(origin.op, event.value.op or origin.op),
-    )
+    headline = f"a gradient is {state_of(event.value)}{moment_of(event, record)}"
+    labels = label_at(reason.culprit, "its gradient is not finite")
+    blame = blame_for(reason, event.site)
+    finding = blame.finding("non-finite-gradient", headline, *labels, op=reason.culprit.name)
+    finding.trail = (origin.op, event.value.op or origin.op)
     return with_context(finding, event, origin.value)
 
 
@@ -69,7 +62,7 @@ def _discarded_branch(op: Op, value: Value) -> Reason:
     reason = reason_for(op, value)
     words = f"{reason.words}; the loss leaves those elements out, but their gradient is 0 * inf"
     fix = f"make the operand of {op.name} safe first, with a `where` or a clamp of its own"
-    return Reason(reason.key, words, fix, reason.culprit, reason.operand, reason.operand_words)
+    return replace(reason, words=words, fix=fix)
 
 
 def _steep(forward: Op) -> Reason | None:

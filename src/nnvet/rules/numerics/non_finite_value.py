@@ -10,7 +10,9 @@ from nnvet.model.findings import Finding, Label, Severity
 from nnvet.model.float_warnings import FloatWarnings
 from nnvet.model.graph import Role, Value
 from nnvet.model.kinds import Kind
+from nnvet.model.location import NOWHERE, Site
 from nnvet.model.record import Record
+from nnvet.rules.numerics.blame import blame_for
 from nnvet.rules.numerics.context import label_at, moment_of, state_of, with_context
 from nnvet.rules.numerics.reasons import reason_for
 from nnvet.rules.numerics.warned import may_reach
@@ -35,7 +37,7 @@ def check(event: NonFinite, record: Record) -> Finding:
         if earliest and (span := earliest.site.span):
             finding.labels = (Label(span, f"{state_of(earliest)} here at the latest"),)
         return with_context(finding, event)
-    finding = explained(origin, headline, event.value, record)
+    finding = _explained(origin, headline, event.value, event.site, record)
     return with_context(finding, event, origin.value)
 
 
@@ -62,7 +64,7 @@ def _refused(
     if bad is None or _is_out_of_sight(origin := origin_of(bad)):
         return None
     headline = f"{refuser} refused a value that is {state_of(bad)}"
-    finding = explained(origin, headline, bad, record)
+    finding = _explained(origin, headline, bad, NOWHERE, record)
     if origin.op and origin.op.forward:  # the reasons are those of forward ops
         finding.message = f"{headline}, from the gradient of {origin.op.forward.name}"
     finding.symptom = crash.site.span
@@ -70,22 +72,16 @@ def _refused(
     return finding
 
 
-def explained(origin: Origin, headline: str, symptom: Value, record: Record) -> Finding:
+def _explained(
+    origin: Origin, headline: str, symptom: Value, noticed: Site, record: Record
+) -> Finding:
     if origin.op is None:
         return _with_warnings(_came_in(origin.value, headline, record), origin.value, record)
     reason = reason_for(origin.op, origin.value)
-    made = f"{state_of(origin.value)} from here on"
-    labels = {label.span: label for label in (*reason.labels(), *label_at(origin.op, made))}
-    return Finding(
-        CODE,
-        Severity.ERROR,
-        f"{headline}: {reason.words}",
-        cause=reason.cause or origin.op.site.span,
-        fix=reason.fix,
-        evidence={"op": origin.op.name, "reason": reason.key},
-        labels=tuple(labels.values()),
-        trail=(reason.culprit, symptom.op or origin.op),
-    )
+    labels = label_at(origin.op, f"{state_of(origin.value)} from here on")
+    finding = blame_for(reason, noticed).finding(CODE, headline, *labels, op=origin.op.name)
+    finding.trail = (reason.culprit, symptom.op or origin.op)
+    return finding
 
 
 def _origin_in_sight(value: Value) -> Origin:

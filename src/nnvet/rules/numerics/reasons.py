@@ -1,10 +1,8 @@
 """Why an op made a NaN or an infinity from good inputs, and what mends it."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
@@ -14,10 +12,12 @@ from nnvet.model.findings import Label
 from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Span
-from nnvet.rules.numerics import blanks
+from nnvet.rules.numerics import blanks, tables
+from nnvet.rules.numerics.operands import count_where, operand, written, zeros_in
 
 LARGEST = {"float16": 65504.0, "bfloat16": 3.39e38, "float32": 3.4e38, "float64": 1.8e308}
 _LOGS = ("log", "log2", "log10", "log1p", "xlogy", "logit")
+_NEARBY = 12  # values behind an operand; an epsilon that guards it is added within a few ops
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,10 @@ class Reason:
     culprit: Op  # whose line is the cause
     operand: Value | None = None  # that did it
     operand_words: str = ""
+    # Where a plain number is at fault: its position or keyword in `culprit`, and a better one.
+    number: int | str | None = None
+    better: float | None = None
+    met: Op | None = None  # the op that made the bad value, if `culprit` is an earlier one
 
     @property
     def cause(self) -> Span | None:
@@ -45,22 +49,9 @@ class Reason:
 def reason_for(op: Op, output: Value) -> Reason:
     for explain in _EXPLAINERS:
         if reason := explain(op, output):
-            return reason
+            return _at_end_of_table(reason) or reason
     words = f"{op.name} made it from finite inputs"
     return Reason("unknown", words, f"check that the inputs of {op.name} lie in its domain", op)
-
-
-def operand(op: Op, position: int) -> Value | None:
-    given = op.operands[position] if position < len(op.operands) else None
-    return given if isinstance(given, Value) else None
-
-
-def count_where(value: Value | None, test: Callable[[Any], Any]) -> int:
-    return int(test(value.contents.array).sum()) if value and value.contents else 0
-
-
-def zeros_in(value: Value | None) -> int:
-    return count_where(value, lambda elements: elements == 0)
 
 
 def rounds_to_zero(number: object, dtype: str) -> bool:
@@ -70,20 +61,51 @@ def rounds_to_zero(number: object, dtype: str) -> bool:
 
 
 def lost_epsilon(op: Op, *guarded: Value) -> Reason | None:
-    """A small number, meant to keep `guarded` from 0, that its dtype cannot hold."""
-    nearby = islice(ancestors(*guarded, through=lambda value: zeros_in(value) > 0), 12)
+    """A small number, meant to keep `guarded` from 0, that is 0 or that its dtype cannot hold."""
+    nearby = islice(ancestors(*guarded, through=lambda value: zeros_in(value) > 0), _NEARBY)
     for guard in (op, *(value.op for value in nearby if value.op and zeros_in(value))):
         dtype = guard.outputs[0].dtype if guard.outputs else ""
-        numbers = (*guard.operands, *guard.args.values())
-        epsilon = next((number for number in numbers if rounds_to_zero(number, dtype)), None)
+        numbers: dict[int | str, object] = dict([*enumerate(guard.operands), *guard.args.items()])
+        place = next((at for at, number in numbers.items() if rounds_to_zero(number, dtype)), None)
+        zero = _added_zero(guard)
+        better = epsilon_for(dtype)
         # JAX has rounded the number by the time that its code can be read.
-        is_rounded = dtype == "float16" and guard.name == "add" and 0.0 in guard.operands
-        if epsilon is not None or is_rounded:
-            subject = "the epsilon" if epsilon is None else f"the epsilon {epsilon:g}"
+        if place is not None or (zero is not None and dtype == "float16"):
+            subject = "the epsilon" if place is None else f"the epsilon {numbers[place]:g}"
             words = f"{subject} rounds to 0 in {dtype}, so it does not guard {op.name}"
             fix = f"do this in float32, or use an epsilon that {dtype} can hold, such as 1e-4"
-            return Reason("epsilon-rounds-to-zero", words, fix, guard)
+        elif zero is not None and written(guard, zero):
+            words = f"the epsilon is 0, so it does not guard {op.name}"
+            fix = f"set it above 0, as to {better:g}"
+        else:
+            continue
+        number = zero if place is None else place
+        return Reason("epsilon-rounds-to-zero", words, fix, guard, number=number, better=better)
     return None
+
+
+def epsilon_for(dtype: str) -> float:
+    """A usual one, or about the smallest normal number of float16."""
+    return 1e-4 if dtype == "float16" else 1e-6
+
+
+def _added_zero(op: Op) -> int | None:
+    zeros = (n for n, one in enumerate(op.operands) if isinstance(one, int | float) and one == 0)
+    return next(zeros, None) if op.name == "add" else None
+
+
+def _at_end_of_table(reason: Reason) -> Reason | None:
+    """A schedule is made of evenly spaced numbers, and the operand is read off an end of it."""
+    if reason.operand is None or reason.key not in ("zero-denominator", "log-of-zero"):
+        return None
+    table, end = tables.end_behind(reason.operand) or (None, 0)
+    if table is None:
+        return None
+    number, verb = float(table.operands[end] == 1), ("starts", "ends")[end]
+    words = f"{reason.words}, as it is read off a table that {verb} at {number:g}"
+    better = abs(number - 1e-4)
+    fix = f"let the table {verb[:-1]} at {better:g}, or never read that end"
+    return replace(reason, words=words, fix=fix, culprit=table, number=end, better=better)
 
 
 def _written_out(op: Op, output: Value) -> Reason | None:
@@ -100,15 +122,12 @@ def _written_out(op: Op, output: Value) -> Reason | None:
 
 
 def _all_labels_ignored(op: Op, output: Value) -> Reason | None:
-    target, ignored = op.args.get("target"), op.args.get("ignore_index")
-    if op.kind is not Kind.LOSS or not isinstance(target, Value) or target.array is None:
+    labels, ignored = blanks.ignored_labels(op) or (None, 0)
+    if labels is None:
         return None
-    if ignored is None or not target.array.size or not (target.array == ignored).all():
-        return None
-    first = blanks.first_without_labels(target, ignored)
-    words = f"every label is {ignored}, which {op.name} ignores, so it takes the mean of nothing"
+    words = f"every label is {ignored}, which the loss ignores, so it takes the mean of nothing"
     fix = "keep at least one label in each batch, or skip the batches that have none"
-    return Reason("all-labels-ignored", words, fix, first.op or op, first, "no label is left")
+    return Reason("all-labels-ignored", words, fix, labels.op or op, labels, "no label is left")
 
 
 def _impossible_target(op: Op, output: Value) -> Reason | None:
@@ -130,7 +149,8 @@ def _masked_row(op: Op, output: Value) -> Reason | None:
         return None
     words = f"the mask leaves a row with no position to attend to, so {op.name} divides 0 by 0"
     fix = "keep one position of each row unmasked, such as the diagonal, or zero those rows after"
-    return Reason("fully-masked-row", words, fix, mask.op or op, mask, "a whole row is masked")
+    culprit = mask.op or op
+    return Reason("fully-masked-row", words, fix, culprit, mask, "a whole row is masked", met=op)
 
 
 def _too_few_elements(op: Op, output: Value) -> Reason | None:
@@ -157,8 +177,8 @@ def _zero_denominator(op: Op, output: Value) -> Reason | None:
     elif op.name in ("div", "remainder", "floor_divide") and len(op.operands) > 1:
         denominator = operand(op, 1)
         if denominator is None and op.operands[1] == 0:
-            fix = "skip this term when the count is 0, or divide by at least 1"
-            return Reason("zero-denominator", "a division by the number 0", fix, op)
+            fix = "keep that number above 0, or skip this term when it is 0"
+            return Reason("zero-denominator", "a division by the number 0", fix, op, number=1)
     else:
         return _unguarded_norm(op) if op.kind in (Kind.NORM, Kind.ALONG) else None
     if denominator is None or not zeros_in(denominator):
@@ -174,7 +194,8 @@ def _unguarded_norm(op: Op) -> Reason | None:
     if op.args.get("eps") != 0:
         return lost_epsilon(op)
     words = f"{op.name} has eps=0, so it divides a constant input by 0"
-    return Reason("epsilon-rounds-to-zero", words, "give it an eps above 0, such as 1e-5", op)
+    fix = "give it an eps above 0, such as 1e-5"
+    return Reason("epsilon-rounds-to-zero", words, fix, op, number="eps", better=1e-5)
 
 
 def _outside_domain(op: Op, output: Value) -> Reason | None:

@@ -10,13 +10,14 @@ import math
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
+from functools import partial, wraps
 from itertools import chain, filterfalse
 from typing import Any
 
 import jax
 import numpy as np
 from jax.errors import JaxRuntimeError
+from jax.extend.source_info_util import user_context
 
 from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.hooks.gradients import Gradients
@@ -36,7 +37,7 @@ from nnvet.hooks.patches import Patches
 from nnvet.model.events import Step
 from nnvet.model.graph import Value
 from nnvet.model.location import Site, Span
-from nnvet.source.frames import current_site
+from nnvet.source.frames import current_site, is_users
 from nnvet.source.text import nodes_around
 
 CHECK = "jax-non-finite"
@@ -79,6 +80,7 @@ class Guard:
             for name in names.split():
                 make = self._recorder.hook(partial(self._export, shows), self._hears, CHECK)
                 patches.wrap(_compat.array_class(), name, make)
+        patches.wrap(jax.custom_vjp, "defvjp", self._recorder.hook(_define_backward, check=CHECK))
 
     def _called(self, run: Run, program: Program) -> None:
         self._waiting.append((run, program, program.calls))
@@ -280,6 +282,27 @@ class Guard:
             with record.shield("snapshot"):
                 save_snapshot(event, {k: to_numpy(one) for k, one in incident.inputs.items()})
         record.emit(event)
+
+
+def _define_backward(
+    proceed: Proceed, function: Any, /, fwd: Any, bwd: Any, *args: Any, **kwargs: Any
+) -> None:
+    """JAX gives the ops of a backward rule the line of the forward call. Give them their own."""
+    code = getattr(bwd, "__code__", None)
+    if code is None or not is_users(code.co_filename):
+        return
+
+    @wraps(bwd)
+    def backward(*given: Any) -> Any:
+        # JAX reads the stack anew where the context has an empty one. No error gets to see that.
+        context = user_context(())
+        context.__enter__()
+        try:
+            return bwd(*given)
+        finally:
+            context.__exit__(None, None, None)
+
+    proceed(function, fwd, backward, *args, **kwargs)
 
 
 def _read_mean(array: Any) -> float | None:

@@ -10,7 +10,8 @@ from nnvet.analysis.trees import Array
 from nnvet.engine.subject import Trace
 from nnvet.model.findings import Finding, Label, Severity
 from nnvet.model.graph import Op, Value
-from nnvet.rules.numerics.reasons import operand, reason_for
+from nnvet.rules.numerics.operands import operand
+from nnvet.rules.numerics.reasons import reason_for
 from nnvet.tools.equivariance.rules._diagnosis import line_of
 
 _ROOTS = ("sqrt", "rsqrt")
