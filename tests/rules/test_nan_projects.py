@@ -1,9 +1,10 @@
 """In a project of several files, a NaN is followed back to the line that decided it."""
 
 import json
+from pathlib import Path
 
 import pytest
-from harness.cases import PROGRAMS, Case, internal_failures
+from harness.cases import Case, internal_failures
 from harness.launch import forked
 
 
@@ -13,7 +14,7 @@ def is_heavy(project):
 
 PROJECTS = [
     pytest.param(folder, id=folder.name, marks=[pytest.mark.slow] * is_heavy(folder))
-    for folder in sorted((PROGRAMS / "nan_projects").iterdir())
+    for folder in sorted(Path(__file__).with_name("nan_projects").iterdir())
 ]
 
 
