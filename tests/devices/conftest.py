@@ -1,5 +1,6 @@
 """Each test runs on a stand-in device, and on a GPU if there is one."""
 
+import os
 import shutil
 import subprocess
 from importlib.util import find_spec
@@ -14,6 +15,8 @@ HERE = Path(__file__).parent
 
 @pytest.fixture(scope="session")
 def stand_in(tmp_path_factory):
+    if built := os.environ.get("SIM_LIBRARY"):  # which saves 15 seconds
+        return {"DEVICE": "sim", "SIM_LIBRARY": built}
     if not shutil.which("g++"):
         pytest.skip("no C++ compiler for the stand-in device")
     torch = Path(find_spec("torch").origin).parent

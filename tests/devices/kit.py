@@ -36,10 +36,26 @@ class Cuda:
         return sum("called a synchronizing" in str(one.message) for one in caught)
 
 
+class Event:
+    """To wait for one counts only if the device would run dry: nothing has been launched since."""
+
+    def __init__(self, native):
+        self._native = native
+
+    def record(self, stream):
+        self._recorded = self._native.sim_kernels(), self._native.sim_waits()
+
+    def synchronize(self):
+        if self._native.sim_has_stopped():
+            raise RuntimeError("CUDA error: device-side assert triggered")
+        if self._recorded == (self._native.sim_kernels(), self._native.sim_waits()):
+            self._native.sim_count_wait()
+
+
 class StandIn:
     def __init__(self):
         self._native = native = ctypes.CDLL(os.environ["SIM_LIBRARY"])
-        for counter in (native.sim_waits, native.sim_bytes, native.sim_peak):
+        for counter in (native.sim_waits, native.sim_kernels, native.sim_bytes, native.sim_peak):
             counter.restype = ctypes.c_long
         native.sim_limit.argtypes = [ctypes.c_long]
         self.bytes_in_use, self.peak, self.limit = (
@@ -52,6 +68,8 @@ class StandIn:
             is_available=lambda: True,
             is_initialized=lambda: True,
             is_current_stream_capturing=native.sim_is_capturing,
+            Event=lambda: Event(native),
+            current_stream=lambda device: None,
             device_count=lambda: 1,
             current_device=lambda: 0,
             _is_in_bad_fork=lambda: False,

@@ -1,13 +1,18 @@
 """What follows from tensors that are not on the CPU."""
 
+import json
+
+import numpy as np
 import pytest
 from harness.cases import internal_failures
+from safetensors.numpy import load_file
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize(
-    "name", ["large_batch", "late_gradient", "written_backward", "full_device"]
+    "name",
+    ["large_batch", "late_gradient", "written_backward", "full_device", "late_score", "late_part"],
 )
 def test_nan_is_located_and_the_script_is_unchanged(name, on_device):
     result, report, lines = on_device.watched(name)
@@ -15,3 +20,37 @@ def test_nan_is_located_and_the_script_is_unchanged(name, on_device):
     assert not internal_failures(report)
     assert (report["findings"][0]["cause"] or {}).get("line") in lines, result.stderr
     assert result.stdout == on_device.plain(name).stdout
+
+
+@pytest.mark.parametrize("name", ["bad_label", "bad_token"])
+def test_index_out_of_range_is_located(name, on_device):
+    result, report, lines = on_device.watched(name)
+
+    assert (report["findings"][0]["cause"] or {}).get("line") in lines, result.stderr
+    assert "device-side assert" in result.stderr
+
+
+def test_capture_of_a_graph_is_left_alone(on_device):
+    result, report, _ = on_device.watched("captured")
+
+    assert (result.status, result.stdout, report["findings"]) == (0, "captured\n", [])
+    assert not internal_failures(report)
+    assert "captured graph" in result.stderr
+
+
+def test_usual_steps_add_at_most_the_wait_before_an_update(on_device):
+    result, report, _ = on_device.watched("waits")
+
+    assert (report["findings"], internal_failures(report)) == ([], [])
+    watched, plain = json.loads(result.stdout), json.loads(on_device.plain("waits").stdout)
+    added = {loop: watched[loop] - plain[loop] for loop in plain}
+    assert added == {"plain": 1, "accumulated": 1, "scaled": 0, "evaluation": 0}
+
+
+def test_saved_step_has_the_last_good_weights(on_device, tmp_path):
+    _, report, _ = on_device.watched("late_part")
+
+    saved = load_file(tmp_path / report["findings"][0]["evidence"]["saved"])
+    weights = [array for name, array in saved.items() if name.startswith("model_0/")]
+    assert weights
+    assert all(np.isfinite(array).all() for array in weights)

@@ -138,8 +138,8 @@ from torch import nn
 from torch.utils.data import DataLoader
 from nnvet.adapters.torch.trace import pacing
 
-pacing.SHARE_OF_TIME = 0  # as after thousands of small steps, on any machine
-pacing.COST_OF_OP_S, pacing.ADVANCE_S = 2e-3, 1
+pacing.RESERVE_OPS = pacing.ADVANCE_OPS = 500  # as after thousands of small steps
+
 model = nn.Linear(4, 4)
 for batch in DataLoader(torch.randn({samples}, 4), batch_size=8):
     noisy = batch + torch.randn(8, 4)

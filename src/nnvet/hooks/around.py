@@ -3,6 +3,9 @@
 A hook is `around(proceed, *args, **kwargs)`. It calls `proceed` where the original should run, or
 leaves that to the wrapper. Whatever it then returns or raises, the original runs exactly once, and
 the script gets the original's result or exception.
+
+For a call that is too frequent for that, the gate `when` gives a note in place of True. The wrapper
+then runs the original itself, and hands `noted` the note and the outcome.
 """
 
 import sys
@@ -49,22 +52,49 @@ class Hooks:
         # Whether nnvet itself is running the code, and no op may get past a failed hook.
         self.is_strict: Gate = lambda: False
 
-    def around(
-        self, check: str, around: Function, when: Gate | None = None
+    def around(  # noqa: C901 (a helper would add a call to every hook)
+        self,
+        check: str,
+        around: Function,
+        when: Function | None = None,
+        noted: Function | None = None,
     ) -> Callable[[Function], Function]:
-        """For `Patches.wrap`. The hook runs if `when()`, and a failure of it costs `check`."""
+        """For `Patches.wrap`. The hook runs if `when()`, and a failure of it costs `check`.
+
+        With `noted(note, args, kwargs, result, error)`, the gate is `when(args, kwargs)`.
+        """
         record = self._record
         tell_raised = self.callback(check, lambda error: record.raised(error))
 
-        def make(original: Function) -> Function:
-            def wrapper(*args: Any, **kwargs: Any) -> Any:
+        def make(original: Function) -> Function:  # noqa: C901
+            def wrapper(*args: Any, **kwargs: Any) -> Any:  # noqa: C901
                 try:
-                    is_wanted = when is None or when()
+                    wanted = when is None or (when() if noted is None else when(args, kwargs))
                 except Exception as error:
-                    is_wanted = False
-                    record.failed_inside(check, error)
-                if not is_wanted:
+                    if self.is_strict():
+                        raise
+                    wanted = False
+                    self._failed(check, error)
+                if not wanted:
                     return original(*args, **kwargs)
+                if noted is not None and wanted is not True:
+                    try:
+                        result = original(*args, **kwargs)
+                    except BaseException as raised:
+                        try:
+                            noted(wanted, args, kwargs, None, raised)
+                        except Exception as error:
+                            self._failed(check, error)
+                        if isinstance(raised, Exception):
+                            tell_raised(raised)
+                        raise
+                    try:
+                        noted(wanted, args, kwargs, result, None)
+                    except Exception as error:
+                        self._failed(check, error)
+                    if on_leaving and not is_in_hook(sys._getframe().f_back):
+                        self.callback(check, _tell_leaving)()
+                    return result
                 proceed, call = Proceed(), record.call
                 proceed.original = original
                 try:

@@ -1,7 +1,6 @@
 """The PyTorch adapter: puts the tracer, the hooks and the sensors together."""
 
 import os
-from threading import get_ident
 
 import torch
 
@@ -25,7 +24,10 @@ from nnvet.adapters.torch.sensors.schedules import Schedules
 from nnvet.adapters.torch.sensors.scores import Scores
 from nnvet.adapters.torch.sensors.update_cycle import Cycle
 from nnvet.adapters.torch.sensors.workers import Workers
+from nnvet.adapters.torch.trace.bad_index import explain_stopped_device
+from nnvet.adapters.torch.trace.devices import has_stopped
 from nnvet.adapters.torch.trace.tracer import Tracer, live_tracers
+from nnvet.adapters.torch.trace.unheard import failures_to_try
 from nnvet.model.events import Crash, Joined
 from nnvet.model.graph import Value
 from nnvet.model.record import Record
@@ -63,17 +65,15 @@ class TorchAdapter:
         if tracer not in live_tracers():
             return
         tracer.mute()
-        if tracer.thread is None:  # forked
-            tracer.thread = get_ident()
-            tracer.fast_path.leave()
-            tracer.begin_segment(detailed=True, same_weights=True)
+        if tracer.is_off:  # forked
+            tracer.switch_on()
         self._probation.begin()
         tracer.unmute()
 
     def _join(self) -> None:
         tracer = self.tracer
         with tracer.record.shield(Replicas.name):
-            if tracer.thread is None:
+            if tracer.is_off:
                 self._resume(Resumed())
             self._probation.end()
             rank, size = torch.distributed.get_rank(), torch.distributed.get_world_size()
@@ -88,10 +88,24 @@ class TorchAdapter:
 
     def explain(self, crash: Crash) -> None:
         self.tracer.mute()
-        self.tracer.fast_path.leave()
+        self.tracer.catch_up()
+        if has_stopped(crash.error):
+            explain_stopped_device(self.tracer, crash)
+            self.tracer.switch_off()
+            return
+        self.loop.read_late()
         crash.verdict = crash.verdict or self._guard.interrupted(crash)
         if crash.verdict is None:
+            self._explain(crash)
+
+    def _explain(self, crash: Crash) -> None:
+        for failure in failures_to_try(self.tracer, crash.error):
+            self.tracer.failure = failure
             self._crashes.explain(crash)
+            if crash.op or crash.verdict:
+                return
+            self.tracer.failure = None
+        self._crashes.explain(crash)
 
     def detach(self) -> None:
         self.tracer.mute()
@@ -104,8 +118,7 @@ class TorchAdapter:
 def _leave_child_alone() -> None:
     """A forked process, such as a loader's worker, is watched only if it is `Resumed`."""
     for tracer in live_tracers():
-        tracer.mute()
-        tracer.thread = None
+        tracer.switch_off()
 
 
 if hasattr(os, "register_at_fork"):

@@ -42,7 +42,7 @@ class OnTorch(Backend):
         self._scored: weakref.ref[Any] | None = None  # the model of the latest traced loss
         tracer.record.listen(Backward, self._add_starved, first=True)
         hooks.is_idle = lambda: (
-            is_compiling() or (tracer.muted and tracer.fast_path.on and not tracer.splice)
+            is_compiling() or (tracer.muted and tracer.is_fast and not tracer.splice)
         )
         hooks.around(keras.Model, "train_step", self._train_step)
         hooks.around(keras.Model, _compat.COMPUTE_LOSS, self._compute_loss)
@@ -65,7 +65,7 @@ class OnTorch(Backend):
         tracer = self._tracer
         if new_weights:
             tracer.sensors.weights_handed(optimizer, new_weights)
-        if not tracer.fast_path.on:
+        if not tracer.is_fast:
             tracer.quietly(tracer.sensors.weights_updated, optimizer, current_site())
 
     def _train_step(self, proceed: Proceed, model: Any, /, *args: Any, **kwargs: Any) -> None:

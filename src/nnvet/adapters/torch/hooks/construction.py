@@ -31,8 +31,11 @@ class Construction:
 
     def _module(self, proceed: Proceed, module: nn.Module, /, *args: Any, **kwargs: Any) -> None:
         proceed(module, *args, **kwargs)
-        self._tracer.components.built(module, constructor_site(module))
-        self._tracer.sensors.module_made(module)
+        tracer, site = self._tracer, constructor_site(module)
+        tracer.components.built(module, site)
+        tracer.sensors.module_made(module)
+        if tracer.over_budget and tracer.novelty.is_new(site):
+            tracer.extend_budget()  # as after a long preparation of the data
 
     def _parameter(self, proceed: Proceed, cls: type, /, *args: Any, **kwargs: Any) -> None:
         tracer = self._tracer
@@ -85,7 +88,7 @@ class Construction:
         tracer = self._tracer
         if not (tracer.muted or tracer.over_budget or tracer.mode is None):
             proceed.original = tracer.mode.call
-            tracer.unheard(proceed, function, *args, **kwargs)
+            tracer.quietly(proceed, function, *args, **kwargs)
 
     def _swap(self, proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
         """PyTorch refuses to swap tensors that have weak references."""

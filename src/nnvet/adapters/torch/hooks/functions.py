@@ -2,6 +2,7 @@
 
 import operator
 import sys
+from types import FrameType
 from typing import Any
 
 from torch import Tensor, is_grad_enabled
@@ -12,7 +13,15 @@ from torch.overrides import TorchFunctionMode
 
 from nnvet.adapters.threads import COMPUTES
 from nnvet.adapters.torch import _compat
-from nnvet.adapters.torch.trace.fast_path import DeferredCall, KnownCall
+from nnvet.adapters.torch.trace.devices import random_state
+from nnvet.adapters.torch.trace.fast_path import (
+    MOST_NOTES,
+    VISITS,
+    DeferredCall,
+    KnownCall,
+    is_news,
+)
+from nnvet.adapters.torch.trace.pacing import FAST, MODELS, OFF, OUTLINE, work_of_op
 from nnvet.adapters.torch.trace.recorder import TorchOp
 from nnvet.adapters.torch.trace.tape import Conditions, Entry
 from nnvet.adapters.torch.trace.tracer import TRACING, Tracer
@@ -31,7 +40,6 @@ _DETOUR = "handle_torch_function"  # PyTorch's, and the shorter one here
 _PLAIN = frozenset([Tensor, Parameter, type(None)])
 _PAST_TENSOR = ("__len__", "backward")
 _PAST_PROFILER = ("__enter__", "__exit__")
-_UNSEEN: Any = object()
 
 
 class FunctionCalls(TorchFunctionMode):
@@ -40,7 +48,9 @@ class FunctionCalls(TorchFunctionMode):
         self._specs: dict[Any, Spec | None] = {}
         self._threads, self._local = tracer.threads, tracer.threads.local
         # Makes the call `func(*args, **kwargs)`, and records it.
-        self.call = tracer.hooks.around(TRACING, self._call)(operator.call)
+        self.call = tracer.hooks.around(TRACING, self._call, self._hears, self._noted)(
+            operator.call
+        )
         tracer.hide_from_dynamo(FunctionCalls.__torch_function__)
         with tracer.record.shield(TRACING):
             # These are no ops, come in every step, and reach a mode by a slow way.
@@ -99,50 +109,81 @@ class FunctionCalls(TorchFunctionMode):
             return NotImplemented  # a Keras variable repeats the call with the tensor in it
         return self.call(func, *args, **kwargs)
 
-    def _call(self, proceed: Proceed, func: Any, /, *args: Any, **kwargs: Any) -> None:
-        tracer = self._tracer
-        spec: Any = self._specs.get(func, _UNSEEN)
-        if spec is _UNSEEN:
+    def _hears(self, call: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
+        """Whether to record the op now; or a note, if it is known and this step is fast."""
+        tracer, func = self._tracer, call[0]
+        try:
+            spec = self._specs[func]
+        except KeyError:
             spec = self._specs[func] = spec_of(func)
-        is_off = spec is None or tracer.over_budget or tracer.thread is None
-        if is_off or not (
-            self._threads.holder is self._local.seat or self._threads.claims(COMPUTES)
-        ):
+        if spec is None:
+            return False
+        if tracer.level is not FAST or self._threads.holder is not self._local.seat:
+            return tracer.level is not OFF
+        if spec is GRADIENT_READ or spec is GRADIENT_SET:
+            return True
+        frame = sys._getframe(3)
+        if frame.f_code.co_name == _DETOUR:
+            frame = _past_detour(frame)
+        line = (func, is_grad_enabled(), _compat.any_autocast(), id(frame.f_code), frame.f_lasti)
+        known = tracer.fast_path.by_line.get(line)
+        if known is None and not _compat.jit_tracing():
+            known = tracer.fast_path.known((*line[:3], id(site_of(frame))))
+        if known is None or known.visits < VISITS:
+            return True
+        if known.is_random and tracer.values.has_device and tracer.stands_by():
+            return False
+        note = known, random_state() if known.is_random else None
+        tracer.muted = True  # `autograd.grad` may run modules again
+        return note
+
+    def _noted(
+        self, note: Any, call: tuple[Any, ...], kwargs: Any, result: Any, error: Any
+    ) -> None:
+        tracer, (known, random) = self._tracer, note
+        tracer.muted = False
+        if len(call) > 1 and type(call[1]) is list:  # the script may go on appending to it
+            call = (call[0], call[1].copy(), *call[2:])
+        notes = tracer.fast_path.notes
+        notes.append((known, random, call, kwargs, result, error))
+        is_over = error is not None or tracer.level is not FAST or len(notes) >= MOST_NOTES
+        if is_over or (known.is_score and is_news(result)):
+            tracer.muted = True  # the mode is off the stack, and PyTorch will put it back
+            tracer.catch_up()
+            tracer.muted = False
+
+    def _call(self, proceed: Proceed, func: Any, /, *args: Any, **kwargs: Any) -> None:
+        tracer, spec, frame = self._tracer, self._specs[func], _past_detour(sys._getframe(3))
+        assert spec is not None
+        if tracer.level is MODELS:
+            tracer.leave_at_next_line(frame)
+            return
+        if not (self._threads.holder is self._local.seat or self._threads.claims(COMPUTES)):
+            return
+        if _compat.jit_tracing() or tracer.stands_by():
             return
         if spec is GRADIENT_READ or spec is GRADIENT_SET:
             tracer.sensors.gradient_touched(spec.in_place)
             return
-        frame: Any = sys._getframe(3)
-        while frame.f_code.co_name == _DETOUR:
-            frame = frame.f_back
-            if frame.f_code.co_name != _DETOUR:
-                frame = frame.f_back  # past the function itself, which is written in Python
-        line = (func, is_grad_enabled(), _compat.any_autocast(), id(frame.f_code), frame.f_lasti)
-        known = tracer.fast_path.known_at(line) if tracer.fast_path.on else None
-        if known is None:
-            if _compat.jit_tracing():
-                return
-            site = site_of(frame) if tracer.splice is None else tracer.site(frame)
-            key = (*line[:3], id(site))
-            known = tracer.fast_path.known_for(key) if tracer.fast_path.on else None
-        if known is None:
-            op, tensors = tracer.recorder.begin(spec, args, kwargs, site)
-            tracer.spend(1)
-            entry = None if tracer.depth else self._tape_op(func, op, tensors)
         proceed.original = func
         tracer.muted = True  # `autograd.grad` may run modules again
         try:
-            if known is not None:
-                tracer.fast_path.run(known, func, proceed, args, kwargs)
-                return
+            if tracer.level is FAST:
+                tracer.catch_up()
+            site = site_of(frame) if tracer.splice is None else tracer.site(frame)
+            op, tensors = tracer.recorder.begin(spec, args, kwargs, site)
+            entry = None if tracer.depth else self._tape_op(func, op, tensors)
             try:
                 result = proceed(*args, **kwargs)
             except Exception as error:
                 tracer.refused(error, op, tensors, entry)
                 raise
             self._end(op, tensors, entry, result)
-            if not (tracer.detailed or tracer.depth) and (known := self._as_known(op)):
-                tracer.fast_path.learn(key, known, op, line if op.site.direct else None)
+            if tracer.level is OUTLINE and not tracer.depth and (known := self._as_known(op)):
+                manner = (func, is_grad_enabled(), _compat.any_autocast())
+                line = (*manner, id(frame.f_code), frame.f_lasti) if site.direct else None
+                tracer.fast_path.learn((*manner, id(site)), known, op, line, tracer.record.step)
+            tracer.pay(1, work_of_op(op))
         finally:
             tracer.muted = False
 
@@ -162,14 +203,15 @@ class FunctionCalls(TorchFunctionMode):
 
     def _write(self, note: DeferredCall) -> None:
         tracer = self._tracer
-        spec = self._specs[note.callee]
+        func, args = note.call[0], note.call[1:]
+        spec = self._specs[func]
         assert spec is not None
-        op, tensors = tracer.recorder.begin(spec, note.args, note.kwargs, note.known.site)
-        if entry := self._tape_op(note.callee, op, tensors):
+        op, tensors = tracer.recorder.begin(spec, args, note.kwargs, note.known.site)
+        if entry := self._tape_op(func, op, tensors):
             entry.conditions = note.conditions
         if note.error is None:
             self._end(op, tensors, entry, note.result)
-        else:
+        elif isinstance(note.error, Exception):
             tracer.refused(note.error, op, tensors, entry)
 
     def _tape_op(self, func: Any, op: TorchOp, tensors: list[Tensor]) -> Entry | None:
@@ -204,6 +246,15 @@ class FunctionCalls(TorchFunctionMode):
             tracer.sensors.tested(op, tensors[0])
         elif _derives_for_weights(op) and not tracer.depth:
             tracer.sensors.derived(op, tensors, outputs)
+
+
+def _past_detour(frame: Any) -> FrameType:
+    while frame.f_code.co_name == _DETOUR:
+        frame = frame.f_back
+        if frame.f_code.co_name != _DETOUR:
+            frame = frame.f_back  # past the function itself, which is written in Python
+    caller: FrameType = frame
+    return caller
 
 
 def _derives_for_weights(op: TorchOp) -> bool:

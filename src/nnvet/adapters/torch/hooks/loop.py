@@ -3,6 +3,7 @@
 import math
 import sys
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +13,17 @@ from torch.optim import Optimizer
 
 from nnvet.adapters.threads import RUNS_MODEL, TRAINS
 from nnvet.adapters.torch import _compat
-from nnvet.adapters.torch.trace.gradients import leaves_of, norms_of, total_norm
+from nnvet.adapters.torch.trace.contents import is_readable
+from nnvet.adapters.torch.trace.devices import Reading, has_stopped
+from nnvet.adapters.torch.trace.gradients import (
+    gradients_of,
+    leaves_of,
+    norms_of,
+    total_norm,
+    unread_norms,
+)
 from nnvet.adapters.torch.trace.nesting import tensors_in
+from nnvet.adapters.torch.trace.pacing import DETAIL, FAST, WORK_OF_PASS
 from nnvet.adapters.torch.trace.sensor import Sensors
 from nnvet.adapters.torch.trace.tracer import Tracer
 from nnvet.hooks.around import Proceed
@@ -33,10 +43,23 @@ class Update:
     step: int
 
 
+@dataclass(slots=True)
+class _Unread:
+    """A pass on a device, whose numbers the host has not looked at."""
+
+    reading: Reading  # the loss as a scaler left it, the loss itself, and the gradients' norms
+    loss: Tensor
+    site: Site
+    pinned: object = None
+
+
 class Loop:
-    """Tells the sensors, unless the step is routine. Sends `Backward`, and records each `Step`.
+    """Tells the sensors, unless the step is fast. Sends `Backward`, and records each `Step`.
 
     A step ends with an optimizer's update or, where there is no optimizer, with a backward pass.
+
+    On a device, the loss and the gradients are read together, at the last moment at which the pass
+    can be replayed: before the update, the clearing of gradients, or the next backward pass.
     """
 
     name = "torch-loop"
@@ -51,6 +74,9 @@ class Loop:
         self.scaled = False  # whether a GradScaler multiplied that loss
         self.latest_update: Update | None = None  # set as soon as the weights have changed
         self.unfinished: weakref.ref[Tensor] | None = None  # the loss of a pass that raised
+        self.is_late = False  # whether those numbers are read only after the pass
+        self.when_read_late: Callable[[Tensor, Site], None] = lambda loss, site: None
+        self._unread: _Unread | None = None
         self._unscaled: Tensor | None = None
         self._leaves: list[weakref.ref[Tensor]] = []
         self._pass_site = NOWHERE
@@ -74,7 +100,7 @@ class Loop:
     def parameters(self) -> list[Tensor]:
         """Those of every live optimizer."""
         held: list[Tensor] = []
-        latest = self._tracer.fast_path.on and self.latest_update  # a routine has only one
+        latest = self._tracer.level is FAST and self.latest_update  # then there is only one
         references = [latest.optimizer] if latest else self.optimizers.keyrefs()
         for reference in references:
             for group in getattr(reference(), "param_groups", ()):
@@ -101,7 +127,7 @@ class Loop:
         self._sensors.batch_loaded(iterator, batch, site)
 
     def _scale(self, proceed: Proceed, /, scaler: Any, outputs: Any) -> None:
-        if scaler.is_enabled() and isinstance(outputs, Tensor):
+        if scaler.is_enabled() and isinstance(outputs, Tensor) and not self._tracer.splice:
             self._unscaled = self._tracer.quietly(outputs.detach)
 
     def _backward(self, proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
@@ -116,49 +142,89 @@ class Loop:
             if loss is None or not loss.requires_grad:
                 proceed(*args, **kwargs)
                 return
-            scale = self._read_loss(loss)
-            if self.scaled or not math.isfinite(self.loss or 0.0):
-                tracer.fast_path.leave()
-            if not tracer.fast_path.on:
+            if self._unread is not None:
+                self.read_late()
+            unscaled, self._unscaled = self._unscaled, None
+            self.scaled = unscaled is not None
+            self.is_late = not loss.is_cpu and tracer.level is not DETAIL and _is_number(loss)
+            scale = 1.0 if self.is_late else self._read_loss(loss, unscaled)
+            is_bad = not (self.is_late or math.isfinite(self.loss or 0.0))
+            if is_bad or (self.scaled and tracer.level is FAST):
+                tracer.catch_up()
+            if tracer.level is not FAST:
                 self._pass_site = current_site()
                 self._sensors.before_backward(loss, self._pass_site)
             self.unfinished = weakref.ref(loss)
             proceed(*args, **kwargs)
             self.unfinished = None
-            self._after_backward(loss, scale)
+            self._after_backward(loss, unscaled, scale)
         finally:
             self._in_backward = False
             tracer.unmute(was_muted)
 
-    def _read_loss(self, loss: Tensor) -> float:
+    def _read_loss(self, loss: Tensor, unscaled: Tensor | None) -> float:
         """Sets `self.loss`, and returns the factor by which a scaler multiplied it."""
-        unscaled, self._unscaled = self._unscaled, None
-        self.scaled, self.loss = unscaled is not None, None
+        self.loss = None
         if loss.numel() != 1 or loss.is_meta:
             return 1.0
         number = (loss if unscaled is None else unscaled).item()
         self.loss = number if type(number) is float else None
-        return loss.item() / self.loss if self.scaled and self.loss else 1.0
+        return _scale_of(loss.item(), number) if self.scaled and self.loss else 1.0
 
-    def _after_backward(self, loss: Tensor, scale: float) -> None:
+    def _after_backward(self, loss: Tensor, unscaled: Tensor | None, scale: float) -> None:
         tracer, parameters = self._tracer, self.parameters()
         has_optimizer = bool(parameters or self.optimizers)
         parameters = parameters or self._leaves_of(loss)
-        self.gradient_norm = total_norm(parameters) / (scale if 0 < scale < math.inf else 1.0)
-        if not math.isfinite(self.gradient_norm):
-            tracer.fast_path.leave()
-        if not tracer.fast_path.on:
+        if self.is_late:
+            self._start_reading(loss, unscaled, parameters, may_wait=has_optimizer)
+        else:
+            self.gradient_norm = total_norm(parameters) / scale
+            if not math.isfinite(self.gradient_norm):
+                tracer.catch_up()
+        tracer.budget.left += WORK_OF_PASS
+        if tracer.level is not FAST:
             self._pass_site = current_site()
             self._sensors.after_backward(loss, self._pass_site)
-        if tracer.detailed:
-            self._send_gradients(loss, parameters)
+            if tracer.level is DETAIL:
+                self._send_gradients(loss, parameters)
         if has_optimizer:
-            tracer.begin_segment(tracer.novelty.next_pass())
+            tracer.begin_segment(tracer.novelty.next_pass(), self._unread is not None)
             return
         self._end_step(self._pass_site)
         rate = tracer.record.recent_steps[-1].learning_rate  # Keras knows it
         tracer.begin_segment(tracer.novelty.next_pass())
         tracer.step_ended(is_plain=rate is not None and not self.scaled)
+
+    def _start_reading(
+        self, loss: Tensor, unscaled: Tensor | None, parameters: list[Tensor], may_wait: bool
+    ) -> None:
+        """Unless they `may_wait`, they are read at once: an update by hand gives no warning."""
+        tracer, scaled = self._tracer, loss.detach().reshape(())
+        scalars = [scaled, scaled if unscaled is None else unscaled.reshape(())]
+        reading = Reading([*scalars, *unread_norms(gradients_of(parameters))])
+        value = None if tracer.level is FAST else tracer.values.known(loss)
+        pinned = tracer.tape.pin(value) if value else []
+        self._unread, self.gradient_norm = _Unread(reading, loss, current_site(), pinned), None
+        if pinned is None or not may_wait:
+            self.read_late()
+
+    def read_late(self) -> None:
+        """Look at the numbers of the latest pass, if that is still to do. Call it muted."""
+        unread, self._unread = self._unread, None
+        if unread is None:
+            return
+        try:
+            scaled, self.loss, *norms = unread.reading.numbers()
+        except RuntimeError as error:
+            if not has_stopped(error):
+                raise
+            self._tracer.catch_up()  # the script's next call will fail
+            return
+        self.gradient_norm = math.hypot(*norms) / _scale_of(scaled, self.loss)
+        if not math.isfinite(self.loss + self.gradient_norm):
+            self._tracer.catch_up()
+            self._sensors.gradient_touched(False)  # to throw these away is no slip
+        self.when_read_late(unread.loss, unread.site)
 
     def _send_gradients(self, loss: Tensor, parameters: list[Tensor]) -> None:
         tracer, site = self._tracer, self._pass_site
@@ -168,8 +234,8 @@ class Loop:
         tracer.record.emit(Backward(tracer.values.of(loss, site), site, gradients))
 
     def _leaves_of(self, loss: Tensor) -> list[Tensor]:
-        """A routine step reaches the same weights as the one before it."""
-        if self._tracer.fast_path.on:
+        """A fast step reaches the same weights as the one before it."""
+        if self._tracer.level is FAST:
             return [leaf for reference in self._leaves if (leaf := reference()) is not None]
         leaves = leaves_of(loss)
         self._leaves = list(map(weakref.ref, leaves))
@@ -182,7 +248,7 @@ class Loop:
         self._tracer.quietly(self._note_optimizer, optimizer, constructor_site(optimizer))
 
     def _note_optimizer(self, optimizer: Optimizer, site: Site) -> None:
-        self._tracer.fast_path.leave()
+        self._tracer.catch_up()
         self.optimizers[optimizer] = site
         for group in optimizer.param_groups:
             for parameter in group["params"]:
@@ -192,7 +258,9 @@ class Loop:
     def _zero(self, proceed: Proceed, owner: Any, /, *args: Any, **kwargs: Any) -> None:
         was_muted = self._tracer.mute()
         try:
-            if not self._tracer.fast_path.on:
+            if self._unread is not None:
+                self.read_late()
+            if self._tracer.level is not FAST:
                 self._sensors.before_zeroing(owner, current_site())
             proceed(owner, *args, **kwargs)
         finally:
@@ -206,9 +274,11 @@ class Loop:
             return None  # one optimizer wraps another
         # An update that raised has left the tracer muted.
         was_muted = self._tracer.mute() if self._update is None else self._update[1]
-        fast_path, latest = self._tracer.fast_path, self.latest_update
-        if not (fast_path.on and latest and latest.optimizer() is optimizer):
-            fast_path.leave()
+        tracer, latest = self._tracer, self.latest_update
+        if self._unread is not None:
+            self.read_late()
+        if not (tracer.level is FAST and latest and latest.optimizer() is optimizer):
+            tracer.catch_up()
             if optimizer not in self.optimizers:
                 self._note_optimizer(optimizer, NOWHERE)
             latest = Update(weakref.ref(optimizer), self.optimizers[optimizer], current_site(), 0)
@@ -217,7 +287,7 @@ class Loop:
             return args, {**kwargs, "closure": self._watched(kwargs["closure"], optimizer)}
         if len(args) == 2 and callable(args[1]):
             return (args[0], self._watched(args[1], optimizer)), kwargs
-        if not fast_path.on:
+        if tracer.level is not FAST:
             self._sensors.before_update(optimizer, latest.site)
         return None
 
@@ -230,7 +300,8 @@ class Loop:
             self._tracer.unmute(was_muted)
             proceed(*args, **kwargs)
             self._tracer.mute()
-            if not self._tracer.fast_path.on:
+            self.read_late()
+            if self._tracer.level is not FAST:
                 self._sensors.before_update(optimizer, update.site)
 
         return self._tracer.hooks.around(self.name, watched)(closure)
@@ -239,13 +310,13 @@ class Loop:
         if self._update is None or self._update[0] != id(sys._getframe(2)):
             return
         tracer, (_frame, was_muted, update), self._update = self._tracer, self._update, None
-        update.step, self.latest_update, was_fast = tracer.record.step, update, tracer.fast_path.on
+        update.step, self.latest_update, was_fast = tracer.record.step, update, tracer.level is FAST
         try:
             if not was_fast:
                 self._sensors.after_update(optimizer, update.site)
             self._end_step(update.site, learning_rate(optimizer), update.built)
             if was_fast:
-                tracer.fast_path.step_ended(is_plain=True)
+                tracer.step_ended(is_plain=True)
             else:
                 tracer.begin_segment(tracer.detailed and not tracer.tape.entries)
                 tracer.step_ended(is_plain=len(self.optimizers) == 1 and not self.scaled)
@@ -262,12 +333,23 @@ def parameters_of(optimizer: Optimizer) -> list[Tensor]:
 
 
 def learning_rate(optimizer: Optimizer) -> float | None:
-    """The highest rate of any group."""
+    """The highest rate of any group, but for one on a device, which it takes a wait to read."""
     highest = None
     for group in optimizer.param_groups:
-        if (rate := group.get("lr")) is not None and (highest is None or rate > highest):
+        rate: Any = group.get("lr")
+        is_at_hand = type(rate) is float or (rate is not None and getattr(rate, "is_cpu", True))
+        if is_at_hand and (highest is None or rate > highest):
             highest = float(rate)
     return highest
+
+
+def _is_number(loss: Tensor) -> bool:
+    return is_readable(loss) and loss.numel() == 1 and loss.is_floating_point()
+
+
+def _scale_of(scaled: float, loss: float) -> float:
+    scale = scaled / loss if loss else 1.0
+    return scale if 0 < scale < math.inf else 1.0
 
 
 def _is_running(frame_id: int, frame: Any) -> bool:

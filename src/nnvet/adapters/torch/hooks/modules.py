@@ -8,18 +8,20 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, is_grad_enabled, nn
 from torch.compiler import is_dynamo_compiling
 
 from nnvet.adapters.threads import BUILDS, NOTHING, RUNS_MODEL
 from nnvet.adapters.torch import _compat
-from nnvet.adapters.torch.trace.devices import has_drawn_since
-from nnvet.adapters.torch.trace.fast_path import DeferredCall, KnownCall
+from nnvet.adapters.torch.trace.devices import has_drawn_since, random_state
+from nnvet.adapters.torch.trace.fast_path import MOST_NOTES, VISITS, DeferredCall, KnownCall
 from nnvet.adapters.torch.trace.nesting import as_foreign, encode, tensors_in
+from nnvet.adapters.torch.trace.pacing import FAST, MODELS, OFF, OUTLINE, size_of, work_of_call
 from nnvet.adapters.torch.trace.sensor import Sensors
 from nnvet.adapters.torch.trace.tape import Conditions, Entry
 from nnvet.adapters.torch.trace.tracer import Tracer
 from nnvet.hooks.around import Proceed
+from nnvet.hooks.identity import IdentityMap
 from nnvet.model.graph import Call, Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Site
@@ -27,7 +29,11 @@ from nnvet.source.frames import site_of
 
 # In evaluation these take a fused path with other results, but only if no mode is listening.
 FUSED = (nn.TransformerEncoder, nn.TransformerEncoderLayer, nn.MultiheadAttention)
-_COST_IN_OPS = 2
+_COST_IN_OPS = 3  # of a call that is taped whole
+# While the budget is spent, a repeated call of less work than this is only noted. A note keeps the
+# model and its tensors alive; and to tape a larger call adds little to its time.
+_MOST_NOTED_WORK = 500
+_SIZE_OF_FUNCTION = (100, 1_000_000)  # one that was worth compiling is taken for a small model
 _FLAGS = (bool, type(None))
 
 
@@ -38,22 +44,69 @@ class ModuleCalls:
         self._segment = 0
         self._called: set[tuple[int, Site]] = set()  # in this segment
         self._described: set[int] = set()  # likewise
+        self._repeats: dict[Hashable, KnownCall] = {}  # likewise, while the budget is spent
+        self._sizes: IdentityMap[nn.Module, tuple[int, int]] = IdentityMap()
         self._threads, self._local = tracer.threads, tracer.threads.local
-        tracer.hook(nn.Module, "__call__", self._call, when=self._is_heard)
+        tracer.hook(nn.Module, "__call__", self._call, when=self._hears, noted=self._noted)
         tracer.hook(torch, "compile", self._compile, BUILDS)
 
-    def _is_heard(self) -> bool:
-        """True on other threads too, which may claim the watch."""
+    def _hears(self, call: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
+        """Whether to record the call now, or a note. Other threads may claim the watch."""
         tracer = self._tracer
         if is_dynamo_compiling() or (tracer.muted and self._threads.holder is self._local.seat):
             return False
-        return not (tracer.thread is None or _compat.dynamo_callback() or _compat.jit_tracing())
+        level = tracer.level
+        if level is OFF or _compat.dynamo_callback() or _compat.jit_tracing():
+            return False
+        if tracer.values.has_device and tracer.stands_by():
+            return False
+        if self._threads.holder is not self._local.seat:
+            return True
+        if level is MODELS:
+            callee, frame, budget = call[0], sys._getframe(2), tracer.budget
+            key = (id(callee), is_grad_enabled(), id(frame.f_code), frame.f_lasti)
+            known = self._repeats.get(key)
+            if known is None or known.noted_in != tracer.segment:
+                return not _is_slight(callee)
+            budget.left += known.work
+            if budget.left >= budget.RESUMES_AT or callee.training is not known.is_training:
+                return True
+            note = known, random_state() if known.is_random else None
+            tracer.muted = True  # the mode is off the stack already
+            return note
+        if level is not FAST:
+            return True
+        frame, manner = sys._getframe(2), _manner(call, kwargs)
+        known = tracer.fast_path.by_line.get((manner, id(frame.f_code), frame.f_lasti))
+        if known is None and not _is_slight(call[0]):
+            known = tracer.fast_path.known((manner, id(tracer.skimming or site_of(frame))))
+        if known is None or known.visits < VISITS or known.noted_in == tracer.segment:
+            return True
+        known.noted_in = tracer.segment
+        tracer.budget.left += known.work
+        note = known, random_state() if known.is_random else None
+        tracer.mute()
+        return note
+
+    def _noted(
+        self, note: Any, call: tuple[Any, ...], kwargs: Any, result: Any, error: Any
+    ) -> None:
+        tracer, (known, random) = self._tracer, note
+        if tracer.level is MODELS and error is None:
+            tracer.fast_path.latest.append((known, random, call, kwargs, result, None))
+            tracer.muted = False
+            return
+        notes = tracer.fast_path.notes
+        notes.append((known, random, call, kwargs, result, error))
+        if error is not None or tracer.level is not FAST or len(notes) >= MOST_NOTES:
+            tracer.catch_up()
+        tracer.unmute()
 
     def _compile(self, proceed: Proceed, /, model: Any = None, *args: Any, **options: Any) -> None:
         compiled = self._tracer.quietly(proceed, model, *args, **options)
         if model is None or compiled is model or isinstance(compiled, nn.Module | type):
             return
-        call = self._tracer.hooked(operator.call, self._call, when=self._is_heard)
+        call = self._tracer.hooked(operator.call, self._call, when=self._hears, noted=self._noted)
 
         @functools.wraps(compiled)
         def watched(*args: Any, **kwargs: Any) -> Any:
@@ -73,9 +126,10 @@ class ModuleCalls:
         run = functools.partial(proceed, callee)
         tracer.mute()
         try:
-            if tracer.fast_path.on and (known := self._known_for(callee, args, kwargs)):
-                tracer.fast_path.run(known, callee, run, args, kwargs)
+            if tracer.stands_by():
                 return
+            if tracer.level is MODELS or (tracer.level is FAST and not _is_slight(callee)):
+                tracer.catch_up()
             site = tracer.site(sys._getframe(1))
             entry = None if tracer.depth else self._begin_outermost(callee, args, kwargs, site)
             call = tracer.recorder.enter(callee, args, kwargs, site) if tracer.detailed else None
@@ -96,45 +150,52 @@ class ModuleCalls:
                 if call is not None:
                     tracer.recorder.record.leave(call)
                 raise
-            self._end(callee, call, entry, opened, result)
-            if entry is not None and not tracer.detailed:
-                self._learn(callee, args, kwargs, entry)
+            tensors = self._end(callee, call, entry, opened, result)
+            if entry is not None:
+                self._sensors.model_returned(entry.outputs, tensors)
+                self._learn((callee, *args), kwargs, entry)
         finally:
             tracer.unmute()
 
-    def _known_for(
-        self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> KnownCall | None:
-        tracer = self._tracer
-        fast_path, frame = tracer.fast_path, sys._getframe(3)
-        manner = _manner(callee, args, kwargs)
-        known = fast_path.known_at((manner, id(frame.f_code), frame.f_lasti))
-        if known is None and not _is_slight(callee):
-            known = fast_path.known_for((manner, id(tracer.skimming or site_of(frame))))
-        if known:
-            self._sensors.model_called(callee, args, kwargs, known.site)
-        return known
-
     def _write(self, note: DeferredCall) -> None:
-        entry = self._entry(note.callee, note.args, note.kwargs, note.known.site, note.conditions)
-        if note.error is not None:
+        callee, args = note.call[0], note.call[1:]
+        entry = self._entry(callee, args, note.kwargs, note.known.site, note.conditions)
+        if note.error is None:
+            self._end(callee, None, entry, False, note.result)
+        elif isinstance(note.error, Exception):
             self._tracer.failed(note.error, None, entry)
-        else:
-            self._end(note.callee, None, entry, False, note.result)
 
-    def _learn(
-        self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any], entry: Entry
-    ) -> None:
-        """Only a call that no sensor need see the result of can become a habit."""
-        if not isinstance(callee, nn.Module) or not all(map(_is_simple, (*args, *kwargs.values()))):
+    def _learn(self, call: tuple[Any, ...], kwargs: dict[str, Any], entry: Entry) -> None:
+        """Count the call's work. It can become known only if no sensor need see its result."""
+        tracer, callee, site = self._tracer, call[0], entry.site
+        size = self._size_of(callee)
+        work = work_on_cpu = work_of_call(size, entry.inputs, entry.outputs, is_cpu=True)
+        if any(value.device != "cpu" for value in entry.outputs):
+            work = work_of_call(size, entry.inputs, entry.outputs, is_cpu=False)
+        tracer.pay(0 if tracer.level is MODELS else _COST_IN_OPS, work)
+        if tracer.detailed or not isinstance(callee, nn.Module):
             return
         is_score = any(not (value.shape or value.tracks_gradient) for value in entry.outputs)
-        if not is_score and (callee.training or not entry.conditions.gradients):
-            is_random = has_drawn_since(entry.conditions.random)
-            known = KnownCall(self._write, entry.site, entry.conditions, is_random, is_once=True)
-            manner, site = _manner(callee, args, kwargs), entry.site
+        if is_score or (entry.conditions.gradients and not callee.training):
+            return
+        is_random = has_drawn_since(entry.conditions.random)
+        known = KnownCall(self._write, site, entry.conditions, is_random, work=work)
+        if tracer.level is MODELS and work_on_cpu <= _MOST_NOTED_WORK:
+            known.noted_in, known.is_training = tracer.segment, callee.training
+            frame = sys._getframe(3)
+            self._repeats[id(callee), is_grad_enabled(), id(frame.f_code), frame.f_lasti] = known
+        elif tracer.level is OUTLINE and all(map(_is_simple, (*call[1:], *kwargs.values()))):
+            manner = _manner(call, kwargs)
             line = (manner, *_line_of(site)) if site.direct else None
-            self._tracer.fast_path.learn((manner, id(site)), known, entry, line)
+            tracer.fast_path.learn((manner, id(site)), known, entry, line, tracer.record.step)
+
+    def _size_of(self, callee: Any) -> tuple[int, int]:
+        model = _compat.unwrapped(callee)
+        if not isinstance(model, nn.Module):
+            return _SIZE_OF_FUNCTION
+        if model not in self._sizes:
+            self._sizes[model] = size_of(model)
+        return self._sizes[model]
 
     def _can_open(self, callee: Any, entry: Entry | None) -> bool:
         tracer = self._tracer
@@ -146,7 +207,7 @@ class ModuleCalls:
         if not tracer.detailed:
             return entry is None and not tracer.depth
         if isinstance(callee, FUSED) and not callee.training and tracer.splice is None:
-            return torch.is_grad_enabled() and all(p.requires_grad for p in callee.parameters())
+            return is_grad_enabled() and all(p.requires_grad for p in callee.parameters())
         return not isinstance(callee, torch.jit.ScriptModule)
 
     def _begin_outermost(
@@ -162,7 +223,7 @@ class ModuleCalls:
         is_slight = _is_slight(callee)
         if is_slight and not tracer.detailed:
             return None
-        gradients = torch.is_grad_enabled()
+        gradients = is_grad_enabled()
         if self._local.seat.rank < RUNS_MODEL and tracer.detailed:
             self._threads.claims(_sign_of(callee))
         self._note_call(callee, site, gradients)
@@ -175,7 +236,6 @@ class ModuleCalls:
                 self._described.add(id(callee))
                 tracer.components.describe(callee)
             self._sensors.model_called(callee, args, kwargs, site)
-        tracer.spend(_COST_IN_OPS)
         return entry
 
     def _entry(
@@ -208,12 +268,13 @@ class ModuleCalls:
         tracer.end_long_segment()
         if self._segment != tracer.segment:
             self._segment, self._called, self._described = tracer.segment, set(), set()
+            self._repeats.clear()
         if not gradients:
             self._called.add(key)
 
     def _end(
         self, callee: Any, call: Call | None, entry: Entry | None, opened: bool, result: Any
-    ) -> None:
+    ) -> list[Tensor]:
         tracer = self._tracer
         try:
             tensors = tensors_in(result)
@@ -224,7 +285,7 @@ class ModuleCalls:
                 tracer.recorder.leave(call, result)
         if entry is not None:
             tracer.tape.add(entry, [tracer.values.of(tensor, entry.site) for tensor in tensors])
-            self._sensors.model_returned(entry.outputs, tensors)
+        return tensors
 
     def _add_opaque(
         self, callee: Any, call: Call | None, entry: Entry | None, tensors: list[Tensor]
@@ -246,7 +307,7 @@ def _sign_of(callee: Any) -> int:
         return BUILDS
     # Keras overrides this method with one that changes the layer.
     trainable = [weight.requires_grad for _, weight in nn.Module.named_parameters(callee)]
-    if any(trainable) and torch.is_grad_enabled():
+    if any(trainable) and is_grad_enabled():
         return RUNS_MODEL
     return BUILDS if trainable else NOTHING
 
@@ -266,11 +327,11 @@ def _line_of(site: Site) -> tuple[int, ...]:
     return (id(frame[0]), frame[1]) if isinstance(frame, tuple) else ()
 
 
-def _manner(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Hashable:
-    """All that a habit of calling a module holds to, but for its place."""
-    training = getattr(callee, "training", None)
-    key = [id(callee), training, torch.is_grad_enabled(), _compat.any_autocast()]
-    for thing in (*args, *kwargs.values()):
+def _manner(call: tuple[Any, ...], kwargs: dict[str, Any]) -> Hashable:
+    """All that must stay the same for a call of a module to be known, but for its place."""
+    callee = call[0]
+    key = [id(callee), getattr(callee, "training", None), is_grad_enabled(), _compat.any_autocast()]
+    for thing in (*call[1:], *kwargs.values()) if kwargs else call[1:]:
         if type(thing) is Tensor and not thing.is_nested:
             key.append(thing.shape)
         else:

@@ -1,12 +1,13 @@
 """A child process may be a mere helper, so it is traced only briefly until it shows a model."""
 
+import math
 import os
 from typing import Any
 
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from nnvet.adapters.torch.trace.pacing import TimeBudget
+from nnvet.adapters.torch.trace.pacing import Budget
 from nnvet.adapters.torch.trace.sensor import Sensor
 from nnvet.adapters.torch.trace.tracer import Tracer
 from nnvet.model.graph import Value
@@ -15,9 +16,16 @@ from nnvet.model.location import Site
 MOST_OPS = 500  # enough to see the data being made, which may come before the model
 
 
-class _NeverRefilled(TimeBudget):
-    def exhausted(self) -> bool:
-        return self.ops >= MOST_OPS
+class _NeverRefilled(Budget):
+    def __init__(self) -> None:
+        self.left, self._ops = -math.inf, 0
+
+    def pay(self, ops: int, work: float) -> bool:
+        self._ops += ops
+        return self._ops < MOST_OPS
+
+    def allows_segment(self, is_tracing: bool) -> bool:
+        return self._ops < MOST_OPS
 
 
 class Probation(Sensor):
@@ -33,12 +41,12 @@ class Probation(Sensor):
         """Once in each process."""
         if self._process != os.getpid():
             self._process, self._is_on = os.getpid(), True
-            self._tracer.budget, self._tracer.over_budget = _NeverRefilled(), False
+            self._tracer.set_budget(_NeverRefilled())
 
     def end(self) -> None:
         if self._is_on:
             self._is_on = False
-            self._tracer.budget, self._tracer.over_budget = TimeBudget(), False
+            self._tracer.set_budget(Budget())
 
     def parameter_made(self, value: Value) -> None:
         self.end()

@@ -33,7 +33,7 @@ class Batches(Sensor):
     def _load(self, proceed: Proceed, iterator: Any) -> None:
         """A validation set is first read long after the steps that are traced in detail."""
         tracer = self._tracer
-        is_usual = tracer.fast_path.on and self._iterator() is iterator
+        is_usual = tracer.is_fast and self._iterator() is iterator
         if not (tracer.muted or is_usual):
             self._iterator = weakref.ref(iterator)
             if tracer.novelty.is_new((self.name, current_site())):

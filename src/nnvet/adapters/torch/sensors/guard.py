@@ -6,8 +6,9 @@ applied. So a GradScaler's skipped steps, and a script's own, stay quiet.
 
 import math
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor
 from torch.optim import Optimizer
@@ -25,10 +26,13 @@ from nnvet.adapters.torch.replay.gradient_trace import GradientTrace
 from nnvet.adapters.torch.replay.samples import Samples
 from nnvet.adapters.torch.sensors.writes import Writes
 from nnvet.adapters.torch.trace.contents import is_finite, is_readable
+from nnvet.adapters.torch.trace.devices import Reading
 from nnvet.adapters.torch.trace.gradients import leaves_of, tensor_norms
 from nnvet.adapters.torch.trace.nodes import has_node
 from nnvet.adapters.torch.trace.sensor import Sensor
+from nnvet.adapters.torch.trace.tape import Tape
 from nnvet.adapters.torch.trace.tracer import Tracer
+from nnvet.adapters.torch.trace.unheard import tape_loss
 from nnvet.analysis.non_finite import is_accident, is_harmful
 from nnvet.analysis.origin import origin_of
 from nnvet.model.events import Crash, NonFinite, Step
@@ -41,7 +45,19 @@ MOST_SKIPPED_STEPS = 25
 MOST_SCALED_BAD_LOSSES = 2
 MOST_UNREPORTED_REPLAYS = 3
 UPDATES_CHECKED = 3  # later, a bad weight shows in the next loss
+MOST_LATE_SCORES = 16  # in one segment
 _ANOMALY = "returned nan values"
+
+
+class _LateScore(NamedTuple):
+    """A score on a device, which is read once the next batch is under way."""
+
+    reading: Reading
+    value: Value
+    scalar: Tensor
+    tape: Tape  # a copy, which keeps its link to the segment before
+    segment: int
+    pinned: object
 
 
 class Guard(Sensor):
@@ -65,6 +81,8 @@ class Guard(Sensor):
         self._unapplied: Callable[[], Incident] | None = None  # bad gradients, likewise
         self._suspects: list[Tensor] = []  # the parameters that have them
         self._finite_before: list[Tensor] = []
+        self._late_scores: list[_LateScore] = []
+        loop.when_read_late = tracer.hooks.callback(self.name, self._judge_late)
         if tracer.record.options.armed_step is not None:
             tracer.record.listen(Step, lambda ended: self._arm(ended.number + 1))
             self._arm(0)
@@ -74,35 +92,48 @@ class Guard(Sensor):
         if step == self._tracer.record.options.armed_step and self._live is None:
             self._live = GradientTrace(self._tracer.recorder)
 
-    def _pass(self, loss: Tensor, site: Site) -> Pass:
+    def _pass(self, loss: Tensor, site: Site, tape: Tape | None = None) -> Pass:
         tracer = self._tracer
         number = loss.item() if loss.numel() == 1 else None
+        if tracer.over_budget and tape is None:
+            with tracer.record.shield(self.name):
+                tape_loss(tracer, loss, site, for_gradients=math.isfinite(number or 0.0))
         value, live = tracer.values.of(loss, site), self._live if tracer.armed else None
-        return Pass(
-            tracer, self._samples, tracer.tape, value, number, site, tracer.record.step, live
-        )
+        tape = tape or tracer.tape
+        return Pass(tracer, self._samples, tape, value, number, site, tracer.record.step, live)
 
     def before_backward(self, loss: Tensor, site: Site) -> None:
+        self._read_scores()
         if self._done:
             return
-        if (
-            self._unapplied
-            and not self._loop.optimizers
-            and not all(map(is_finite, self._suspects))
-        ):
+        is_by_hand = self._unapplied and not self._loop.optimizers
+        if self._unapplied and is_by_hand and not all(map(is_finite, self._suspects)):
             self._report(self._unapplied())
-        elif self._loop.loss is not None and not math.isfinite(self._loop.loss):
+        elif not self._loop.is_late:
+            self._judge_loss(loss, site)
+
+    def after_backward(self, loss: Tensor, site: Site) -> None:
+        if not self._loop.is_late:
+            self._judge_gradients(loss, site)
+
+    def _judge_late(self, loss: Tensor, site: Site) -> None:
+        self._judge_loss(loss, site)
+        self._writes.clear()
+        self._judge_gradients(loss, site)
+
+    def _judge_loss(self, loss: Tensor, site: Site) -> None:
+        if not (self._done or math.isfinite(self._loop.loss or 0.0)):
             self._scaled_bad_losses += 1
             if not self._loop.scaled or self._scaled_bad_losses > MOST_SCALED_BAD_LOSSES:
                 self._report(self._bad_loss(loss, site))
 
-    def _bad_loss(self, loss: Tensor, site: Site) -> Incident:
+    def _bad_loss(self, loss: Tensor, site: Site, tape: Tape | None = None) -> Incident:
         if self._unapplied and not all(map(is_finite, self._suspects)):
             return self._unapplied()
         weights = self._loop.parameters() or leaves_of(loss)
-        return self._bad_weights(weights) or self._pass(loss, site).bad_loss()
+        return self._bad_weights(weights) or self._pass(loss, site, tape).bad_loss()
 
-    def after_backward(self, loss: Tensor, site: Site) -> None:
+    def _judge_gradients(self, loss: Tensor, site: Site) -> None:
         if self._done:
             return
         if math.isfinite(self._loop.gradient_norm or 0.0):
@@ -143,6 +174,7 @@ class Guard(Sensor):
             self._unapplied = None
 
     def before_update(self, optimizer: Optimizer, site: Site) -> None:
+        self._read_scores()
         if self._done:
             return
         if self._unapplied is not None and not _compat.skips_bad_gradients(optimizer):
@@ -186,7 +218,7 @@ class Guard(Sensor):
                 self._score(value, tensor)
 
     def scalar_made(self, op: Op, inputs: Sequence[Tensor], scalar: Tensor) -> None:
-        # On a GPU each test is a wait, which only a loss deserves.
+        # On a device each test takes a copy to the host, which only a loss deserves.
         if not self._tracer.depth and (op.kind is Kind.LOSS or scalar.is_cpu):
             self._score(op.outputs[0], scalar)
 
@@ -194,11 +226,33 @@ class Guard(Sensor):
         """Without a backward pass, the tape will have moved on when the score is read."""
         if self._done or self._unread or scalar.requires_grad or not is_readable(scalar):
             return
-        if is_harmful(scalar.item(), value) and self._may_replay():
-            self._unread = self._bad_score(scalar, value, value.site)
+        tape, segment = self._tracer.tape, self._tracer.segment
+        if scalar.is_cpu or (pinned := tape.pin(value)) is None:
+            self._judge_score(scalar.item(), value, scalar, tape)
+            return
+        late, reading = self._late_scores, Reading([scalar.detach()])
+        if late and (late[0].segment != segment or len(late) >= MOST_LATE_SCORES):
+            self._read_scores()
+        self._late_scores.append(_LateScore(reading, value, scalar, copy(tape), segment, pinned))
 
-    def _bad_score(self, scalar: Tensor, value: Value, site: Site) -> Incident:
-        incident = self._bad_loss(scalar, site)
+    def _read_scores(self) -> None:
+        while self._late_scores:
+            late = self._late_scores.pop(0)
+            self._judge_score(late.reading.numbers()[0], late.value, late.scalar, late.tape)
+
+    def _judge_score(self, number: float, value: Value, scalar: Tensor, tape: Tape) -> None:
+        if not (self._done or self._unread) and is_harmful(number, value) and self._may_replay():
+            self._unread = self._bad_score(scalar, value, value.site, tape)
+
+    def _read_all(self) -> None:
+        """The script has waited for the device, or is ending."""
+        self._loop.read_late()
+        self._read_scores()
+
+    def _bad_score(
+        self, scalar: Tensor, value: Value, site: Site, tape: Tape | None = None
+    ) -> Incident:
+        incident = self._bad_loss(scalar, site, tape)
         trains = self._loop.optimizers or self._loop.loss is not None
         if not trains and not (value.op and value.op.kind is Kind.LOSS):
             incident.event.subject = "a result"
@@ -206,12 +260,15 @@ class Guard(Sensor):
 
     def exported(self, op: Op, tensor: Tensor) -> None:
         value = op.inputs[0]
+        self._read_all()
         if self._done or not value.is_float or not is_readable(tensor):
             return
         if math.prod(value.shape) != 1:
             if op.name == "print":  # an array that goes to NumPy may be mended there
                 self._shown(tensor, value, op.site)
-        elif not is_harmful(tensor.item(), value):
+        elif not is_harmful(
+            op.args.get("result") or 0 if op.name == "item" else tensor.item(), value
+        ):
             return
         elif self._unread is not None:
             self._report(self._unread)
@@ -251,6 +308,7 @@ class Guard(Sensor):
         return incident.event.value
 
     def finished(self) -> None:
+        self._read_all()
         if self._done:
             return
         # What `backward` leaves in `grad` is a result; what `autograd.grad` gave may be mended.

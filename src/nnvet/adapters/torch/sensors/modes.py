@@ -100,7 +100,7 @@ class Modes(Sensor):
         is_trained = self._tracer.detailed and given is self._batch()
         if torch.is_grad_enabled():
             self._batch = weakref.ref(given)
-        elif self._comparisons < MOST_COMPARISONS and not self._tracer.fast_path.on:
+        elif self._comparisons < MOST_COMPARISONS and not self._tracer.is_fast:
             # Monte Carlo dropout may go through a whole data set before it comes round again.
             self._comparisons += 1
             step, first = self._first_batches.get(site, (-1, None))

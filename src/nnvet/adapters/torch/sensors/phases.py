@@ -38,4 +38,3 @@ class Phases(Sensor):
         tracer = self._tracer
         if tracer.novelty.is_new((self.name, site), sizes):
             tracer.extend_budget()
-            tracer.unmute(tracer.muted)

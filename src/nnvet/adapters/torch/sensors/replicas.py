@@ -46,7 +46,7 @@ class Replicas(Sensor):
         self._collectives = 0  # counted as the latest backward pass began
         self._usual_collectives = 0  # from one pass to the next
         self._unsynced: tuple[Deed, Site] | None = None
-        tracer.fast_path.leave()
+        tracer.catch_up()
         tracer.hook(DistributedDataParallel, "__init__", self._wrap)
         for owner, name, deed in (
             (DistributedDataParallel, "no_sync", Deed.NO_SYNC),

@@ -26,6 +26,10 @@ class Writes(Sensor):
         return bool(self._writes)
 
     def after_backward(self, loss: Tensor, site: Site) -> None:
+        if not self._loop.is_late:  # or else they may yet be to blame
+            self.clear()
+
+    def clear(self) -> None:
         self._writes.clear()
 
     def written(self, op: Op, tensor: Tensor) -> None:

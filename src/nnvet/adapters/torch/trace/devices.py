@@ -1,5 +1,6 @@
 """The accelerator that the script uses, whichever kind it is. nnvet never starts one itself."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 
 _MODULES: dict[str, Any] = vars(torch)
 _HAS_MPS = torch.backends.mps.is_available()  # its module does not tell whether it has started
+_STOPPED = "device-side assert"
 
 RandomState = tuple[Tensor, ...]  # of the CPU, and then of each of the accelerator's devices
 
@@ -25,6 +27,37 @@ def is_capturing() -> bool:
     """Whether a device graph is being captured, which a single wait or read would spoil."""
     capturing = getattr(accelerator(), "is_current_stream_capturing", None)
     return capturing is not None and bool(capturing())
+
+
+def has_stopped(error: BaseException) -> bool:
+    """Whether a kernel has failed for good. A library may report that in words of its own."""
+    if not isinstance(error, RuntimeError):
+        return False
+    if _STOPPED in str(error):
+        return True
+    try:
+        getattr(accelerator(), "synchronize", object)()
+    except RuntimeError as again:
+        return _STOPPED in str(again)
+    return False
+
+
+class Reading:
+    """Numbers on their way to the host. To ask later keeps the device busy meanwhile."""
+
+    def __init__(self, scalars: Sequence[Tensor]) -> None:
+        device = scalars[0].device
+        self._numbers, self._event = torch.stack([one.to(device) for one in scalars]), None
+        module = getattr(torch, device.type, None)
+        if module is not None and hasattr(module, "Event") and hasattr(module, "current_stream"):
+            self._numbers, self._event = self._numbers.to("cpu", non_blocking=True), module.Event()
+            self._event.record(module.current_stream(device))
+
+    def numbers(self) -> list[float]:
+        """Waits for the work that made them, and for none that was launched since."""
+        if self._event is not None:
+            self._event.synchronize()
+        return self._numbers.tolist()
 
 
 def random_state() -> RandomState:

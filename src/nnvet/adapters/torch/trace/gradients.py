@@ -2,12 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from operator import attrgetter
 
 import torch
 from torch import Tensor
 
 from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.trace.nodes import has_node, node_of
+
+_TRAITS = attrgetter("is_sparse", "requires_grad")
+_PLAIN = frozenset([(Tensor, (False, False))])
 
 
 def leaves_of(loss: Tensor) -> list[Tensor]:
@@ -23,8 +27,11 @@ def leaves_of(loss: Tensor) -> list[Tensor]:
 
 
 def total_norm(parameters: Sequence[Tensor]) -> float:
-    gradients = [gradient for p in parameters if (gradient := p.grad) is not None]
-    return math.hypot(*tensor_norms(gradients))
+    return math.hypot(*tensor_norms(gradients_of(parameters)))
+
+
+def gradients_of(parameters: Sequence[Tensor]) -> list[Tensor]:
+    return [gradient for p in parameters if (gradient := p.grad) is not None]
 
 
 def norms_of(parameters: Sequence[Tensor]) -> list[float | None]:
@@ -33,14 +40,17 @@ def norms_of(parameters: Sequence[Tensor]) -> list[float | None]:
     return [None if p.grad is None else next(norms) for p in parameters]
 
 
+def unread_norms(tensors: list[Tensor], order: float = 2) -> Sequence[Tensor]:
+    """Each tensor's norm, left on its device."""
+    # No loop in Python for the usual case, which comes in every step.
+    if not _PLAIN.issuperset(zip(map(type, tensors), map(_TRAITS, tensors))):  # noqa: B905
+        tensors = list(map(_local, tensors))
+    return _compat.norms(tensors, order) if tensors else ()
+
+
 def tensor_norms(tensors: Sequence[Tensor], order: float = 2) -> list[float]:
-    if not tensors:
+    if not (norms := unread_norms(list(tensors), order)):
         return []
-    plain = [
-        t if type(t) is Tensor and not (t.is_sparse or t.requires_grad) else _local(t)
-        for t in tensors
-    ]
-    norms = _compat.norms(plain, order)
     if norms[0].is_cpu and norms[-1].is_cpu:
         return list(map(Tensor.item, norms))
     device = norms[0].device

@@ -21,6 +21,7 @@ MOST_CALLS = 2000
 # A tensor that the script has dropped stays alive until the step ends, if it is this small.
 MOST_BYTES_EACH = 8 << 20
 MOST_BYTES = 16 << 20
+MOST_PINNED_BYTES = 256 << 20  # a batch that outlives its pass; larger ones make a wait look short
 
 
 @dataclass(slots=True)
@@ -60,6 +61,8 @@ class Tape:
         self.earlier = earlier  # the segment before, if the weights have not changed since
         self._held: dict[Value, tuple[Callable[[], Tensor | None], Tensor | None]] = {}
         self._bytes = 0
+        self._has_large = False  # an input that is not kept alive
+        self.kept: list[object] = []  # what entries refer to weakly, and nothing else holds
         if earlier is not None:
             earlier.earlier = None
 
@@ -78,6 +81,7 @@ class Tape:
         except RuntimeError:  # sparse and vectorised tensors have no storage
             return None
         if size > MOST_BYTES_EACH or self._bytes + size > MOST_BYTES or _compat.under_transform():
+            self._has_large = True
             return None
         self._bytes += size
         return tensor.detach()
@@ -114,6 +118,18 @@ class Tape:
             elif not set(values).isdisjoint(entry.outputs):
                 runnable.append(entry)  # so that the replay says what is missing
         return _makers_of(values, runnable)
+
+    def pin(self, value: Value) -> list[Tensor] | None:
+        """The large tensors that a later replay of `value` needs alive; None if too large."""
+        if not self._has_large:
+            return []
+        entries = self.runnable_for([value])
+        made = {output for entry in entries for output in entry.outputs}
+        starts = {one for entry in entries for one in entry.inputs if one not in made}
+        held = (self.held(one) for one in starts if one.role is not Role.PARAMETER)
+        tensors = [tensor for tensor in held if tensor is not None]
+        size = sum(tensor.numel() * tensor.element_size() for tensor in tensors)
+        return tensors if size <= MOST_PINNED_BYTES else None
 
     def _is_intact(self, value: Value, user: Entry) -> bool:
         """Whether the tensor is alive, and was not written over by `user`."""

@@ -1,9 +1,10 @@
-"""The state of the watch on PyTorch: whether it listens, and how closely.
+"""The state of the watch on PyTorch: how closely it listens, and whether it does just now.
 
-Ops outside modules are recorded and taped as long as the budget lasts. Ops inside them are
-recorded only in a `detailed` segment; otherwise a module is one opaque op, which a replay can open.
+`level` says how closely, and only the tracer sets it. Within a level, `mute` suspends recording
+for a moment, and `borrowed` lends the tracer to a replay.
 """
 
+import sys
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
@@ -20,8 +21,18 @@ from nnvet.adapters.threads import NOTHING, TRAINS, Threads
 from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.trace.components import Components
 from nnvet.adapters.torch.trace.contents import Copier
+from nnvet.adapters.torch.trace.devices import is_capturing
 from nnvet.adapters.torch.trace.fast_path import FastPath
-from nnvet.adapters.torch.trace.pacing import OPS_PER_CHECK, Novelty, TimeBudget
+from nnvet.adapters.torch.trace.pacing import (
+    DETAIL,
+    FAST,
+    MODELS,
+    OFF,
+    OUTLINE,
+    Budget,
+    Level,
+    Novelty,
+)
 from nnvet.adapters.torch.trace.recorder import Recorder
 from nnvet.adapters.torch.trace.sensor import Sensors
 from nnvet.adapters.torch.trace.tape import MOST_CALLS, Entry, Tape
@@ -31,7 +42,7 @@ from nnvet.hooks.patches import Function, Patches
 from nnvet.model.graph import Call, Op, Role, Value
 from nnvet.model.location import Site
 from nnvet.model.record import Record
-from nnvet.source.frames import current_site, error_chain, site_of
+from nnvet.source.frames import current_site, error_chain, is_users, site_of
 
 TRACING = "torch-tracing"
 
@@ -80,22 +91,45 @@ class Tracer:
         self.threads.after_passing.append(self._recover)
         self.sensors = Sensors(record)
         self.novelty = Novelty()
-        self.budget = TimeBudget()
+        self.budget = Budget()
         self.tape = Tape()
-        self.fast_path = FastPath(record, self.sensors, self.quietly)
+        self.fast_path = FastPath()
         self.failure: Failure | None = None
-        self.thread: int | None = threading.get_ident()  # None while every hook is switched off
+        self.level = OUTLINE
         self.muted = False  # no op or module call is recorded for the moment
-        self.over_budget = False  # the budget is spent
         self.depth = 0  # of traced module calls
-        self.detailed = False
         self.segment = 0  # counts segments
         # In a replay: the frame at which sites end, and the site that they go on with.
         self.splice: tuple[FrameType, Site] | None = None
         self.skimming: Site | None = None  # where the step that `skim` is running was called
         self.mode: Any = None  # until `start`
         self._stack = _Stack()
+        self._hears_ops = False  # whether the mode belongs on the stack, unless muted
+        self._is_leaving = False  # whether `leave_at_next_line` has been tried at this level
         self.begin_segment(detailed=True)
+
+    @property
+    def detailed(self) -> bool:
+        return self.level is DETAIL
+
+    @property
+    def is_fast(self) -> bool:
+        return self.level is FAST
+
+    @property
+    def over_budget(self) -> bool:
+        return self.level is MODELS
+
+    @property
+    def is_off(self) -> bool:
+        return self.level is OFF
+
+    def _set_level(self, level: Level) -> None:
+        self.level, self._is_leaving = level, False
+        is_skimming = level is FAST and self.skimming is not None
+        self._hears_ops = not (level is OFF or level is MODELS or is_skimming or self.mode is None)
+        if level is not DETAIL:
+            self.recorder.copier = None
 
     def site(self, frame: FrameType | None) -> Site:
         if self.splice is None:
@@ -124,10 +158,17 @@ class Tracer:
         self.failure.identity = identities[0]
         self.failure.entry = entry or self.failure.entry
 
-    def spend(self, ops: int) -> None:
-        self.budget.ops += ops
-        if self.budget.ops >= OPS_PER_CHECK and not self._must_see_all():
-            self.over_budget = self.budget.exhausted()
+    def pay(self, ops: int, work: float) -> None:
+        """So many ops were traced, while the script did so much work."""
+        if self.splice is None and not self.budget.pay(ops, work):
+            is_tracing = self.level is OUTLINE or self.level is DETAIL
+            if is_tracing and not self._must_see_all():
+                self._set_level(MODELS)
+
+    def set_budget(self, budget: Budget) -> None:
+        self.budget = budget
+        if self.level is MODELS:
+            self._set_level(OUTLINE)
 
     def _must_see_all(self) -> bool:
         return self.record.options.trace_everything or self.armed or self.splice is not None
@@ -138,29 +179,48 @@ class Tracer:
         return self.record.step == self.record.options.armed_step
 
     def begin_segment(self, detailed: bool, same_weights: bool = False) -> None:
-        """A segment is a forward and backward pass, or one turn of a loop without gradients."""
+        """A segment is a forward and backward pass, or one turn of a loop without gradients.
+
+        With `same_weights`, the segment that ends can still be replayed until the next one does.
+        """
         self.segment += 1
-        if self.fast_path.on:
-            self.fast_path.forget()
+        if self.level is FAST:
             if not detailed:
+                self.fast_path.end_pass(same_weights)
                 return
+            self.catch_up()
+        if self.level is OFF:
+            return
+        if not same_weights:
+            self.fast_path.latest.clear()
         self.tape = Tape(self.tape if same_weights else None)
-        self.detailed, self.recorder.copier = False, None
-        if self.over_budget:
-            self.over_budget = not self._must_see_all() and self.budget.exhausted()
-        if (
-            self.armed
-            or self.record.options.trace_everything
-            or (detailed and not self.over_budget)
-        ):
+        may_trace = self.budget.allows_segment(is_tracing=self.level is not MODELS)
+        self._set_level(OUTLINE if may_trace or self._must_see_all() else MODELS)
+        if detailed or self.armed or self.record.options.trace_everything:
             self.show_detail()
         if not self.depth:
             self.record.age()
 
     def step_ended(self, is_plain: bool) -> None:
-        options = self.record.options
-        is_close = self.detailed or options.trace_everything or options.armed_step is not None
-        self.fast_path.step_ended(is_plain and not (is_close or self.over_budget or self.depth))
+        """`is_plain`: whether the loop is of a kind whose steps can be fast."""
+        level, options = self.level, self.record.options
+        is_fast = self.fast_path.allows(self.record.step) and is_plain
+        if level is FAST and is_fast:
+            return
+        is_close = options.trace_everything or options.armed_step is not None
+        is_fast = is_fast and level is OUTLINE and not (is_close or self.depth)
+        if is_fast or level is FAST:
+            self._set_level(FAST if is_fast else OUTLINE)
+        self.sensors.pause(is_fast)
+
+    def catch_up(self) -> None:
+        """Write out the calls that were only noted. Fast steps stop for a while."""
+        if self.level is FAST:
+            self._set_level(OUTLINE)
+            self.fast_path.interrupt()
+        for note in self.fast_path.take_notes():
+            with self.record.shield(TRACING):
+                self.quietly(note.known.write, note)
 
     def end_long_segment(self) -> None:
         """Bounds the tape where nothing else does, as in a long set-up."""
@@ -169,17 +229,37 @@ class Tracer:
 
     def show_detail(self) -> None:
         """Trace inside modules, and keep elements, for the rest of this segment."""
-        self.fast_path.leave()
-        if not self.detailed:
-            self.extend_budget()
-            self.detailed = True
+        self.catch_up()
+        if self.level is not DETAIL and self.level is not OFF:
+            self.budget.advance()
+            self._set_level(DETAIL)
             self.recorder.copier = exact_copier() if self.armed else _light_copier(self.segment)
 
     def extend_budget(self) -> None:
         """Something new is going on: trace its first ops even if the budget is spent."""
-        if self.over_budget:
-            self.over_budget = False
+        if self.level is MODELS:
+            self.catch_up()
             self.budget.advance()
+            self._set_level(OUTLINE)
+            self.unmute(self.muted)
+
+    def switch_off(self) -> None:
+        self.mute()
+        self._set_level(OFF)
+
+    def switch_on(self) -> None:
+        """In a forked process that turns out to be the script's. It stays muted."""
+        self._set_level(OUTLINE)
+        self.catch_up()
+        self.begin_segment(detailed=True, same_weights=True)
+
+    def stands_by(self) -> bool:
+        """Whether a device graph is being captured, which any work of nnvet's would spoil."""
+        if not is_capturing():
+            return False
+        self.values.has_device = True
+        self.record.not_checked("device-graphs", "what runs in a captured graph is not seen")
+        return True
 
     def mute(self) -> bool:
         """Stop recording, so that nnvet can work or PyTorch can hurry. Give `unmute` the result."""
@@ -195,10 +275,7 @@ class Tracer:
 
     def unmute(self, was_muted: bool = False) -> None:
         self.muted = was_muted
-        if was_muted or self.over_budget or self.thread is None or self.mode is None:
-            return
-        stack = self._stack
-        if stack.has_mode or (self.skimming and self.fast_path.on):
+        if was_muted or not self._hears_ops or (stack := self._stack).has_mode:
             return
         if not (_compat.mode_count() and _compat.under_foreign_mode()):
             _compat.push_mode(self.mode)
@@ -218,7 +295,7 @@ class Tracer:
 
     def _enter_thread(self, *arguments: Any) -> None:
         """A thread that starts before there is a model may train one, so its ops are heard."""
-        if not (self.threads.has_model or self._stack.has_mode or self.thread is None):
+        if not (self.threads.has_model or self._stack.has_mode or self.level is OFF):
             self._prepare_thread()
             _compat.push_mode(self.mode)
             self._stack.has_mode = True
@@ -228,21 +305,47 @@ class Tracer:
         if self._stack.has_mode and _compat.pop_mode(self.mode):
             self._stack.has_mode = False
 
+    def leave_at_next_line(self, frame: FrameType | None) -> None:
+        """Take the mode off, from within its own call: PyTorch puts it back as that call ends.
+
+        A loop that calls no module would otherwise pay for the mode at every op, for good.
+        """
+        if self._is_leaving or sys.gettrace() is not None:  # a debugger's, or coverage's
+            return
+        self._is_leaving = True
+        while frame is not None and not is_users(frame.f_code.co_filename):
+            frame = frame.f_back
+
+        def ignore(*event: object) -> None:
+            return None
+
+        def leave(frame: FrameType, *event: object) -> None:
+            frame.f_trace = None
+            if sys.gettrace() is ignore:
+                sys.settrace(None)
+            if self.level is MODELS:
+                self.leave_thread()
+
+        if frame is not None:
+            frame.f_trace = self.hooks.callback(TRACING, leave)
+            sys.settrace(ignore)
+
     @contextmanager
     def borrowed(self, recorder: Recorder) -> Iterator[None]:
         """Trace for a replay, into `recorder`. Starts muted."""
         self.threads.take()
         was_muted, stack = self.mute(), self._stack
-        saved = (self.recorder, self.detailed, self.over_budget, self.depth, stack.has_mode)
+        saved, level = (self.recorder, self.depth, stack.has_mode), self.level
         # Within `__torch_function__` the mode is off the stack, though it counts as pushed.
-        self.recorder, self.detailed, self.over_budget, self.depth, stack.has_mode = (
-            recorder, True, False, 0, False,
-        )  # fmt: skip
+        self.recorder, self.depth, stack.has_mode = recorder, 0, False
+        if level is not OFF:
+            self._set_level(DETAIL)
         try:
             yield
         finally:
             self.splice = None
-            self.recorder, self.detailed, self.over_budget, self.depth, stack.has_mode = saved
+            self.recorder, self.depth, stack.has_mode = saved
+            self._set_level(level)
             self.unmute(was_muted)
 
     def hook(
@@ -251,29 +354,37 @@ class Tracer:
         name: str,
         around: Function,
         doing: int = NOTHING,
-        when: Gate | None = None,
+        when: Function | None = None,
+        noted: Function | None = None,
     ) -> None:
         """Hook `owner.name` on the watched thread. To call it is a sign of `doing` that."""
         check = getattr(getattr(around, "__self__", None), "name", TRACING)
         with self.record.shield(check):
             original = getattr(owner, name)
-            self.patches.wrap(owner, name, lambda one: self.hooked(one, around, doing, when))
+            self.patches.wrap(owner, name, lambda one: self.hooked(one, around, doing, when, noted))
             _compat.script_as(getattr(owner, name), original)
 
     def hooked(
-        self, original: Function, around: Function, doing: int = NOTHING, when: Gate | None = None
+        self,
+        original: Function,
+        around: Function,
+        doing: int = NOTHING,
+        when: Function | None = None,
+        noted: Function | None = None,
     ) -> Function:
         check = getattr(getattr(around, "__self__", None), "name", TRACING)
         when = when or self.gate(doing)
-        wrapper = self.hooks.around(check, around, when)(original)
+        wrapper = self.hooks.around(check, around, when, noted)(original)
         self.hide_from_dynamo(wrapper, when)
         return wrapper
 
     def gate(self, doing: int = NOTHING) -> Gate:
-        threads, local = self.threads, self.threads.local
+        threads, local, values = self.threads, self.threads.local, self.values
 
         def is_watched() -> bool:
-            if is_dynamo_compiling() or self.thread is None or _compat.dynamo_callback():
+            if is_dynamo_compiling() or self.level is OFF or _compat.dynamo_callback():
+                return False
+            if values.has_device and self.stands_by():
                 return False
             if threads.holder is (seat := local.seat):
                 return seat.rank >= doing or threads.claims(doing)
@@ -295,24 +406,18 @@ class Tracer:
         finally:
             self.unmute(was_muted)
 
-    def unheard(self, function: Function, /, *args: Any, **kwargs: Any) -> Any:
-        """Run `function` with the mode off the stack, as PyTorch runs `__torch_function__`."""
-        was_muted = self.mute()
-        self.muted = was_muted
-        try:
-            return function(*args, **kwargs)
-        finally:
-            self.unmute(was_muted)
-
     def skim(self, step: Function, /, *args: Any, **kwargs: Any) -> Any:
-        """Run a library's step that computes only in modules. The fast path hears no op of it."""
-        if not self.fast_path.on:
+        """Run a library's step that computes only in modules. If it is fast, no op is heard."""
+        if self.level is not FAST:
             return step(*args, **kwargs)
         outer, self.skimming = self.skimming, current_site()
+        self._hears_ops = False
+        self.leave_thread()
         try:
-            return self.unheard(step, *args, **kwargs)
+            return step(*args, **kwargs)
         finally:
             self.skimming = outer
+            self._set_level(self.level)
             self.unmute(self.muted)
 
     def value_of(self, thing: object) -> Value | None:
@@ -320,7 +425,7 @@ class Tracer:
             return None
         if not self.threads.claims():
             return Values().of(thing)
-        self.fast_path.leave()
+        self.catch_up()
         value: Value = self.quietly(self.values.of, thing)
         return value
 
@@ -330,14 +435,14 @@ class Tracer:
             _compat.pop_mode(mode)  # fails here, and not later, if it cannot be taken off
             _compat.push_mode(mode)
             self.mode, self._stack.has_mode = mode, True
+            self._set_level(self.level)
             self._prepare_thread()
             make = self.hooks.around(TRACING, self._enter_thread)
             self.patches.wrap(threading.Thread, "_set_native_id", make)  # a new thread's first act
 
     def stop(self) -> None:
         _live.discard(self)
-        self.mute()
-        self.thread = None
+        self.switch_off()
         self.patches.undo()
 
 

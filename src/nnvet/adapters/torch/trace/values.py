@@ -17,6 +17,7 @@ class Values:
         # An id may outlive its tensor, so each is checked against the weak reference.
         self._by_id: dict[int, tuple[weakref.ref[Tensor], Value]] = {}
         self._next_sweep = _FIRST_SWEEP
+        self.has_device = False  # whether any tensor has been seen off the CPU
 
     def known(self, tensor: Tensor) -> Value | None:
         entry = self._by_id.get(id(tensor))
@@ -39,6 +40,7 @@ class Values:
     def new(self, tensor: Tensor, op: Op | None, site: Site) -> Value:
         shape, dtype, device = describe(tensor)
         value = Value(shape, dtype, device, tensor.requires_grad, op, site)
+        self.has_device |= device != "cpu"
         self.bind(tensor, value)
         return value
 
