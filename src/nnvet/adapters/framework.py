@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from nnvet.adapters.calls import Calls
     from nnvet.adapters.state import FrameworkState
     from nnvet.adapters.stopwatch import Stopwatch
     from nnvet.engine.subject import Subject
@@ -38,6 +39,9 @@ class Framework(Protocol):
 
     def note_construction(self, patches: Patches) -> None:
         """Note the line that builds each layer, for a `subject` that is made later."""
+
+    def listen(self, calls: Calls, patches: Patches) -> None:
+        """Tell `calls` of each outermost model, and each compiled or differentiated function."""
 
     def subject(self, model: Callable[..., Any], args: tuple[Any, ...]) -> Subject | None:
         """What runs `model` again. None if `args` hold no array of this framework."""

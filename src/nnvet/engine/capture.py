@@ -2,9 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
+from nnvet.analysis.trees import Arrays
+from nnvet.engine.trace import Trace
 from nnvet.model.changes import Change
 from nnvet.model.findings import Report
 
@@ -15,12 +18,32 @@ class UnfaithfulError(Exception):
     """Says why running a capture again cannot stand for what ran."""
 
 
+class UnavailableError(Exception):
+    """The capture cannot make this change."""
+
+
+class NothingToTestError(UnavailableError):
+    """The change does not apply to this model, so no doubt is left by its not being tried."""
+
+
 @dataclass
 class Outcome:
     error: str = ""  # the type and words of what ended it early
     is_timed_out: bool = False
     printed: str = ""  # of a script
     report: Report | None = None  # of a script that was watched
+    # Of a step:
+    raised: Exception | None = None
+    result: Any = None  # as the code returned it
+    values: Arrays = field(default_factory=dict)  # the arrays in the result, with floats as float64
+    gradients: Arrays = field(default_factory=dict)  # by the path of an input
+    trace: Trace | None = None
+
+    def completed(self) -> "Outcome":
+        """For a caller with no use for a run that ended early: raises what ended it."""
+        if self.error:
+            raise self.raised or UnavailableError(self.error)
+        return self
 
 
 class Capture(ABC):

@@ -1,113 +1,94 @@
-"""What the method asks of a framework: to run a model once, in a given setting."""
+"""The capture of a step: a callable and its arguments, on any framework."""
 
 import random
-from abc import ABC, abstractmethod
-from collections import Counter
+from abc import abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import cached_property
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
 
-from nnvet.analysis.trees import Array, Arrays, Path, leaves, with_leaves
+from nnvet.analysis.distance import difference, size_of
+from nnvet.analysis.trees import Array, Arrays, Path, leaves, path_text, with_leaves
+from nnvet.engine.capture import (
+    Capture,
+    NothingToTestError,
+    Outcome,
+    UnavailableError,
+    UnfaithfulError,
+)
+from nnvet.engine.isolation import Guard, Isolation, Reached
+from nnvet.engine.rerun import attempt, must_end
+from nnvet.engine.trace import Trace
+from nnvet.model.changes import Change, ReplaceOp, SetInput, SetSetting
 from nnvet.model.errors import InputError
-from nnvet.model.graph import Call, Op, Shape, Value
-from nnvet.model.location import Site
-from nnvet.model.record import Record
+from nnvet.model.graph import Call, Shape
 
-# The same op in two runs: where it ran, its name, and how many such ops ran before it.
-Key = tuple[Site, str, int]
-
-
+_SETTINGS = ("float64", "other_mode", "shaken", "dropout", "gpu", "trace", "gradients")
 _WITHOUT_EFFECT = {
     "other_mode": "no layer has a mode that nnvet can switch",
     "shaken": "no layer has a parameter that is all zeros or all ones",
     "gpu": "no GPU",
 }
+# Compiled code and a GPU's kernels round differently from run to run, by up to about this much.
+_TOLERANCES = {"bfloat16": 1e-1, "float16": 2e-2, "float32": 1e-3, "float64": 1e-6}
 
-
-class UnavailableError(Exception):
-    """The framework cannot give this setting for this model."""
-
-
-class NothingToTestError(UnavailableError):
-    """The check does not apply to this model, so no doubt is left by its not running."""
+Generators = tuple[Any, Any]  # the states of Python's and NumPy's global ones
 
 
 @dataclass(frozen=True)
-class Edit:
-    """An intervention: what takes the place of an op's first output."""
+class Trial:
+    """One run's changes, as an adapter reads them. `SetSetting` names all fields but the first."""
 
-    source: int | None = None  # one of the op's inputs, rather than its output
-    order: Array | None = None  # the flat position that each element is taken from
-    factor: int = 1
-    shift: Array | None = None
-
-    def apply(self, inputs: Sequence[Any], output: Any, subject: "Subject") -> Any:
-        """Done in the framework, since the model may differentiate through it."""
-        result = output if self.source is None else inputs[self.source]
-        if self.order is not None:
-            result = subject.take(result, self.order)
-        if self.shift is not None:
-            result = result + subject.from_numpy(self.shift, result)
-        return result * self.factor
-
-
-@dataclass(frozen=True)
-class Setting:
+    inputs: Arrays
     float64: bool = False
     other_mode: bool = False  # train mode for a model in eval mode, and the reverse
     shaken: bool = False  # parameters that are all zeros or all ones get random values
     dropout: bool = True
     gpu: bool = False  # on the GPU for a model on the CPU, and the reverse
-    edits: Mapping[Key, Edit] = field(default_factory=dict)
+    trace: Trace | None = None  # set to True for one; the adapter fills it in
+    gradients: Arrays | None = None  # set to the outputs' weights, in a sum to differentiate
 
 
-class Trace(Record):
-    """The record of one run, which lets go of nothing."""
+@dataclass(frozen=True)
+class Start:
+    """Of a step that the live script ran: the state in which it began, and what it gave."""
 
-    def __init__(self, edits: Mapping[Key, Edit], keeps_numbers: bool = True) -> None:
-        super().__init__()
-        self.keeps_numbers = keeps_numbers
-        self.ops: dict[Key, Op] = {}
-        self.calls: list[Call] = []  # in the order in which they ended
-        self.inputs: dict[Path, Value] = {}
-        self.outputs: dict[Path, Value] = {}
-        self._edits = edits
-        self._counts: Counter[tuple[Site, str]] = Counter()
-
-    def edit_for(self, op: Op) -> Edit | None:
-        """The intervention at `op`, which is the next to be added."""
-        return self._edits.get(self._key(op)) if self._edits else None
-
-    def add(self, op: Op) -> Op:
-        self.ops[self._key(op)] = op
-        self._counts[op.site, op.name] += 1
-        op.number = len(self.ops)
-        return op
-
-    def leave(self, call: Call) -> None:
-        super().leave(call)
-        self.calls.append(call)
-
-    def _key(self, op: Op) -> Key:
-        return op.site, op.name, self._counts[op.site, op.name]
+    generators: Generators
+    state: Mapping[str, Any]  # from `Subject.state_of`
+    unwatched: Callable[[], AbstractContextManager[object]]
+    protected: Sequence[object] = ()  # that a tool's own function may change
+    result: Any = None
+    is_current: bool = False  # whether the weights are still those that gave `result`
 
 
-class Subject(ABC):
-    """A model and its arguments. Every run starts from the same seed and leaves no mark."""
+class Subject(Capture):
+    """Every run begins as the script's own did or, with no `start`, from a fixed seed."""
 
     packages: ClassVar[tuple[str, ...]]  # the first is the framework's own
     array_maker: ClassVar[str] = ""  # source text of the function that makes an array from NumPy's
+    seconds = 600.0  # a large model takes minutes, traced an op at a time in float64
 
-    def __init__(self, model: Callable[..., Any], args: tuple[Any, ...]) -> None:
-        self.model = model
-        self.args = args
-        self._given = leaves(args, self.is_array)
-        self.inputs = self._read(args)
-        self.changed: set[str] = set()  # the fields of `Setting` that have had an effect
+    def __init__(
+        self,
+        model: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: Mapping[str, Any] | None = None,
+        start: Start | None = None,
+    ) -> None:
+        self.model, self.args, self.kwargs, self.start = model, args, kwargs or {}, start
+        self._arguments: dict[Any, Any] = dict([*enumerate(args), *self.kwargs.items()])
+        self._given = leaves(self._arguments, self.is_array)
+        self.protected = start.protected if start else ()
+        self.changed: set[str] = set()  # the settings that have had an effect
+        self.is_comparable = bool(start and start.is_current)  # with the script's own result
+        self.form = start and start.result  # a result, once there is one, for its containers
+        self._reached: defaultdict[bool, Reached] = defaultdict(Reached)  # in each mode
+        with self._unwatched():
+            self.inputs = self._read(self._arguments)
 
     @classmethod
     def of(cls, model: Callable[..., Any], args: tuple[Any, ...]) -> "Subject | None":
@@ -117,6 +98,21 @@ class Subject(ABC):
     @abstractmethod
     def is_array(thing: object) -> bool: ...
 
+    @classmethod
+    @abstractmethod
+    def kept(cls, tree: Any) -> Any:
+        """A copy that the script's later writes cannot reach. Unavailable if it has no numbers."""
+
+    @classmethod
+    def state_of(cls, model: Callable[..., Any]) -> dict[str, Any]:
+        """What a call of `model` may change, that the same call would read if it ran again."""
+        return {}
+
+    @staticmethod
+    def uncompiled() -> AbstractContextManager[object]:
+        """Within a run, this gives the calls inside compiled functions real numbers."""
+        return nullcontext()
+
     @abstractmethod
     def to_numpy(self, array: Any) -> Array: ...
 
@@ -125,11 +121,15 @@ class Subject(ABC):
         """A new array with the dtype and device of `like`, but widened if `float64`."""
 
     @abstractmethod
-    def call(self, inputs: Arrays, setting: Setting, trace: Trace | None) -> Any:
-        """The model's result. With a `trace`, fill it in and make the edits that it returns."""
+    def isolated(self, trial: Trial) -> AbstractContextManager[object]:
+        """Each run lies within this, which protects the framework's state and has `isolation`."""
 
     @abstractmethod
-    def gradients(self, inputs: Arrays, weights: Arrays, setting: Setting) -> Arrays:
+    def call(self, trial: Trial) -> Any:
+        """The model's result. With a trace, fill it in and make its replacements."""
+
+    @abstractmethod
+    def gradients(self, trial: Trial, weights: Arrays) -> Arrays:
         """The gradient of the weighted sum of the outputs, for each float input."""
 
     def layer(self, call: Call) -> "tuple[Subject, str] | None":
@@ -139,64 +139,125 @@ class Subject(ABC):
     def take(self, array: Any, order: Array) -> Any:
         return array.reshape(-1)[order]
 
-    def run(self, inputs: Arrays, setting: Setting) -> Arrays:
-        trace = Trace(setting.edits, keeps_numbers=False) if setting.edits else None
-        with seeded():
-            result = self.call(inputs, setting, trace)
+    def isolation(self, trial: Trial, guard: Guard) -> Isolation:
+        """Whoever hands in a model asks for it to be run, whatever files or threads it uses."""
+        return Isolation(guard, self._reached[trial.other_mode], is_strict=self.start is not None)
+
+    def execute(self, changes: Sequence[Change], seconds: float) -> Outcome:
+        trial = self._trial(changes)
+        with self._unwatched(), seeded(self.start.generators if self.start else None):
+            outcome = attempt(partial(self._run, trial), self.isolated(trial), seconds)
         for name, reason in _WITHOUT_EFFECT.items():
-            if getattr(setting, name) and name not in self.changed:
+            if getattr(trial, name) and name not in self.changed and not outcome.error:
                 raise NothingToTestError(reason)
-        return self._read(as_parts(result))
+        return outcome
 
-    def trace(self, inputs: Arrays, setting: Setting) -> Trace:
-        trace = Trace(setting.edits)
-        with seeded():
-            self.call(inputs, setting, trace)
-        return trace
+    def _unwatched(self) -> AbstractContextManager[object]:
+        return self.start.unwatched() if self.start else nullcontext()
+
+    def _trial(self, changes: Sequence[Change]) -> Trial:
+        inputs, replacements = dict(self.inputs), {}
+        settings: dict[str, Any] = {}
+        for change in changes:
+            match change:
+                case SetInput(path, array) if path in inputs:
+                    inputs[path] = array
+                case SetInput(path):
+                    raise UnavailableError(f"the step has no array as {path_text('input', path)}")
+                case ReplaceOp(keys):
+                    replacements.update(dict.fromkeys(keys, change))
+                case SetSetting(name, value) if name in _SETTINGS:
+                    settings[name] = value
+                case _:
+                    raise UnavailableError(f"a step cannot make the change {change}")
+        is_traced = bool(settings.pop("trace", False))
+        trace = Trace(replacements, is_traced) if is_traced or replacements else None
+        if trace and settings.get("gradients") is not None:
+            raise UnavailableError("a run that takes gradients is not traced, and replaces no op")
+        return Trial(inputs, trace=trace, **settings)
+
+    def _run(self, trial: Trial) -> Outcome:
+        if trial.gradients is not None:
+            return Outcome(gradients=self.gradients(trial, trial.gradients))
+        result = self.call(trial)
+        # Its containers are copied, since the isolation may be about to empty them.
+        result = with_leaves(result, leaves(result, self.is_array))
+        self.form = result if self.form is None else self.form
+        return Outcome(result=result, values=self._read(as_parts(result)), trace=trial.trace)
+
+    def verify(self, unchanged: Outcome) -> None:
+        if self.start is None:
+            if unchanged.error:
+                words = "was stopped:" if unchanged.is_timed_out else "raised"
+                raise InputError(f"the model {words} {unchanged.error}") from unchanged.raised
+            return
+        must_end(unchanged)
+        if unchanged.is_timed_out:
+            raise UnfaithfulError(unchanged.error)
+        if (error := self._error_of(unchanged.values)) > _TOLERANCES[self.dtype]:
+            raise UnfaithfulError(f"its result was off by {error:.1e} when it was run again")
+
+    def _error_of(self, values: Arrays) -> float:
+        """Against the script's own result, where that can be had again."""
+        if not (self.start and self.is_comparable):
+            return 0
+        with self._unwatched():
+            return _distance(values, self._read(as_parts(self.start.result)))
 
     @cached_property
-    def _result(self) -> Any:
-        try:
-            with seeded():
-                return self.call(self.inputs, Setting(), None)
-        except Exception as error:
-            raise InputError(f"the model raised {type(error).__name__}: {error}") from error
+    def noise(self) -> float:
+        """The relative difference between runs with no change. A smaller effect shows nothing."""
+        first, second = self.baseline.values, self.execute((), self.seconds).completed().values
+        return max(_distance(first, second), self._error_of(first))
 
-    @cached_property
+    @property
     def outputs(self) -> Arrays:
         """The result on the arguments as they were given."""
-        outputs = self._read(as_parts(self._result))
-        if not outputs:
-            raise InputError(f"the model returned {type(self._result).__name__}, with no array")
-        return outputs
+        if not self.baseline.values:
+            raise InputError(f"the model returned {type(self.form).__name__}, with no array")
+        return self.baseline.values
 
     @cached_property
     def dtype(self) -> str:
         """The model's own precision: that of its first float input, or else of its outputs."""
-        arrays = [*self._given.values(), *self.results(self._result).values()]
-        names = ("bfloat16", "float16", "float32", "float64")
-        return next((n for array in arrays for n in names if n in str(array.dtype)), "float32")
+        form = self.baseline.result if self.form is None and not self.start else self.form
+        arrays = [*self._given.values(), *self.results(form).values()]
+        return next((n for one in arrays for n in _TOLERANCES if n in str(one.dtype)), "float32")
 
     def natives(self, inputs: Arrays, float64: bool = False) -> dict[Path, Any]:
         return {path: self.from_numpy(inputs[path], self._given[path], float64) for path in inputs}
+
+    def arguments(self, natives: Mapping[Path, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The model's own, in copies of their containers that hold these arrays."""
+        made = with_leaves(self._arguments, natives)
+        return tuple(made[n] for n in range(len(self.args))), {k: made[k] for k in self.kwargs}
 
     def results(self, result: Any) -> dict[Path, Any]:
         return leaves(as_parts(result), self.is_array)
 
     def rebuilt(self, natives: Mapping[Path, Any]) -> Any:
         """A result of the model's form that holds these arrays."""
-        parts = as_parts(self._result)
+        parts = as_parts(self.form)
         result = with_leaves(parts, natives)
-        return result if parts is self._result else result[0]
+        return result if parts is self.form else result[0]
+
+    def replaced(self, change: ReplaceOp, inputs: Sequence[Any], output: Any) -> Any:
+        """Done in the framework, since the model may differentiate through it."""
+        result = output if change.source is None else inputs[change.source]
+        if change.order is not None:
+            result = self.take(result, change.order)
+        if change.shift is not None:
+            result = result + self.from_numpy(change.shift, result)
+        return result * change.factor
 
     def map_inputs(
         self, function: Callable[..., Any], inputs: Arrays, float64: bool = True
     ) -> Arrays:
-        moved = function(*with_leaves(self.args, self.natives(inputs, float64)))
+        moved = function(*self.arguments(self.natives(inputs, float64))[0])
         return self._read(moved if isinstance(moved, tuple | list) else (moved,))
 
     def map_outputs(self, function: Callable[[Any], Any], outputs: Arrays) -> Arrays:
-        given = self.results(self._result)
+        given = self.results(self.baseline.result)
         natives = {path: self.from_numpy(outputs[path], given[path], True) for path in given}
         return self._read(as_parts(function(self.rebuilt(natives))))
 
@@ -205,17 +266,37 @@ class Subject(ABC):
         return {path: widened(array) for path, array in arrays.items()}
 
 
+def _distance(first: Arrays, second: Arrays) -> float:
+    if first.keys() != second.keys():
+        return 1
+    paths = [path for path, array in first.items() if array.dtype.kind in "biufc"]
+    # An output that is so much smaller than the others may be all rounding, as a zero gradient is.
+    floor = 1e-3 * max((size_of(first[p]) for p in paths if first[p].dtype.kind == "f"), default=0)
+    return max((difference(first[path], second[path], floor) for path in paths), default=0)
+
+
+def generators() -> Generators:
+    return random.getstate(), np.random.get_state()
+
+
 @contextmanager
-def seeded() -> Iterator[None]:
-    """Seed Python's and NumPy's global generators, and put them back afterwards."""
-    pythons, numpys = random.getstate(), np.random.get_state()
-    random.seed(0)
-    np.random.seed(0)
+def seeded(states: Generators | None = None) -> Iterator[None]:
+    """Set or seed Python's and NumPy's global generators, and put them back afterwards."""
+    before = generators()
+    if states:
+        _set_generators(states)
+    else:
+        random.seed(0)
+        np.random.seed(0)
     try:
         yield
     finally:
-        random.setstate(pythons)
-        np.random.set_state(numpys)
+        _set_generators(before)
+
+
+def _set_generators(states: Generators) -> None:
+    random.setstate(states[0])
+    np.random.set_state(states[1])
 
 
 def is_blank(parameter: Any) -> bool:

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from pathlib import Path
 
+    from nnvet.adapters.calls import Calls
     from nnvet.adapters.framework import Adapter
     from nnvet.adapters.state import FrameworkState
     from nnvet.adapters.stopwatch import Stopwatch
@@ -45,6 +46,11 @@ class Jax:
 
     def note_construction(self, patches: Patches) -> None:
         """Its subject needs no such lines."""
+
+    def listen(self, calls: Calls, patches: Patches) -> None:
+        from nnvet.adapters.jax.tools.calls import listen
+
+        calls.attach(listen, patches)
 
     def subject(self, model: Callable[..., Any], args: tuple[Any, ...]) -> Subject | None:
         from nnvet.adapters.jax.tools.subject import JaxSubject

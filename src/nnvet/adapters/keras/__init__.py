@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from pathlib import Path
 
+    from nnvet.adapters.calls import Calls
     from nnvet.adapters.framework import Adapter
     from nnvet.adapters.state import FrameworkState
     from nnvet.adapters.stopwatch import Stopwatch
@@ -47,6 +48,12 @@ class Keras:
         from nnvet.adapters.keras.tools.subject import note_construction
 
         note_construction(patches)
+
+    def listen(self, calls: Calls, patches: Patches) -> None:
+        from nnvet.adapters.keras.tools.calls import listen
+
+        self.note_construction(patches)
+        calls.attach(listen, patches)
 
     def subject(self, model: Callable[..., Any], args: tuple[Any, ...]) -> Subject | None:
         from nnvet.adapters.keras.tools.subject import subject_of

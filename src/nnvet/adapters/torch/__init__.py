@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from pathlib import Path
 
+    from nnvet.adapters.calls import Calls
     from nnvet.adapters.framework import Adapter
     from nnvet.adapters.state import FrameworkState
     from nnvet.adapters.stopwatch import Stopwatch
@@ -44,9 +45,15 @@ class Torch:
         return load_back(file)
 
     def note_construction(self, patches: Patches) -> None:
-        from nnvet.adapters.torch.tools.subject.borrowing import note_construction
+        from nnvet.adapters.torch.tools.subject.run import note_construction
 
         note_construction(patches)
+
+    def listen(self, calls: Calls, patches: Patches) -> None:
+        from nnvet.adapters.torch.tools.calls import listen
+
+        self.note_construction(patches)
+        calls.attach(listen, patches)
 
     def subject(self, model: Callable[..., Any], args: tuple[Any, ...]) -> Subject | None:
         from nnvet.adapters.torch.tools.subject import TorchSubject

@@ -14,8 +14,9 @@ import weakref
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
 from dis import get_instructions
-from functools import partial
+from functools import lru_cache, partial
 from operator import is_
 from types import (
     BuiltinMethodType,
@@ -27,13 +28,14 @@ from types import (
     MethodType,
     ModuleType,
 )
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from nnvet.engine.isolation.effects import Effects, Refused
 from nnvet.source.frames import is_users
 
+T = TypeVar("T")
 # An adapter's say on an object: None if it is not its framework's. Otherwise it has protected the
 # object, and gives what the code is to see in its place: a copy, or the object itself.
 Guard = Callable[[Any, ExitStack], object | None]
@@ -50,23 +52,59 @@ _SHARED = ("ctypes", "mmap", "multiprocessing")
 # Code that has one of these names can reach an attribute whose own name it does not have.
 _REFLECTION = frozenset(["getattr", "vars", "__dict__", "globals", "eval", "exec"])
 _ABSENT = object()
+_BUILT_IN: tuple[Any, ...] = (OrderedDict, dict, list, deque, set, tuple, frozenset)
+_PLAIN = frozenset(_BUILT_IN)
+
+
+@dataclass
+class Reached:
+    """What a run that was followed has shown of the code: enough to find the same objects again."""
+
+    is_complete: bool = False
+    names: set[str] = field(default_factory=set)
+    functions: dict[CodeType, dict[str, Any]] = field(default_factory=dict)  # with their globals
+    roots: dict[int, object] = field(default_factory=dict)  # that only a library's code led to
+
+
+def _remembered(function: Callable[[Any], T]) -> Callable[[Any], T]:
+    """For what is asked of the same few classes and functions in every run."""
+    return lru_cache(maxsize=4096)(function)
 
 
 class SavedObjects:
-    def __init__(self, undo: ExitStack, effects: Effects, guard: Guard) -> None:
+    def __init__(
+        self,
+        undo: ExitStack,
+        effects: Effects,
+        guard: Guard,
+        reached: Reached | None,
+        is_strict: bool,
+    ) -> None:
+        self._reached = reached or Reached()
+        self._is_repeated = reached is not None
+        self._is_recalled = self._reached.is_complete
+        # The run that was followed has already judged what the code does with what it reaches.
+        self._refuses = is_strict and not self._is_recalled
         self._undo = undo
         self._effects = effects
         self._guard = guard
         self._seen: dict[int, tuple[object, object]] = {}  # by id: the object and its stand-in
         self._codes: set[CodeType] = set()
-        self._names: set[str] = set()
+        self._names = self._reached.names
         self._waiting: defaultdict[str, list[object]] = defaultdict(list)  # owners, by attribute
         self._queue: list[Callable[[], None]] = []  # no recursion, however deep the objects go
         self._bytes = 0
         self._read_only: list[Any] = []
+        self._empty: list[Any] = []  # most of a layer's containers are
         undo.callback(_make_writeable, self._read_only)
+        undo.callback(_empty_again, self._empty)
         for held in (self._seen, self._waiting, self._queue):  # now, not at the next collection
             undo.callback(held.clear)
+
+    def recall(self) -> None:
+        for code, namespace in self._reached.functions.items():
+            self._save_variables(code, namespace)
+        self.reach(self._reached.roots.values())
 
     def enter(self, frame: FrameType, is_users: bool) -> None:
         """A function is about to run."""
@@ -82,6 +120,8 @@ class SavedObjects:
                 for owner in filter(_is_entered, given):
                     for name in _attributes(owner):
                         self._follow(owner, name)
+                    if self._is_repeated:
+                        self._know(_attributes(owner))
         self._work()
 
     def reach(self, things: Iterable[object]) -> None:
@@ -93,20 +133,30 @@ class SavedObjects:
         names = set(code.co_names)
         if is_users:
             names.update(word for word in code.co_consts if type(word) is str)
+            self._reached.functions[code] = namespace
             self._save_variables(code, namespace)
+            self._save_cells(code)
         for name in code.co_names:
             # A library's own variables are its caches, but it may draw from the script's streams.
             for thing in (namespace.get(name), sys.modules.get(name)):
-                if _is_module(thing) or _is_draw(thing):
-                    self._visit(thing)
-        for name in names - self._names:
+                self._pass_through(thing)
+        self._know(names)
+
+    def _pass_through(self, thing: object) -> None:
+        if _is_draw(thing) or (_is_module(thing) and _is_users(thing)):
+            self._reached.roots[id(thing)] = thing
+        if _is_module(thing) or _is_draw(thing):
+            self._visit(thing)
+
+    def _know(self, names: Iterable[str]) -> None:
+        for name in set(names) - self._names:
             self._names.add(name)
             for owner in self._waiting.pop(name, ()):
                 self._follow(owner, name)
 
     def _save_variables(self, code: CodeType, namespace: dict[str, Any]) -> None:
-        """The globals that `code` names, and the variables that it declares `nonlocal`."""
-        steps = [(step.opname, step.argval) for step in get_instructions(code)]
+        """The globals that `code` names."""
+        steps = _variable_steps(code)
         for kind, name in steps:
             if kind in ("STORE_GLOBAL", "DELETE_GLOBAL"):
                 self._undo.callback(_put, namespace, name, namespace.get(name, _ABSENT))
@@ -115,6 +165,10 @@ class SavedObjects:
                 self._swap(namespace[name], partial(_put, namespace, name))
             if (kind, name) == ("LOAD_GLOBAL", "globals"):
                 self._visit(namespace)
+
+    def _save_cells(self, code: CodeType) -> None:
+        """The variables that `code` declares `nonlocal`."""
+        steps = _variable_steps(code)
         if any(kind == "STORE_DEREF" and name in code.co_freevars for kind, name in steps):
             # A frame does not tell its function, which alone has the cells.
             for owner in gc.get_referrers(code):
@@ -127,18 +181,26 @@ class SavedObjects:
 
     def _visit(self, thing: Any) -> object:
         """Gives what the code is to see in the place of `thing`."""
-        if type(thing) in _ATOMS:
+        kind = type(thing)
+        if kind in _ATOMS:
             return thing
         if id(thing) not in self._seen:
             if len(self._seen) >= MOST_OBJECTS:
-                raise Refused(f"it can reach more than {MOST_OBJECTS:,} Python objects")
-            stand_in = self._guard(thing, self._undo)
-            if stand_in is None:
+                self._refuse(f"it can reach more than {MOST_OBJECTS:,} Python objects")
+                return thing
+            stand_in = None if kind in _PLAIN else self._guard(thing, self._undo)
+            if kind in _PLAIN and not thing:
+                self._empty.append(thing)
+            elif stand_in is None:
                 self._queue.append(partial(self._save, thing))
             else:
                 self._seen[id(stand_in)] = (stand_in, stand_in)
             self._seen[id(thing)] = (thing, thing if stand_in is None else stand_in)
         return self._seen[id(thing)][1]
+
+    def _refuse(self, why: str) -> None:
+        if self._refuses:
+            raise Refused(why)
 
     def _swap(self, thing: object, put: Callable[[object], None]) -> None:
         if (stand_in := self._visit(thing)) is not thing:
@@ -148,14 +210,15 @@ class SavedObjects:
     def _follow(self, owner: Any, name: str) -> None:
         thing = _read(owner, name)
         if _is_module(owner) and not _is_users(owner):
-            if _is_module(thing) or _is_draw(thing):
-                self._visit(thing)
+            self._pass_through(thing)
         elif thing is not _ABSENT:
             self._swap(thing, partial(_write, owner, name))
 
     def _save(self, thing: Any) -> None:
         kind = type(thing)
-        if issubclass(kind, _GENERATORS):
+        if kind in _PLAIN:
+            self._save_items(thing)
+        elif issubclass(kind, _GENERATORS):
             self._undo.callback(_generator_state(thing))
         elif issubclass(kind, np.ndarray):
             self._save_array(thing)
@@ -166,19 +229,22 @@ class SavedObjects:
                 self._undo.callback(setattr, thing, "cell_contents", thing.cell_contents)
                 self._swap(thing.cell_contents, partial(setattr, thing, "cell_contents"))
         elif issubclass(kind, Iterator) and not _is_entered(thing):
-            raise Refused(f"it may move an iterator on ({kind.__name__})")
+            self._refuse(f"it may move an iterator on ({kind.__name__})")
         elif str(kind.__module__).startswith(_SHARED):
-            raise Refused(f"it uses what other processes share ({kind.__name__})")
+            self._refuse(f"it uses what other processes share ({kind.__name__})")
         else:
             self._save_items(thing)
             self._save_attributes(thing)
             for part in _parts(thing):
                 self._visit(part)
+            if self._is_repeated and kind is FunctionType and _is_users(thing):
+                # In a run that is followed, these come with the function's frame.
+                for part in (*(thing.__closure__ or ()), thing.__defaults__, thing.__kwdefaults__):
+                    self._visit(part)
 
     def _save_items(self, thing: Any) -> None:
         """By the built-in type's own methods, so that none of a subclass's code runs."""
-        kinds: tuple[Any, ...] = (OrderedDict, dict, list, deque, set, tuple, frozenset)
-        kind = next((kind for kind in kinds if issubclass(type(thing), kind)), None)
+        kind = _built_in_base(type(thing))
         if issubclass(type(thing), bytearray | array.array):
             self._undo.callback(_refill_buffer, thing, thing[:])
         if kind is None:
@@ -196,16 +262,25 @@ class SavedObjects:
 
     def _save_attributes(self, owner: Any) -> None:
         is_library = _is_module(owner) and not _is_users(owner)
-        if not (is_library or _is_entered(owner)):
+        if self._is_recalled if is_library else not _is_entered(owner):
             return
-        names = _attributes(owner)
+        held = _held(owner)
         if not is_library:
-            self._undo.callback(_reset, owner, {name: _read(owner, name) for name in names})
-        for name in names:
-            if name in self._names:
-                self._follow(owner, name)
-            else:
-                self._waiting[name].append(owner)
+            self._undo.callback(_reset, owner, held)
+        for name, thing in held.items():
+            if (kind := type(thing)) in _ATOMS:
+                continue
+            is_empty = self._is_recalled and kind in _PLAIN and not thing
+            if is_empty and id(thing) not in self._seen:
+                self._seen[id(thing)] = (thing, thing)
+                self._empty.append(thing)  # as `_visit` would, at a fraction of the cost
+            elif name not in self._names:
+                if not self._is_recalled:
+                    self._waiting[name].append(owner)
+            elif is_library:
+                self._pass_through(thing)
+            elif (stand_in := self._visit(thing)) is not thing:
+                _write(owner, name, stand_in)
 
     def _save_array(self, thing: Any) -> None:
         if thing.dtype.hasobject:
@@ -226,9 +301,26 @@ class SavedObjects:
         if file.writable():
             self._effects.silence(file)
         if file.readable():
-            if not file.seekable():
-                raise Refused("it may read from a stream")
-            self._undo.callback(file.seek, file.tell())
+            if file.seekable():
+                self._undo.callback(file.seek, file.tell())
+            else:
+                self._refuse("it may read from a stream")
+
+
+@_remembered
+def _variable_steps(code: CodeType) -> list[tuple[str, Any]]:
+    steps = ((step.opname, step.argval) for step in get_instructions(code))
+    return list(dict.fromkeys(one for one in steps if one[0].endswith(("_GLOBAL", "_DEREF"))))
+
+
+@_remembered
+def _built_in_base(kind: type) -> Any:
+    return next((base for base in _BUILT_IN if issubclass(kind, base)), None)
+
+
+@_remembered
+def _users_bases(kind: type) -> tuple[type, ...]:
+    return tuple(filter(_is_users, kind.__mro__))
 
 
 def _is_module(thing: object) -> bool:
@@ -261,7 +353,7 @@ def _parts(thing: Any) -> Iterable[object]:
         return [thing.func, thing.args, thing.keywords]
     if kind is weakref.ref:
         return [thing()]
-    return filter(_is_users, thing.__mro__ if issubclass(kind, type) else kind.__mro__)
+    return _users_bases(thing if issubclass(kind, type) else kind)
 
 
 def _is_users(definition: Any) -> bool:
@@ -276,12 +368,12 @@ def _is_entered(thing: Any) -> bool:
     kind = type(thing)
     if issubclass(kind, ModuleType | FunctionType | type):
         return _is_users(thing)
-    if _is_users(kind):
+    if kind in _users_bases(kind):
         return True
     if str(kind.__module__).partition(".")[0] in _THREADED:
         return False
-    held = [_read(thing, name) for name in _attributes(thing)]
-    return bool(held) and not any(issubclass(type(one), _LOCKS) for one in held)
+    kinds = set(map(type, _held(thing).values()))
+    return bool(kinds) and not any(issubclass(one, _LOCKS) for one in kinds - _ATOMS - _PLAIN)
 
 
 def _namespace(owner: Any) -> Any:
@@ -295,13 +387,25 @@ def _namespace(owner: Any) -> Any:
 
 
 def _slots(owner: Any) -> dict[str, Any]:
-    classes = (kind for kind in type(owner).__mro__ if "__slots__" in vars(kind))
+    return _slots_of(type(owner))
+
+
+@_remembered
+def _slots_of(owners: type) -> dict[str, Any]:
+    classes = (kind for kind in owners.__mro__ if "__slots__" in vars(kind))
     fields = (field for kind in classes for field in vars(kind).items())
     return {name: slot for name, slot in fields if type(slot) is MemberDescriptorType}
 
 
 def _attributes(owner: Any) -> list[str]:
     return [*_namespace(owner), *_slots(owner)]
+
+
+def _held(owner: Any) -> dict[str, Any]:
+    held = dict(_namespace(owner))
+    for name in _slots_of(type(owner)):
+        held[name] = _read(owner, name)
+    return held
 
 
 def _read(owner: Any, name: str) -> Any:
@@ -330,7 +434,10 @@ def _put(namespace: dict[str, Any], name: str, thing: object) -> None:
 
 
 def _reset(owner: Any, saved: dict[str, Any]) -> None:
-    for name in {**saved, **_namespace(owner)}:
+    now = _held(owner)
+    if list(now) == list(saved) and all(map(is_, now.values(), saved.values())):
+        return
+    for name in {**saved, **now}:
         if _read(owner, name) is not (before := saved.get(name, _ABSENT)):
             _write(owner, name, before)
 
@@ -356,6 +463,11 @@ def _refill(container: Any, kind: Any, items: list[Any]) -> None:
         kind.clear(container)
     for key, item in zip(items[:count], items[count:], strict=True):
         kind.__setitem__(container, key, item)
+
+
+def _empty_again(containers: list[Any]) -> None:
+    for one in filter(None, containers):
+        one.clear()
 
 
 def _make_writeable(arrays: list[Any]) -> None:

@@ -1,16 +1,21 @@
 """A model, a symmetry, one input and one setting: the runs that all the checks are made of."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import starmap
+from typing import NamedTuple
 
+from nnvet.analysis.distance import difference, size_of
 from nnvet.analysis.trees import Arrays, Path
-from nnvet.engine.subject import Setting, Subject, Trace
+from nnvet.engine.capture import Outcome, run
+from nnvet.engine.subject import Subject
+from nnvet.engine.trace import Trace
+from nnvet.model.changes import Change, ReplaceOp, SetInput, SetSetting
 from nnvet.tools.equivariance.symmetry.comparison import Comparison
 from nnvet.tools.equivariance.symmetry.description import Symmetry
 from nnvet.tools.equivariance.symmetry.groups import Family, Transform
-from nnvet.tools.equivariance.symmetry.measures import difference, size_of
 from nnvet.tools.equivariance.symmetry.repairs import Repair
 from nnvet.tools.equivariance.symmetry.words import Word
 
@@ -28,7 +33,8 @@ class Bench:
     subject: Subject
     symmetry: Symmetry
     inputs: Arrays
-    setting: Setting
+    settings: Mapping[str, bool]
+    replacements: tuple[ReplaceOp, ...] = ()
     _errors: dict[Transform, dict[Path, float]] = field(default_factory=dict, init=False)
     _comparisons: dict[Transform, Comparison] = field(default_factory=dict, init=False)
     _transforms: dict[Family, list[Transform]] = field(default_factory=dict, init=False)
@@ -39,17 +45,17 @@ class Bench:
         # Dropout treats exchangeable elements alike in distribution, but not in any one draw.
         group = symmetry.group
         dropout = not (group.moves_elements or Family.CUSTOM in group.samplers)
-        return cls(subject, symmetry, subject.inputs, Setting(dropout=dropout))
+        return cls(subject, symmetry, subject.inputs, {"dropout": dropout})
 
     def on(self, inputs: Arrays) -> "Bench":
         return replace(self, inputs=inputs)
 
-    def having(self, **changes: Any) -> "Bench":
-        return replace(self, setting=replace(self.setting, **changes))
+    def having(self, **settings: bool) -> "Bench":
+        return replace(self, settings={**self.settings, **settings})
 
     @property
     def dtype(self) -> str:
-        return "float64" if self.setting.float64 else self.subject.dtype
+        return "float64" if self.settings.get("float64") else self.subject.dtype
 
     @property
     def rounding(self) -> float:
@@ -70,7 +76,12 @@ class Bench:
         return (1e-7 if self.dtype == "float64" else 0) * min(filter(None, [*sizes, 1]))
 
     def run(self, inputs: Arrays) -> Arrays:
-        return self.subject.run(inputs, self.setting)
+        return self.outcome(inputs).values
+
+    def outcome(self, inputs: Arrays, **more: object) -> Outcome:
+        changes: list[Change] = [*starmap(SetInput, inputs.items()), *self.replacements]
+        settings = starmap(SetSetting, {**self.settings, **more}.items())
+        return run(self.subject, *changes, *settings).completed()
 
     def transforms(self, family: Family, count: int) -> list[Transform]:
         known = self._transforms.setdefault(family, [])
@@ -103,7 +114,8 @@ class Bench:
         return {p: errors[p] if size_of(repaired.outputs[p]) else math.inf for p in errors}
 
     def repaired(self, repair: Repair, transform: Transform) -> "Bench":
-        return self.having(edits={**self.setting.edits, **repair.edits(self.compare(transform))})
+        change = repair.change(self.compare(transform))
+        return replace(self, replacements=(*self.replacements, change))
 
     def word(self, output: Path) -> Word | None:
         return self.symmetry.outputs.get(output)
@@ -142,7 +154,9 @@ class Bench:
         return list(map(self._trace, self._probed))
 
     def _trace(self, inputs: Arrays) -> Trace:
-        return self.subject.trace(inputs, self.setting)
+        trace = self.outcome(inputs, trace=True).trace
+        assert trace is not None
+        return trace
 
 
 def worst_of(measurements: list[Measurement]) -> Measurement:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from nnvet.analysis.wording import counted, listed
-from nnvet.engine.subject import NothingToTestError, UnavailableError
+from nnvet.engine.capture import NothingToTestError, UnavailableError
 from nnvet.model.errors import InputError
 from nnvet.model.findings import Check, Finding, Report, Severity, Status
 from nnvet.tools.equivariance import figures, variations

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from nnvet.analysis.distance import difference, size_of
 from nnvet.analysis.trees import Arrays
-from nnvet.engine.subject import NothingToTestError, UnavailableError, seeded
+from nnvet.engine.capture import NothingToTestError, UnavailableError
 from nnvet.tools.equivariance.bench import Bench, Measurement
 from nnvet.tools.equivariance.symmetry.groups import Family, Transform
-from nnvet.tools.equivariance.symmetry.measures import difference, size_of
 from nnvet.tools.equivariance.variations import perturbed
 
 
@@ -68,8 +68,7 @@ def _weights(bench: Bench) -> Arrays:
 
 def _gradients(bench: Bench, at: Arrays, weights: Arrays) -> Arrays:
     floats = {path: weights[path] for path, one in bench.outputs.items() if one.dtype.kind == "f"}
-    with seeded():
-        return bench.subject.gradients(at, floats, bench.setting)
+    return bench.outcome(at, gradients=floats).gradients
 
 
 def _are_finite(arrays: Arrays) -> bool:

@@ -1,19 +1,19 @@
 """The model layer by layer: a table of errors, and the failing layer on its own."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
 
+from nnvet.analysis.distance import difference
 from nnvet.analysis.lineage import enclosing_calls, ops_behind
 from nnvet.analysis.trees import Array
-from nnvet.engine.subject import Setting
 from nnvet.model.figures import Table
 from nnvet.model.graph import Call, Op
 from nnvet.source.text import where
 from nnvet.tools.equivariance.bench import Bench
 from nnvet.tools.equivariance.symmetry.breach import Breach
 from nnvet.tools.equivariance.symmetry.comparison import Comparison
-from nnvet.tools.equivariance.symmetry.measures import difference, unsoundness
+from nnvet.tools.equivariance.symmetry.measures import unsoundness
 from nnvet.tools.equivariance.symmetry.walks import is_public, public_layer
 
 _ROWS_BEFORE, _ROWS_AFTER = 14, 5
@@ -34,7 +34,7 @@ class Isolated:
     name: str
     source: str  # text that gets the layer from `model`
     inputs: list[list[Array]]  # its arguments on x, a.x, g.x and g.a.x
-    setting: Setting
+    settings: Mapping[str, bool]
     error: float
 
 
@@ -80,10 +80,11 @@ def _alone(call: Call, comparison: Comparison, bench: Bench) -> Isolated | None:
     inputs = [list(arrays) for arrays in zip(*filter(None, arguments), strict=True)]
     try:
         trees = (dict(zip(subject.inputs, arrays, strict=True)) for arrays in inputs)
-        results = [next(iter(subject.run(tree, bench.setting).values())) for tree in trees]
+        alone = replace(bench, subject=subject, replacements=())
+        results = [next(iter(alone.run(tree).values())) for tree in trees]
     except Exception:  # it needs more than its arrays
         return None
     error = unsoundness(results, comparison.transform)
     if difference(results[0], recorded[0]) > 1e-3 or error < comparison.tolerance:
         return None
-    return Isolated(call.component.path, source, inputs, bench.setting, error)
+    return Isolated(call.component.path, source, inputs, bench.settings, error)

@@ -1,24 +1,23 @@
 """Tells rounding from structure, by running the model in float64 as well as in its own dtype."""
 
+from nnvet.analysis.distance import difference
 from nnvet.analysis.trees import Path
 from nnvet.model.errors import InputError
 from nnvet.model.findings import Finding
 from nnvet.tools.equivariance.bench import Bench
 from nnvet.tools.equivariance.rules.precision_loss import lost_digits
 from nnvet.tools.equivariance.symmetry.groups import Transform
-from nnvet.tools.equivariance.symmetry.measures import difference
 
 _EXPLAINED = 30  # an error is explained by another that is within this factor of it
 
 
 def widened(own: Bench) -> Bench:
     """The bench in float64, where rounding cannot pass for a fault, if the model allows it."""
-    first, second = own.outputs, own.run(own.inputs)
-    if any(difference(first[path], second[path]) > own.rounding for path in first):
+    if own.subject.noise > own.rounding:
         raise InputError("the model gives different outputs for the same input and the same seed")
     wide = own.having(float64=True)
     try:
-        return wide if wide.outputs.keys() == first.keys() else own
+        return wide if wide.outputs.keys() == own.outputs.keys() else own
     except Exception:  # a kernel or a scripted part may exist in one dtype only
         return own
 

@@ -84,7 +84,7 @@ class Repro:
         layer = fault.isolated if fault and fault.breach else None
         # The short script knows inner products only, and runs the layer as `build` leaves it.
         is_plain = fault and fault.breach and fault.breach.family is not Family.TRANSLATION
-        if layer and is_plain and not (layer.setting.shaken or layer.setting.other_mode):
+        if layer and is_plain and not any(map(layer.settings.get, ("shaken", "other_mode"))):
             runs = zip(("x", "a.x", "g.x", "g.a.x"), layer.inputs, strict=True)
             arrays = {f"{name} {n}": one for name, run in runs for n, one in enumerate(run)}
             script += _ONE_LAYER.format(

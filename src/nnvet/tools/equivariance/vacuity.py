@@ -2,14 +2,14 @@
 
 from contextlib import suppress
 
+from nnvet.analysis.distance import difference, size_of
 from nnvet.analysis.irreps import split_blocks
 from nnvet.analysis.trees import Path, path_text
-from nnvet.engine.subject import UnavailableError
+from nnvet.engine.capture import UnavailableError
 from nnvet.model.findings import Finding, Severity
 from nnvet.tools.equivariance.bench import Bench
 from nnvet.tools.equivariance.rules import dead_tensor_product
 from nnvet.tools.equivariance.rules.vacuous_test import constant_output
-from nnvet.tools.equivariance.symmetry.measures import difference, size_of
 from nnvet.tools.equivariance.variations import can_perturb, perturbed
 
 

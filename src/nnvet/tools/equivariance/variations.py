@@ -5,10 +5,10 @@ from itertools import product
 
 import numpy as np
 
+from nnvet.analysis.distance import difference
 from nnvet.analysis.trees import Array, Arrays
-from nnvet.engine.subject import NothingToTestError
+from nnvet.engine.capture import NothingToTestError
 from nnvet.tools.equivariance.bench import Bench
-from nnvet.tools.equivariance.symmetry.measures import difference
 
 Variants = Callable[[Bench], Iterable[tuple[str, Bench]]]  # each with words that describe it
 

@@ -1,5 +1,6 @@
 """Turns an array that is not finite into an event, by replaying the runs that made it."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,10 +13,12 @@ from nnvet.adapters.jax.replay.interpreter import Held
 from nnvet.adapters.jax.replay.step import Replay
 from nnvet.adapters.jax.trace.arrays import describe, has_nan, is_finite
 from nnvet.adapters.jax.trace.recorder import Recorder
-from nnvet.adapters.jax.trace.tape import LostError, Recovery, Run, Tape
+from nnvet.adapters.jax.trace.tape import Recovery, Run, Tape
 from nnvet.analysis.lineage import ancestors
 from nnvet.analysis.origin import Origin, is_bad, origin_of
-from nnvet.engine.isolation import Refused
+from nnvet.engine import capture
+from nnvet.engine.capture import UnfaithfulError
+from nnvet.engine.rerun import Rerun, must_end
 from nnvet.model.events import NonFinite, Phase
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
@@ -53,7 +56,7 @@ class Diagnosis:
         try:
             with jax.debug_nans(False), jax.debug_infs(False):
                 return self._explain(array, site)
-        except (LostError, Refused) as lost:
+        except UnfaithfulError as lost:
             value = describe(array, site=site)
             value.tracks_gradient = True
             return Incident(NonFinite(value, "forward", site, step, unverified=str(lost)))
@@ -61,17 +64,20 @@ class Diagnosis:
     def _explain(self, array: Any, site: Site) -> Incident:
         first, array = self._first_bad(array)
         self._site = site_of_run(first)
-        self._replay.play(self._runs_behind(array))
-        value = self._replay.held[id(array)].value
-        if not is_bad(value):
-            raise LostError("its numbers came out finite when it ran an op at a time")
+
+        def play() -> Value:
+            self._replay.play(self._runs_behind(array))
+            return self._replay.held[id(array)].value
+
+        # A jaxpr changes nothing, and its callbacks are isolated one by one.
+        value = capture.run(Rerun(play, nullcontext, _must_be_bad)).result
         event = NonFinite(value, _phase_of(value), site, first.step)
         if event.phase != "forward":
             self._look_earlier(event)
         origin = origin_of(event.value)
         start = origin.value
         if start.op is None and start.tracks_gradient:
-            raise LostError("it was there already in the oldest step that nnvet still held")
+            raise UnfaithfulError("it was there already in the oldest step that nnvet still held")
         if start.op in self._replay.iterations:
             event.details = {"scan_iteration": self._replay.iterations[start.op]}
         tested = (origin_of(one).value for one in self._replay.compared if is_bad(one))
@@ -85,10 +91,10 @@ class Diagnosis:
         """
         run = self.maker_of(array)
         if run is None:
-            raise LostError("the call that made it is no longer held")
+            raise UnfaithfulError("the call that made it is no longer held")
         while True:
             if run.inputs is None:
-                raise LostError("the step's arrays are too large to hold")
+                raise UnfaithfulError("the step's arrays are too large to hold")
             carried = (one for one in run.inputs if has_nan(self._recovery.elements(one)))
             earlier = next(((m, one) for one in carried if (m := self.maker_of(one))), None)
             if earlier is None or earlier[0].number >= run.number:
@@ -178,6 +184,12 @@ class Diagnosis:
                     batch[name] = held.value
         event.batch = {name: v for name, v in batch.items() if "key" not in v.dtype}
         return inputs
+
+
+def _must_be_bad(outcome: capture.Outcome) -> None:
+    must_end(outcome)
+    if not is_bad(outcome.result):
+        raise UnfaithfulError("its numbers came out finite when it ran an op at a time")
 
 
 def site_of_run(run: Run) -> Site:

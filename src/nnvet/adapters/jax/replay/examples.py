@@ -10,7 +10,9 @@ import jax
 from nnvet.adapters.jax.hooks.layers import CHECK
 from nnvet.adapters.jax.trace.recorder import Recorder
 from nnvet.adapters.jax.trace.values import is_array
-from nnvet.engine.isolation import Isolation, Refused
+from nnvet.engine.capture import UnfaithfulError, run
+from nnvet.engine.isolation import Isolation
+from nnvet.engine.rerun import Rerun
 from nnvet.hooks.around import Proceed
 from nnvet.hooks.patches import Function, Patches
 from nnvet.model.graph import Value
@@ -59,9 +61,9 @@ class Examples:
             return None
         _, event, trial = self._failed
         try:
-            with self._recorder.pause(), Isolation():
-                jax.eval_shape(trial)
-        except (Exception, Refused):
+            with self._recorder.pause():
+                run(Rerun(partial(jax.eval_shape, trial), Isolation))
+        except UnfaithfulError:
             return None
         return event
 

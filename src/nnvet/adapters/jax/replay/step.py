@@ -1,6 +1,5 @@
 """Runs a stretch of the tape again, an op at a time, and ties gradient code to its forward ops."""
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from functools import cache
@@ -16,9 +15,10 @@ from nnvet.adapters.jax.trace.arrays import has_nan, is_finite
 from nnvet.adapters.jax.trace.effects import is_pure
 from nnvet.adapters.jax.trace.equation_groups import EquationGroup
 from nnvet.adapters.jax.trace.programs import size_of
-from nnvet.adapters.jax.trace.tape import LostError, Run
+from nnvet.adapters.jax.trace.tape import Run
 from nnvet.analysis.lineage import ancestors
 from nnvet.analysis.origin import is_bad
+from nnvet.engine.capture import UnfaithfulError
 from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Span
@@ -27,7 +27,6 @@ from nnvet.model.record import Record
 # Past so many ops, a turn of a loop runs compiled, unless it is one in which something goes bad.
 OPS_IN_FULL = 3000
 MOST_BAD_TURNS = 8
-MOST_SECONDS = 120
 MOST_BYTES = 4 << 30
 _TESTS = ("lt", "le", "gt", "ge", "isnan", "isfinite")
 
@@ -54,7 +53,6 @@ class Replay(Interpreter):
         self._compiled: dict[ClosedJaxpr, Callable[..., Any]] = {}
         self._is_pure = cache(is_pure)
         self._ops = self._bad_turns = self._bytes = 0
-        self._deadline = time.monotonic() + MOST_SECONDS
 
     def play(self, runs: Sequence[Run]) -> None:
         """Fill `held` for the inputs and the outputs of `runs`."""
@@ -85,8 +83,8 @@ class Replay(Interpreter):
     def add(self, op: Op, results: Sequence[Any]) -> list[Held]:
         self._ops += 1
         self._bytes += size_of(results)
-        if self._bytes > MOST_BYTES or time.monotonic() > self._deadline:
-            raise LostError("the compiled call is too long to run an op at a time")
+        if self._bytes > MOST_BYTES:
+            raise UnfaithfulError("the compiled call is too long to run an op at a time")
         return super().add(op, results)
 
     def iterate(self, body: ClosedJaxpr, inputs: list[Held], context: Context) -> list[Held]:
@@ -159,4 +157,4 @@ def _check_effects(run: Run) -> None:
     """A print is left out of a replay. Anything else that reaches outside would happen twice."""
     effects = (effect for code in jaxprs_in_params(run.params) for effect in code.effects)
     if run.primitive.name == "io_callback" or any("Debug" not in type(e).__name__ for e in effects):
-        raise LostError("the compiled function has side effects")
+        raise UnfaithfulError("the compiled function has side effects")

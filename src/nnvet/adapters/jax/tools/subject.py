@@ -1,9 +1,10 @@
-"""Runs a JAX function for the equivariance test."""
+"""The capture of a JAX function."""
 
 import re
 import sys
-from collections.abc import Callable, Container, Sequence
-from functools import partial
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property, partial
 from itertools import product, takewhile
 from pathlib import PurePath
 from types import CodeType
@@ -16,8 +17,10 @@ import numpy as np
 from nnvet.adapters.jax.replay.interpreter import Context, Held, Interpreter
 from nnvet.adapters.jax.trace.arrays import is_inexact, is_key, to_numpy
 from nnvet.adapters.jax.trace.equation_groups import EquationGroup
-from nnvet.analysis.trees import Array, Arrays, Path, with_leaves
-from nnvet.engine.subject import Setting, Subject, Trace, UnavailableError, is_blank, shake
+from nnvet.analysis.trees import Array, Arrays, Path, leaves, with_leaves
+from nnvet.engine.capture import UnavailableError
+from nnvet.engine.subject import Start, Subject, Trial, is_blank, shake
+from nnvet.engine.trace import Trace
 from nnvet.model.graph import Call, Component, Op, Value
 from nnvet.source.frames import is_users
 
@@ -29,15 +32,33 @@ _NEEDS_NUMBERS = (jax.errors.JAXTypeError, jax.errors.JAXIndexError)
 class JaxSubject(Subject):
     packages = ("jax", "jaxlib", "flax", "equinox")
 
-    def __init__(self, model: Callable[..., Any], args: tuple[Any, ...]) -> None:
-        super().__init__(model, args)
+    def __init__(
+        self,
+        model: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: Mapping[str, Any] | None = None,
+        start: Start | None = None,
+    ) -> None:
+        super().__init__(model, args, kwargs, start)
         self._blanks: dict[int | Path, Any] | None = None
         self._compiled: dict[object, Callable[..., Any]] = {}
-        self._has_run = False
 
     @staticmethod
     def is_array(thing: object) -> bool:
         return isinstance(thing, jax.Array | np.ndarray) and not is_key(thing)
+
+    @classmethod
+    def kept(cls, tree: Any) -> Any:
+        with jax.core.eval_context():
+            return jax.tree.map(_numbers_of, tree)
+
+    @staticmethod
+    def uncompiled() -> AbstractContextManager[object]:
+        return jax.disable_jit()
+
+    @cached_property
+    def _output_paths(self) -> list[Path]:
+        return list(self.results(self.form))
 
     def to_numpy(self, array: Any) -> Array:
         return to_numpy(array)
@@ -46,34 +67,41 @@ class JaxSubject(Subject):
         is_wide = float64 and jax.enable_x64.value and jnp.issubdtype(like.dtype, jnp.floating)
         return jax.device_put(array.astype(np.float64 if is_wide else like.dtype))
 
-    def call(self, inputs: Arrays, setting: Setting, trace: Trace | None) -> Any:
-        if setting.gpu:
+    @contextmanager
+    def isolated(self, trial: Trial) -> Iterator[None]:
+        if trial.gpu:
             raise UnavailableError("nnvet cannot move a JAX function to another device")
-        with _precision(setting):
-            arrays = self.natives(inputs, setting.float64)
-            if trace is not None or setting.shaken:
-                return self._interpret(arrays, setting, trace or Trace({}))
-            if not self._has_run:  # a first call may make weights, which must not be tracers
-                self._has_run = True
-                return self._apply(arrays, setting)
-            outputs = self._whole(self._outputs, setting, arrays)
-        floats = filter(is_inexact, outputs)
-        if setting.float64 and any(array.dtype.itemsize < 8 for array in floats):
-            raise UnavailableError("the model fixes its dtype")
-        return self.rebuilt(dict(zip(self.outputs, outputs, strict=True)))
+        precision = jax.enable_x64(trial.float64 or jax.enable_x64.value)
+        # The script may be in the middle of a `grad`.
+        with jax.core.eval_context(), precision, self.isolation(trial, _leave_arrays) as isolation:
+            isolation.protect(self.model, *self.arguments(dict.fromkeys(self.inputs)))
+            isolation.protect(*self.protected)
+            yield
 
-    def gradients(self, inputs: Arrays, weights: Arrays, setting: Setting) -> Arrays:
-        with _precision(setting):
-            arrays = self.natives(inputs, setting.float64)
-            paths = [path for path, array in arrays.items() if is_inexact(array)]
-            found = self._whole(self._slopes, setting, arrays, list(map(weights.get, self.outputs)))
+    def call(self, trial: Trial) -> Any:
+        arrays = self.natives(trial.inputs, trial.float64)
+        if trial.trace is not None or trial.shaken:
+            return self._interpret(arrays, trial, trial.trace or Trace())
+        if self.form is None:  # a first call may make weights, which must not be tracers
+            return self._apply(arrays, trial)
+        outputs = self._whole(self._outputs, trial, arrays)
+        floats = filter(is_inexact, outputs)
+        if trial.float64 and any(array.dtype.itemsize < 8 for array in floats):
+            raise UnavailableError("the model fixes its dtype")
+        return self.rebuilt(dict(zip(self._output_paths, outputs, strict=True)))
+
+    def gradients(self, trial: Trial, weights: Arrays) -> Arrays:
+        arrays = self.natives(trial.inputs, trial.float64)
+        paths = [path for path, array in arrays.items() if is_inexact(array)]
+        found = self._whole(self._slopes, trial, arrays, list(map(weights.get, self._output_paths)))
         return dict(zip(paths, map(to_numpy, found), strict=True))
 
     def _whole(
-        self, function: Callable[..., Any], setting: Setting, arrays: dict[Path, Any], *more: Any
+        self, function: Callable[..., Any], trial: Trial, arrays: dict[Path, Any], *more: Any
     ) -> Any:
         """Compiled in one piece if it can be: op by op, each new shape compiles every op anew."""
-        key, plain = (function, setting.other_mode, setting.dropout), partial(function, setting)
+        key = (function, trial.other_mode, trial.dropout)
+        plain = partial(function, Trial({}, other_mode=trial.other_mode, dropout=trial.dropout))
         if key not in self._compiled:
             # XLA would drop a cast to a narrower type and back.
             options = {"xla_allow_excess_precision": False}
@@ -85,47 +113,51 @@ class JaxSubject(Subject):
             self._compiled[key] = plain
             return plain(given, *more)
 
-    def _outputs(self, setting: Setting, given: Sequence[Any]) -> list[Any]:
-        results = self.results(self._apply(dict(zip(self.inputs, given, strict=True)), setting))
-        return [results[path] for path in self.outputs]
+    def _outputs(self, trial: Trial, given: Sequence[Any]) -> list[Any]:
+        results = self.results(self._apply(dict(zip(self.inputs, given, strict=True)), trial))
+        return [results[path] for path in self._output_paths]
 
-    def _slopes(self, setting: Setting, given: list[Any], weights: list[Any]) -> Any:
+    def _slopes(self, trial: Trial, given: list[Any], weights: list[Any]) -> Any:
         def total(floats: list[Any]) -> Any:
             varied = iter(floats)
             arrays = [next(varied) if is_inexact(one) else one for one in given]
-            pairs = zip(self._outputs(setting, arrays), weights, strict=True)
+            pairs = zip(self._outputs(trial, arrays), weights, strict=True)
             return sum((output * weight).sum() for output, weight in pairs if weight is not None)
 
         return jax.grad(total)(list(filter(is_inexact, given)))
 
-    def _apply(self, arrays: dict[Path, Any], setting: Setting) -> Any:
-        return self._fresh(setting)(*with_leaves(self.args, arrays))
+    def _apply(self, arrays: dict[Path, Any], trial: Trial) -> Any:
+        args, kwargs = self.arguments(arrays)
+        model, args, kwargs = self._fresh((self.model, args, kwargs), trial)
+        return model(*args, **kwargs)
 
-    def _fresh(self, setting: Setting) -> Any:
-        """An NNX module holds its mode, and state that a call would change."""
+    def _fresh(self, tree: Any, trial: Trial) -> Any:
+        """An NNX object holds its mode, and state that a call would change."""
         nnx = sys.modules.get("flax.nnx")
-        if nnx is None or not isinstance(self.model, nnx.Module):
-            return self.model
-        model = nnx.merge(*nnx.split(self.model), copy=True)
-        parts = [part for _, part in nnx.iter_graph(model) if isinstance(part, nnx.Module)]
+        found = nnx and leaves(tree, lambda one: isinstance(one, nnx.Pytree | nnx.Variable))
+        if not (nnx and found):
+            return tree
+        copies = nnx.merge(*nnx.split(list(found.values())), copy=True)
+        parts = [part for _, part in nnx.iter_graph(copies) if isinstance(part, nnx.Module)]
         for part, switch in product(parts, ("deterministic", "use_running_average")):
-            if setting.other_mode and isinstance(vars(part).get(switch), bool):
+            if trial.other_mode and isinstance(vars(part).get(switch), bool):
                 setattr(part, switch, not getattr(part, switch))
                 self.changed.add("other_mode")
-        if not setting.dropout:
-            model.set_attributes(deterministic=True, raise_if_not_found=False)
-        return model
+        for part in () if trial.dropout else parts:
+            if hasattr(part, "deterministic"):
+                part.deterministic = True
+        return with_leaves(tree, dict(zip(found, copies, strict=True)))
 
-    def _interpret(self, arrays: dict[Path, Any], setting: Setting, trace: Trace) -> Any:
-        flat = partial(self._outputs, setting)
-        if setting.shaken and self._blanks is None:
+    def _interpret(self, arrays: dict[Path, Any], trial: Trial, trace: Trace) -> Any:
+        flat = partial(self._outputs, trial)
+        if trial.shaken and self._blanks is None:
             self._blanks = self._blank_parameters(flat, arrays)
-        shaken = (setting.shaken and self._blanks) or {}
+        shaken = (trial.shaken and self._blanks) or {}
         if shaken:
             self.changed.add("shaken")
         given = [_shaken(arrays[path]) if path in shaken else arrays[path] for path in self.inputs]
         inputs, result = _Evaluation(trace, self, shaken).call(flat, given)
-        outputs: dict[Path, Held] = dict(zip(self.outputs, result, strict=True))
+        outputs: dict[Path, Held] = dict(zip(self._output_paths, result, strict=True))
         trace.inputs = {path: held.value for path, held in zip(self.inputs, inputs, strict=True)}
         trace.outputs = {path: held.value for path, held in outputs.items()}
         return self.rebuilt({path: held.array for path, held in outputs.items()})
@@ -134,7 +166,7 @@ class JaxSubject(Subject):
         self, flat: Callable[..., Any], arrays: dict[Path, Any]
     ) -> dict[int | Path, Any]:
         """Each by its id if the model closes over it, and by its path if it is an argument."""
-        scout = _Evaluation(Trace({}), self, {})
+        scout = _Evaluation(Trace(), self, {})
         inputs, _ = scout.call(flat, [arrays[path] for path in self.inputs])
         places: dict[Value, int | Path] = {v: id(array) for v, array in scout.constants.items()}
         for path, held in zip(self.inputs, inputs, strict=True):
@@ -174,15 +206,28 @@ class _Evaluation(Interpreter):
             self.read_by_layers.update(op.inputs)
 
     def _edited(self, op: Op, operands: list[Any], results: list[Any]) -> Sequence[Any]:
-        edit = self._trace.edit_for(op)
+        edit = self._trace.replacement_for(op)
         if edit is None:
             return results
         first, *others = results
-        return [edit.apply(operands, first, self._subject).astype(first.dtype), *others]
+        return [self._subject.replaced(edit, operands, first).astype(first.dtype), *others]
 
 
-def _precision(setting: Setting) -> Any:
-    return jax.enable_x64(setting.float64 or jax.enable_x64.value)
+def _leave_arrays(thing: Any, undo: object) -> object | None:
+    return thing if issubclass(type(thing), jax.Array | jax.core.Tracer) else None
+
+
+def _numbers_of(leaf: Any) -> Any:
+    """Under `grad`, the point at which it is taken; under `vmap`, the first example."""
+    if not isinstance(leaf, jax.core.Tracer):
+        return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
+    inner: Any = leaf
+    if hasattr(inner, "primal"):
+        return _numbers_of(inner.primal)
+    if not hasattr(inner, "batch_dim"):
+        raise UnavailableError("the call is being traced, and so has no numbers")
+    whole, axis = _numbers_of(inner.val), inner.batch_dim
+    return whole if axis is None else whole[(*[slice(None)] * axis, 0)]
 
 
 def _layer_type(code: CodeType) -> str:

@@ -14,6 +14,7 @@ from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.trace.effects import is_pure
 from nnvet.adapters.jax.trace.programs import Program, size_of
 from nnvet.adapters.jax.trace.recorder import Recorder
+from nnvet.engine.capture import UnfaithfulError
 from nnvet.hooks.around import Proceed
 from nnvet.hooks.patches import Function, Patches
 from nnvet.model.location import NOWHERE, Site
@@ -28,10 +29,6 @@ LARGEST_CALL = 256 << 20  # bytes of inputs; to hold more could push a device ou
 # Donated inputs are copied once in so many calls. Those in between can be computed again.
 CALLS_PER_COPY = 32
 _LOOPS = ("scan", "while")
-
-
-class LostError(Exception):
-    """An array that a replay needs is no longer to be had."""
 
 
 @dataclass(eq=False, slots=True)
@@ -206,9 +203,11 @@ class Recovery:
         if id(array) not in self._stand_ins:
             run = self.maker_of(array)
             if run is None or run.program is None or run.inputs is None:
-                raise LostError("an input of the step was donated, and so is gone")
+                raise UnfaithfulError("an input of the step was donated, and so is gone")
             if not is_pure(run.params["jaxpr"]):
-                raise LostError("an input of the step was donated by a function with side effects")
+                raise UnfaithfulError(
+                    "an input of the step was donated by a function with side effects"
+                )
             inputs = list(map(self.elements, run.inputs))
             for position in run.program.donated:
                 (inputs[position],) = _copied([inputs[position]])

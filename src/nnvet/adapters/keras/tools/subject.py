@@ -1,8 +1,8 @@
-"""Runs a Keras model for the equivariance test, through the subject of its back end."""
+"""The capture of a Keras model, which builds on that of its back end."""
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
@@ -11,7 +11,8 @@ import numpy as np
 
 from nnvet.adapters.keras import _compat
 from nnvet.analysis.trees import Arrays, leaves, with_leaves
-from nnvet.engine.subject import Setting, Subject, Trace, is_blank, shake
+from nnvet.engine.isolation import Guard, Isolation
+from nnvet.engine.subject import Subject, Trial, is_blank, shake
 from nnvet.hooks.identity import IdentityMap
 from nnvet.hooks.patches import Function, Patches
 from nnvet.model.errors import InputError
@@ -49,9 +50,12 @@ def is_array(thing: object) -> bool:
 def subject_of(model: Callable[..., Any], args: tuple[Any, ...]) -> Subject | None:
     if not leaves(args, is_array):
         return None
-    arrays = leaves(args, lambda thing: isinstance(thing, np.ndarray))
-    tensors = {path: _as_tensor(array) for path, array in arrays.items()}
-    return _subject_class()(model, with_leaves(args, tensors))
+    return subject_class()(model, with_tensors(args))
+
+
+def with_tensors(tree: Any) -> Any:
+    arrays = leaves(tree, lambda thing: isinstance(thing, np.ndarray))
+    return with_leaves(tree, {path: _as_tensor(array) for path, array in arrays.items()})
 
 
 def _as_tensor(array: Any) -> Any:
@@ -78,19 +82,39 @@ def _backends_subject() -> type[Subject]:
 
 
 @cache
-def _subject_class() -> type[Subject]:
+def subject_class() -> type[Subject]:
     base: Any = _backends_subject()
 
     class KerasSubject(base):  # type: ignore[misc]
         packages = (*base.packages, "keras")
 
-        def call(self, inputs: Arrays, setting: Setting, trace: Trace | None) -> Any:
-            with _Layers(self, setting, trace).watched():
-                return super().call(inputs, setting, trace)
+        @classmethod
+        def state_of(cls, model: Any) -> dict[str, Any]:
+            """The variables include random seeds. On JAX, a step passes the weights in too."""
+            is_jax = keras.backend.backend() == "jax"
+            variables = [one for one in model.variables if is_jax or not one.trainable]
+            values = cls.kept([keras.ops.convert_to_tensor(one.value) for one in variables])
+            pairs = list(zip(variables, values, strict=True))
+            return {**super().state_of(model), "variables": pairs}
 
-        def gradients(self, inputs: Arrays, weights: Arrays, setting: Setting) -> Any:
-            with _Layers(self, setting, None).watched():
-                return super().gradients(inputs, weights, setting)
+        def isolation(self, trial: Trial, guard: Guard) -> Isolation:
+            def with_layers(thing: Any, undo: ExitStack) -> object | None:
+                """The scope sees to variables, and a layer keeps what its first call builds."""
+                kind = type(thing)
+                is_unbuilt = issubclass(kind, keras.Layer) and not thing.built
+                is_left = is_unbuilt or issubclass(kind, keras.Variable)
+                return thing if is_left else guard(thing, undo)
+
+            isolation: Isolation = super().isolation(trial, with_layers)
+            return isolation
+
+        def call(self, trial: Trial) -> Any:
+            with _Layers(self, trial).watched():
+                return super().call(trial)
+
+        def gradients(self, trial: Trial, weights: Arrays) -> Any:
+            with _Layers(self, trial).watched():
+                return super().gradients(trial, weights)
 
     return KerasSubject
 
@@ -98,11 +122,11 @@ def _subject_class() -> type[Subject]:
 class _Layers:
     """Keeps the layers' variables as they are, and runs each layer from the line that made it."""
 
-    def __init__(self, subject: Subject, setting: Setting, trace: Trace | None) -> None:
-        self._subject, self._setting = subject, setting
+    def __init__(self, subject: Subject, trial: Trial) -> None:
+        self._subject, self._trial = subject, trial
         # PyTorch's subject sees layers as modules, and JAX's sees no call as it runs.
-        self._trace = trace if keras.backend.backend() == "tensorflow" else None
-        self._scope = keras.StatelessScope()
+        self._trace = trial.trace if keras.backend.backend() == "tensorflow" else None
+        self._scope = keras.StatelessScope(_earlier_variables(subject))
         self._names: list[str] = []  # of the layers that are running
 
     @contextmanager
@@ -120,7 +144,7 @@ class _Layers:
         def call(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
             if not self._names:
                 self._vary(layer, kwargs)
-            if isinstance(layer, keras.layers.Dropout) and not self._setting.dropout:
+            if isinstance(layer, keras.layers.Dropout) and not self._trial.dropout:
                 args, kwargs = args[:1], {**kwargs, "training": False}
             is_direct = site_of(sys._getframe(1)).direct
             place = NOWHERE if is_direct else _births.get(layer, NOWHERE)
@@ -150,14 +174,21 @@ class _Layers:
         return call
 
     def _vary(self, model: Any, kwargs: dict[str, Any]) -> None:
-        if self._setting.other_mode:
+        if self._trial.other_mode:
             kwargs["training"] = not kwargs.get("training")
             self._subject.changed.add("other_mode")
-        for variable in model.trainable_variables if self._setting.shaken else ():
+        for variable in model.trainable_variables if self._trial.shaken else ():
             if self._scope.get_current_value(variable) is None and is_blank(variable.numpy()):
                 moved = (variable.numpy() + shake(variable.shape)).astype(variable.dtype)
                 self._scope.add_update((variable, keras.ops.convert_to_tensor(moved)))
                 self._subject.changed.add("shaken")
+
+
+def _earlier_variables(subject: Subject) -> Any:
+    """During a `fit` on JAX, the variables themselves are empty."""
+    start = subject.start
+    is_needed = start and (start.is_current or keras.backend.backend() == "jax")
+    return start.state["variables"] if start and is_needed else None
 
 
 def _calling_operation(original: Function) -> Function:

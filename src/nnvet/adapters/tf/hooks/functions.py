@@ -9,6 +9,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
@@ -16,7 +17,7 @@ import tensorflow as tf
 from nnvet.adapters.tf import _compat
 from nnvet.adapters.tf.hooks.tapes import Tapes
 from nnvet.adapters.tf.replay.rewind import Rewind
-from nnvet.adapters.tf.replay.step import Invocation, eagerly, sandbox
+from nnvet.adapters.tf.replay.step import Invocation, capture, eagerly
 from nnvet.adapters.tf.sensors import guard
 from nnvet.adapters.tf.sensors.writes import Writes
 from nnvet.adapters.tf.trace.recorder import here
@@ -24,7 +25,8 @@ from nnvet.adapters.threads import BUILDS, TRAINS
 from nnvet.analysis.lineage import ancestors
 from nnvet.analysis.non_finite import is_models
 from nnvet.analysis.origin import is_bad
-from nnvet.engine.isolation import Refused
+from nnvet.engine.capture import Outcome, UnfaithfulError, run
+from nnvet.engine.rerun import may_raise
 from nnvet.hooks.around import Proceed
 from nnvet.hooks.patches import Patches
 from nnvet.model.contents import Contents
@@ -156,9 +158,8 @@ class Functions:
         self._unexplained.add(invocation.site)
         scores: list[Event] = []
         try:
-            with suppress(Exception), sandbox(self._recorder, scores.append):
-                invocation.rerun(self._recorder, batch=True)
-        except Refused as refusal:
+            self._rerun(invocation, scores.append)
+        except UnfaithfulError as refusal:
             if value := self._recorder.value_of(loss):
                 self._guard.report(value, "forward", invocation.site, str(refusal))
             return
@@ -174,13 +175,23 @@ class Functions:
         for invocation, outputs in self._recent:
             if behind.isdisjoint(outputs):
                 continue
-            with suppress(Refused, Exception), sandbox(self._recorder, _ignore), tf.GradientTape():
-                results = map(self._recorder.value_of, flatten(invocation.rerun(self._recorder)))
-                for output, inner in zip(outputs, results, strict=True):
-                    if output and inner and inner is not output:
-                        output.op = Op("clone", Kind.COPY, (inner,), invocation.site)
-                        self._record.add(output.op).outputs = (output,)
+            with suppress(UnfaithfulError):
+                run(capture(self._recorder, _ignore, partial(self._link, invocation, outputs)))
         self._recent.clear()
+
+    def _link(self, invocation: Invocation, outputs: list[Value | None]) -> None:
+        with tf.GradientTape():
+            results = map(self._recorder.value_of, flatten(invocation.rerun(self._recorder)))
+            for output, inner in zip(outputs, results, strict=True):
+                if output and inner and inner is not output:
+                    output.op = Op("clone", Kind.COPY, (inner,), invocation.site)
+                    self._record.add(output.op).outputs = (output,)
+
+    def _rerun(
+        self, invocation: Invocation, emit: Callable[[Event], None], may_iterate: bool = False
+    ) -> Outcome:
+        play = partial(invocation.rerun, self._recorder, batch=True)
+        return run(capture(self._recorder, emit, play, may_raise, may_iterate))
 
     def fail_again(self, error: BaseException) -> BaseException | None:
         """If `error` came from a compiled call: what that call raises when it is run eagerly."""
@@ -190,12 +201,9 @@ class Functions:
         with self._recorder.paused():
             self._recorder.values.fill_unset()
         try:
-            with sandbox(self._recorder, self._all_but_non_finite, may_iterate=True):
-                invocation.rerun(self._recorder, batch=True)
-        except Refused as refusal:
+            return self._rerun(invocation, self._all_but_non_finite, may_iterate=True).raised
+        except UnfaithfulError as refusal:
             self._record.not_checked(CHECK, f"{invocation.name} was not rerun: {refusal}")
-        except Exception as again:
-            return again
         return None
 
     def finish(self, rehearse: bool) -> None:
@@ -207,10 +215,9 @@ class Functions:
         for invocation in firsts.values() if rehearse and not self._guard.has_reported else ():
             self._writes.rerun_step = invocation.step
             try:
-                with sandbox(self._recorder, self._all_but_non_finite):
-                    invocation.rerun(self._recorder, batch=True)
+                self._rerun(invocation, self._all_but_non_finite).completed()
                 self._record.passed(CHECK, "each compiled step was also run once, eagerly")
-            except (Refused, Exception) as error:
+            except Exception as error:
                 detail = f"the ops inside {invocation.name} were not seen: {error}"
                 self._record.not_checked(CHECK, detail.splitlines()[0])
             self._recorder.let_go()

@@ -9,11 +9,11 @@ import tensorflow as tf
 from nnvet.adapters.snapshots import save_snapshot
 from nnvet.adapters.tf._compat import EagerTensor, count_of
 from nnvet.adapters.tf.hooks.tapes import Tapes
-from nnvet.adapters.tf.replay.step import Invocation, sandbox
+from nnvet.adapters.tf.replay.step import Invocation, capture
 from nnvet.adapters.tf.trace.norms import is_finite, norms_of
 from nnvet.adapters.tf.trace.values import elements
 from nnvet.analysis.origin import is_bad
-from nnvet.engine.isolation import Refused
+from nnvet.engine.capture import Outcome, UnfaithfulError, run
 from nnvet.model.events import Event, NonFinite
 from nnvet.model.graph import Value
 
@@ -85,24 +85,38 @@ class Rewind:
         """Report the first non-finite value, or say why none was found."""
         if any(before is None for _, before in self._saved.values()):
             return "the variables are too large to keep a copy of"
+        try:
+            run(capture(self._recorder, _stop_at_non_finite, self._play, self._check))
+        except UnfaithfulError as unfaithful:
+            return str(unfaithful)
+        return ""
+
+    def _play(self) -> bool:
+        """Whether a non-finite value was met."""
         record, now = self._recorder.record, self._recorder.record.step
-        with sandbox(self._recorder, _stop_at_non_finite):
-            try:
-                for variable, before in self._saved.values():
-                    variable.assign(before)
-                for step in self._steps:
-                    self._recorder.let_go()
-                    record.step, weights = step.step, self._weights()
-                    step.rerun(self._recorder, batch=True)
-                    self._guard.settle()
-            except _Found as found:
-                self._report(found.args[0], weights)
-                return ""
-            except (Refused, Exception) as error:
-                return f"{self._steps[-1].name} could not be run eagerly: {error}"
-            finally:
-                record.step = now
-        return "the losses and gradients were finite when the steps were run again"
+        try:
+            for variable, before in self._saved.values():
+                variable.assign(before)
+            for step in self._steps:
+                self._recorder.let_go()
+                record.step, weights = step.step, self._weights()
+                step.rerun(self._recorder, batch=True)
+                self._guard.settle()
+        except _Found as found:
+            self._report(found.args[0], weights)
+            return True
+        finally:
+            record.step = now
+        return False
+
+    def _check(self, outcome: Outcome) -> None:
+        if outcome.raised:
+            name = self._steps[-1].name
+            raise UnfaithfulError(f"{name} could not be run eagerly: {outcome.raised}")
+        if not outcome.result:
+            raise UnfaithfulError(
+                "the losses and gradients were finite when the steps were run again"
+            )
 
     def _weights(self) -> dict[str, Any]:
         with self._recorder.paused():

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import zip_longest
 from typing import Any
 
@@ -13,7 +14,9 @@ import tensorflow as tf
 from nnvet.adapters.tf import _compat
 from nnvet.adapters.tf.trace.recorder import Recorder
 from nnvet.analysis.trees import named_leaves
+from nnvet.engine.capture import Outcome
 from nnvet.engine.isolation import Isolation, Refused
+from nnvet.engine.rerun import Rerun, must_end
 from nnvet.model.events import Event
 from nnvet.model.graph import Role
 from nnvet.model.location import Site
@@ -23,7 +26,7 @@ from nnvet.source.standins import call_from
 MOST_OPS = 100_000
 
 _STRATEGIES = ("MirroredStrategy", "MultiWorkerMirroredStrategy", "TPUStrategy")
-_WRITES = re.compile(r"Assign\w*Variable|Resource(?!Gather)|Rng")
+WRITES = re.compile(r"Assign\w*Variable|Resource(?!Gather)|Rng")
 _HARMLESS = re.compile(
     r"ReadVariable|ResourceGather|Var|DestroyResource|DisableCopy|Assert|CheckNumerics|Random"
     r"|TruncatedNormal|Multinomial|Empty|LookupTable(Find|Size)|Cudnn|PyFunc"
@@ -48,14 +51,14 @@ class Invocation:
         return str(getattr(self.function, "__name__", "a tf.function"))
 
     def rerun(self, recorder: Recorder, batch: bool = False) -> Any:
-        """Call this inside `sandbox`. With `batch`, the arguments count as the step's batch."""
+        """For the `play` of a `capture`. With `batch`, the arguments count as the step's batch."""
         python = self._python
         args, kwargs = tf.nest.map_structure(_as_traced, (self._as_declared(), self.kwargs))
         for name, value in named_leaves(bind(python, args, kwargs), recorder.value_of).items():
             if value.role is Role.INPUT:
                 value.site, value.name = self.site, name
                 value.role = Role.BATCH if batch and value.shape else value.role
-        with Isolation(_leave_tensors) as isolation:
+        with Isolation(leave_tensors) as isolation:
             for name in _STRATEGIES:  # replicas run on threads where no op is seen or undone
                 strategy = getattr(tf.distribute, name)
                 isolation.effects.refuse(strategy, "run", "it runs under a distribution strategy")
@@ -71,7 +74,7 @@ class Invocation:
         )
 
 
-def _leave_tensors(thing: Any, undo: ExitStack) -> object | None:
+def leave_tensors(thing: Any, undo: ExitStack) -> object | None:
     """Only ops change these, and `_Guard` sees to ops."""
     kinds = (tf.Tensor, tf.Variable, tf.data.Dataset, tf.data.Iterator)
     return thing if issubclass(type(thing), kinds) else None
@@ -93,14 +96,34 @@ def eagerly(recorder: Recorder, emit: Callable[[Event], None]) -> Iterator[None]
         yield
 
 
-@contextmanager
-def sandbox(
-    recorder: Recorder, emit: Callable[[Event], None], may_iterate: bool = False
-) -> Iterator[None]:
-    """As `eagerly`, and then put back the variables and the random streams.
+def capture(
+    recorder: Recorder,
+    emit: Callable[[Event], None],
+    play: Callable[[], Any],
+    check: Callable[[Outcome], None] = must_end,
+    may_iterate: bool = False,
+) -> Rerun:
+    """Runs `play` as `eagerly` does, and then puts back the variables and the random streams.
 
     To go through a data set moves its shuffling on for good, and so needs `may_iterate`.
     """
+    return Rerun(play, partial(_isolated, recorder, emit, may_iterate), check)
+
+
+def has_effect(op_type: str) -> bool:
+    return _compat.is_stateful(op_type) and not _HARMLESS.match(op_type)
+
+
+def leave_out(op_type: str) -> None:
+    """A print, a summary or a file can be done without. An op whose result is needed cannot."""
+    if _compat.has_outputs(op_type):
+        raise Refused(f"its op {op_type} cannot be undone")
+
+
+@contextmanager
+def _isolated(
+    recorder: Recorder, emit: Callable[[Event], None], may_iterate: bool
+) -> Iterator[None]:
     guard = _Guard(recorder, may_iterate)
     with ExitStack() as stack:
         stack.callback(guard.restore)
@@ -127,9 +150,9 @@ class _Guard:
         self._count += 1
         if self._count > MOST_OPS:
             raise Refused(f"it runs more than {MOST_OPS:,} ops")
-        if not _compat.is_stateful(op_type) or _HARMLESS.match(op_type):
+        if not has_effect(op_type):
             return run()
-        if _WRITES.match(op_type):
+        if WRITES.match(op_type):
             self._remember(inputs)
             return run()
         if self._may_iterate and op_type.startswith("AnonymousIterator"):
@@ -137,9 +160,8 @@ class _Guard:
             return made
         if any(given is iterator for given in inputs for iterator in self._iterators):
             return run()
-        if _compat.has_outputs(op_type):
-            raise Refused(f"its op {op_type} cannot be undone")
-        return None  # a print, a summary or a file
+        leave_out(op_type)
+        return None
 
     def _remember(self, inputs: list[Any]) -> None:
         values = self._recorder.values

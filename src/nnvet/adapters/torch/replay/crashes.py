@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 
 from nnvet.adapters.torch.hooks.modules import FUSED
@@ -9,6 +10,7 @@ from nnvet.adapters.torch.replay.loading import refused_load
 from nnvet.adapters.torch.replay.step import Replay
 from nnvet.adapters.torch.trace.tracer import Failure, Tracer
 from nnvet.analysis.lineage import ops_behind
+from nnvet.engine.capture import Outcome, UnfaithfulError, run
 from nnvet.model.events import Crash
 from nnvet.model.graph import Value
 from nnvet.model.kinds import Kind
@@ -42,20 +44,23 @@ class Crashes:
 
     def _seen_in_full(self, failure: Failure, error: BaseException) -> Failure | None:
         """Replay the calls that led to `error`; None unless they fail in the same words."""
-        assert failure.entry is not None
-        replay = Replay(self._tracer, self._tracer.tape)
+        entry, replay = failure.entry, Replay(self._tracer, self._tracer.tape)
+        assert entry is not None
+
+        def fails_alike(outcome: Outcome) -> None:
+            again = outcome.raised
+            is_alike = type(again) is type(error) and str(again) == str(error)
+            if not (is_alike or (again and _left_fused_layer(error))):
+                raise UnfaithfulError("the failing call did not fail alike when rerun")
+
         self._tracer.failure = None  # the replay's error will be chained to this one
         try:
-            with replay.isolated():
-                replay.run_up_to(failure.entry.inputs)
-                replay.run(failure.entry)
-        except Exception as again:
-            is_alike = type(again) is type(error) and str(again) == str(error)
-            if is_alike or _left_fused_layer(error):
-                self._replay = replay
-                return self._tracer.failure
-        self._tracer.record.not_checked("replay", "the failing call did not fail alike when rerun")
-        return None
+            run(replay.capture(partial(replay.run_through, entry), fails_alike))
+        except UnfaithfulError as unfaithful:
+            self._tracer.record.not_checked("replay", str(unfaithful))
+            return None
+        self._replay = replay
+        return self._tracer.failure
 
     def _verdict(self, crash: Crash) -> Value | None:
         if self._replay is not None:
@@ -63,8 +68,8 @@ class Crashes:
         verdict = _last_test(self._tracer.record, crash)
         if verdict is not None and verdict.contents is None:
             replay = Replay(self._tracer, self._tracer.tape)
-            with suppress(Exception), replay.isolated():
-                replay.run_up_to([verdict])
+            with suppress(UnfaithfulError):
+                run(replay.capture(partial(replay.run_up_to, [verdict])))
             return replay.value_for(verdict)
         return verdict
 

@@ -3,7 +3,7 @@
 import gc
 import math
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,7 +15,7 @@ from torch.optim import Optimizer
 from nnvet.adapters.torch.hooks.loop import Update
 from nnvet.adapters.torch.replay.gradient_trace import GradientTrace
 from nnvet.adapters.torch.replay.samples import Samples
-from nnvet.adapters.torch.replay.step import Replay, UnfaithfulError
+from nnvet.adapters.torch.replay.step import Replay
 from nnvet.adapters.torch.replay.update import writes_that_spoil
 from nnvet.adapters.torch.trace.contents import is_finite
 from nnvet.adapters.torch.trace.nesting import tensors_in
@@ -23,6 +23,8 @@ from nnvet.adapters.torch.trace.tape import Entry, Tape
 from nnvet.adapters.torch.trace.tracer import Tracer, exact_copier
 from nnvet.analysis.lineage import ancestors, enclosing_calls
 from nnvet.analysis.origin import is_bad, origin_of
+from nnvet.engine.capture import Outcome, UnfaithfulError, run
+from nnvet.engine.rerun import must_end
 from nnvet.model.events import NonFinite, Phase
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
@@ -30,8 +32,6 @@ from nnvet.model.location import Site
 
 # A replay on a GPU, or of compiled code, may round differently.
 _LOSS_TOLERANCE = 1e-3
-
-Verify = Callable[[Replay, GradientTrace], Value]
 
 
 @dataclass(eq=False)
@@ -59,23 +59,23 @@ class Pass:
     def bad_loss(self) -> Incident:
         if self.live is not None:
             return self._incident("forward", self.loss)
-        return self._replayed("forward", self._same_loss)
+        return self._replayed("forward")
 
     def bad_gradients(self, parameters: Sequence[Tensor]) -> Incident:
         if self.live is not None:
             return self._incident("backward", _first_bad(self.live, parameters) or self.loss)
-        return self._replayed("backward", partial(self._same_gradients, parameters))
+        return self._replayed("backward", parameters)
 
-    def _replayed(self, phase: Phase, verify: Verify) -> Incident:
+    def _replayed(self, phase: Phase, parameters: Sequence[Tensor] = ()) -> Incident:
         try:
             try:
-                incident = self._replay(phase, verify)
+                incident = self._incident(phase, self._replay(phase, parameters))
             except torch.cuda.OutOfMemoryError:
                 incident = None
             if incident is None:
                 gc.collect()  # the error's frames held the activations
                 with torch.autograd.graph.save_on_cpu():
-                    incident = self._replay(phase, verify)
+                    incident = self._incident(phase, self._replay(phase, parameters))
         except Exception as error:
             incident = self._incident(phase, self.loss)
             known = isinstance(error, UnfaithfulError)
@@ -86,45 +86,49 @@ class Pass:
         gc.collect()  # the script's next step needs all the memory that its last one had
         return incident
 
-    def _replay(self, phase: Phase, verify: Verify) -> Incident:
+    def _replay(self, phase: Phase, parameters: Sequence[Tensor]) -> Value:
+        """The loss or the first bad gradient, with all the numbers that led to it."""
         replay = Replay(self.tracer, self.tape)
         trace = GradientTrace(replay.recorder)
+
+        def play() -> tuple[float | None, Value | None]:
+            replay.run_up_to([self.loss])
+            if self.loss not in replay.tensors:
+                raise UnfaithfulError("the step was not being taped")
+            loss = replay.tensors[self.loss]
+            number = None if self.number is None else loss.item()
+            if phase == "forward":
+                return number, replay.value_for(self.loss)
+            replay.differentiate(loss, parameters)
+            return number, _first_bad(trace, parameters)
+
         try:
-            with replay.isolated():
-                replay.run_up_to([self.loss])
-                if self.loss not in replay.tensors:
-                    raise UnfaithfulError("the step was not being taped")
-                return self._incident(phase, verify(replay, trace))
+            bad: Value = run(replay.capture(play, self._check)).result[1]
+            return bad
         finally:
             trace.detach()
             replay.tensors.clear()
+
+    def _check(self, outcome: Outcome) -> None:
+        if isinstance(outcome.raised, torch.cuda.OutOfMemoryError):
+            raise outcome.raised
+        must_end(outcome)
+        again, bad = outcome.result
+        if self.number is not None and not _agree(self.number, again):
+            raise UnfaithfulError(f"the replay gave a loss of {again:g}, not {self.number:g}")
+        if bad is None:
+            raise _FiniteHereError("the gradients were finite when the step was run again")
 
     def _look_into_data(self, event: NonFinite) -> None:
         origin = origin_of(event.value)
         if origin.op is None and origin.value.role is Role.BATCH:
             replay = Replay(self.tracer, self.tape)
-            with suppress(Exception), replay.isolated():  # else the batch alone is to blame
-                key = self.samples.open_up(origin.value, replay)
+            with suppress(UnfaithfulError):  # else the batch alone is to blame
+                key = run(
+                    replay.capture(partial(self.samples.open_up, origin.value, replay))
+                ).result
                 if isinstance(key, int | str):
                     event.details = {"sample": key}
-
-    def _same_loss(self, replay: Replay, _: GradientTrace) -> Value:
-        again = replay.tensors[self.loss]
-        if self.number is not None and not _agree(self.number, again.item()):
-            raise UnfaithfulError(
-                f"the replay gave a loss of {again.item():g}, not {self.number:g}"
-            )
-        return replay.value_for(self.loss)
-
-    def _same_gradients(
-        self, parameters: Sequence[Tensor], replay: Replay, trace: GradientTrace
-    ) -> Value:
-        self._same_loss(replay, trace)
-        replay.differentiate(replay.tensors[self.loss], parameters)
-        bad = _first_bad(trace, parameters)
-        if bad is None:
-            raise _FiniteHereError("the gradients were finite when the step was run again")
-        return bad
 
     def _incident(self, phase: Phase, value: Value) -> Incident:
         incident = Incident(NonFinite(value, phase, self.site, self.step))
@@ -172,10 +176,13 @@ def bad_derivative(tracer: Tracer, entry: Entry) -> Incident | None:
     """`detect_anomaly` stopped `entry` at a derivative that it takes itself, such as a force."""
     replay = Replay(tracer, tracer.tape)
     GradientTrace(replay.recorder)  # which ties the derivative to its forward ops
-    with suppress(Exception), replay.isolated():
-        replay.run_up_to(entry.inputs)
-        results = map(tracer.values.of, tensors_in(replay.run(entry)))
-        if bad := next(filter(is_bad, results), None):
+
+    def play() -> Value | None:
+        results = map(tracer.values.of, tensors_in(replay.run_through(entry)))
+        return next(filter(is_bad, results), None)
+
+    with suppress(UnfaithfulError):
+        if bad := run(replay.capture(play)).result:
             event = NonFinite(bad, "forward", entry.site, tracer.record.step, subject="a result")
             return Incident(event)
     return None

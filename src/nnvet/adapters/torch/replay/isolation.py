@@ -1,8 +1,9 @@
-"""PyTorch's part in keeping a replay from leaving a trace: tensors, generators and other ranks."""
+"""PyTorch's part in keeping a run from leaving a trace: tensors, generators and other ranks."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from typing import Any
 
 import torch
@@ -13,7 +14,8 @@ from nnvet.adapters.torch.trace.contents import address_of, is_readable
 from nnvet.adapters.torch.trace.devices import random_state, set_random_state
 from nnvet.adapters.torch.trace.recorder import TorchOp
 from nnvet.adapters.torch.trace.values import Values
-from nnvet.engine.isolation import Isolation, Refused
+from nnvet.engine.isolation import Guard, Isolation, Refused
+from nnvet.engine.isolation.effects import Effects
 from nnvet.model.graph import Value
 
 # The code is given a copy of each tensor that it can reach, up to this size in all. It may not
@@ -23,7 +25,6 @@ MOST_COPIED_BYTES = 64 << 20
 _OTHER_RANKS = "the step talks to other ranks"  # which are not replaying, so the job would hang
 _COLLECTIVES = ("all", "reduce", "broadcast", "gather", "scatter", "send", "recv", "barrier")
 _FORBIDDEN = {
-    "torch.autograd.backward": "the model runs a backward pass of its own",
     "torch.serialization.save": "the model saves a file as it runs",
     "torch.distributed._functional_collectives.": _OTHER_RANKS,
     "torch.distributed.fsdp.": _OTHER_RANKS,
@@ -31,9 +32,16 @@ _FORBIDDEN = {
 
 
 class Protection:
-    def __init__(self, values: Values) -> None:
+    """For a replay, which hears every op and so can spare itself a copy of the weights."""
+
+    forbidden: Mapping[str, str] = {
+        **_FORBIDDEN,
+        "torch.autograd.backward": "the model runs a backward pass of its own",
+    }
+
+    def __init__(self, values: Values, isolate: Callable[[Guard], Isolation] = Isolation) -> None:
         self._values = values
-        self._isolation = Isolation(self._guard)
+        self._isolation = isolate(self._guard)
         self._scripts: set[Value] = set()  # the Values that there were before the replay
         self._copies: dict[int, Tensor] = {}
         self._read_only: set[int | None] = set()  # addresses of memory
@@ -48,33 +56,40 @@ class Protection:
             stack.enter_context(torch.autograd.set_detect_anomaly(False))
             # Otherwise a device's backward pass runs on a thread where nothing is seen or undone.
             stack.enter_context(torch.autograd.set_multithreading_enabled(False))
-            effects = isolation.effects
-            effects.forbidden.update(_FORBIDDEN)
-            effects.drop(torch, "save")
-            if torch.distributed.is_available() and torch.distributed.is_initialized():
-                for name in dir(torch.distributed.ProcessGroup):
-                    if name.lstrip("_").startswith(_COLLECTIVES):
-                        effects.refuse(torch.distributed.ProcessGroup, name, _OTHER_RANKS)
-            if checkpointing := sys.modules.get("torch.utils.checkpoint"):
-                effects.replace(checkpointing.CheckpointFunction, "apply", _without_reentry)
+            if isolation.is_strict:
+                self._hold_back(isolation.effects)
             yield
 
+    def _hold_back(self, effects: Effects) -> None:
+        effects.forbidden.update(self.forbidden)
+        effects.drop(torch, "save")
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            for name in dir(torch.distributed.ProcessGroup):
+                if name.lstrip("_").startswith(_COLLECTIVES):
+                    effects.refuse(torch.distributed.ProcessGroup, name, _OTHER_RANKS)
+        if checkpointing := sys.modules.get("torch.utils.checkpoint"):
+            effects.replace(checkpointing.CheckpointFunction, "apply", _without_reentry)
+
     def protect(self, callee: Any, *arguments: object) -> None:
-        if isinstance(callee, nn.Module):
-            for module in callee.modules():
-                self._protect_script_module(module)
-            arguments += tuple(callee.parameters())
-        self._isolation.protect(callee, *arguments)
+        modules = list(callee.modules()) if isinstance(callee, nn.Module) else []
+        for module in modules:
+            self._protect_script_module(module)
+        # The modules come first, so that a tensor is known for a buffer when it is met.
+        self._isolation.protect(*modules, *chain(*map(_tables, modules)), callee, *arguments)
 
     def _protect_script_module(self, module: nn.Module) -> None:
         """TorchScript keeps its state, and runs its ops, out of Python's sight."""
         if not isinstance(module, torch.jit.ScriptModule):
             return
-        if "prim::SetAttr" in str(getattr(module, "inlined_graph", "")):
+        is_judged = self._isolation.is_strict and self._isolation.follows
+        if is_judged and "prim::SetAttr" in str(getattr(module, "inlined_graph", "")):
             raise Refused("a TorchScript module changes its own attributes")
         for name, buffer in list(module.named_buffers(recurse=False)):
             self._isolation.on_exit(_compat.set_buffer, module, name, buffer)
             _compat.set_buffer(module, name, self.copy(buffer, self._values.of(buffer)))
+
+    def on_exit(self, action: Callable[..., object], *args: Any) -> None:
+        self._isolation.on_exit(action, *args)
 
     def adopt(self, tensors: Iterable[Tensor]) -> None:
         """These are the replay's own, to do with as it likes."""
@@ -122,6 +137,109 @@ class Protection:
         with torch.enable_grad():
             source = tensor.detach().requires_grad_() if tensor.requires_grad else tensor
             return self.copy(source, self._values.of(tensor))
+
+
+class ProtectionByCopies(Protection):
+    """For a step that runs unheard, may be converted, and may be trained.
+
+    `memory_for` gives what each weight and buffer is to hold for this run.
+    """
+
+    forbidden = _FORBIDDEN
+
+    def __init__(
+        self, isolate: Callable[[Guard], Isolation], memory_for: Callable[[Tensor], Tensor]
+    ) -> None:
+        super().__init__(Values(), isolate)
+        self._memory_for = memory_for
+        self._buffers: dict[int, Tensor] = {}
+
+    def copy(self, tensor: Tensor, value: Value) -> Tensor:
+        self.adopt([twin := self._memory_for(tensor)])
+        return twin
+
+    def _guard(self, thing: Any, undo: ExitStack) -> object | None:
+        if not issubclass(type(thing), nn.Module):
+            return super()._guard(thing, undo)
+        module: nn.Module = thing
+        self._buffers.update((id(one), one) for one in buffers_of(module).values())
+        if is_lazy(module):
+            return module
+        if self._isolation.follows or not _is_stock(module):
+            return None
+        undo.callback(vars(module).update, dict(vars(module)))
+        undo.callback(module._parameters.update, dict(module._parameters))
+        return module
+
+    def _stand_in(self, tensor: Tensor, undo: ExitStack) -> Tensor:
+        refuse_sharded(tensor)
+        if id(tensor) in self._copies or nn.parameter.is_lazy(tensor):
+            return tensor
+        if id(tensor) in self._buffers:  # a write could tie the buffer itself into a graph
+            self.adopt([twin := self._memory_for(tensor)])
+            return twin
+        is_weight = isinstance(tensor, nn.Parameter)
+        # Any other may be one that the run has just made, whose views must stay its views.
+        if not (is_weight or (is_readable(tensor) and tensor.grad_fn is None)):
+            return tensor
+        version = None if tensor.is_inference() else _compat.version_of(tensor)
+        memory, gradient = tensor.data, tensor.grad
+        undo.callback(_give_back, tensor, memory, tensor.requires_grad, gradient, version)
+        if gradient is not None:
+            tensor.grad = None
+        if is_weight:
+            tensor.data = self._memory_for(tensor)
+        else:
+            undo.callback(_refill, tensor, memory, memory.clone())
+        return tensor
+
+
+def is_lazy(module: nn.Module) -> bool:
+    """Such a layer makes its weights in its first call, and has to keep them."""
+    weights = vars(module).get("_parameters", {}).values()
+    makes_weights = nn.UninitializedParameter in map(type, weights)
+    makes_weights |= "_initialize_hook" in vars(module)  # of a lazy layer with buffers alone
+    return makes_weights or vars(module).get("built") is False  # as Keras says it
+
+
+def _is_stock(module: nn.Module) -> bool:
+    """Most layers are PyTorch's own, which hold nothing but their tensors and their settings."""
+    is_own = type(module).__module__.startswith("torch.nn.modules.")
+    is_hooked = module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module)
+    return is_own and not (is_hooked or module._modules or isinstance(module, nn.RNNBase))
+
+
+def buffers_of(module: nn.Module) -> dict[str, Tensor]:
+    """The public generator costs more than a small layer's forward pass."""
+    buffers = vars(module).get("_buffers", {})
+    return {name: buffer for name, buffer in buffers.items() if buffer is not None}
+
+
+def _tables(module: nn.Module) -> list[object]:
+    """Its code reads these by a name that no function of the user's need have."""
+    is_scripted = isinstance(module, torch.jit.ScriptModule)
+    return [*module._parameters.values(), None if is_scripted else module._buffers]
+
+
+def _give_back(
+    tensor: Tensor, memory: Tensor, requires_grad: bool, gradient: Tensor | None, version: Any
+) -> None:
+    tensor.data = memory
+    if tensor.grad is not gradient:
+        tensor.grad = gradient
+    if tensor.requires_grad != requires_grad and tensor.is_leaf:
+        tensor.requires_grad_(requires_grad)
+    # The script's own graph may have saved the tensor, and would refuse it after a write.
+    if version is not None and _compat.version_of(tensor) != version:
+        torch._C._autograd._unsafe_set_version_counter((tensor,), (version,))
+
+
+def _refill(tensor: Tensor, memory: Tensor, before: Tensor) -> None:
+    if memory.shape == before.shape and not (0 in memory.stride() or memory.equal(before)):
+        with torch.inference_mode(memory.is_inference()):
+            memory.copy_(before)
+    if tensor.grad_fn is not None and _compat.base_of(tensor) is None:
+        tensor.detach_()
 
 
 def refuse_sharded(tensor: Tensor) -> None:

@@ -2,7 +2,7 @@
 
 import sys
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -18,17 +18,14 @@ from nnvet.adapters.torch.trace.recorder import Recorder, TorchOp
 from nnvet.adapters.torch.trace.tape import Conditions, Entry, Tape
 from nnvet.adapters.torch.trace.tracer import Tracer, exact_copier
 from nnvet.adapters.torch.trace.vocabulary import Spec, spec_of
-from nnvet.engine.isolation import Refused
+from nnvet.engine.capture import Outcome, UnfaithfulError
+from nnvet.engine.rerun import Rerun, must_end
 from nnvet.hooks.patches import Function, Patches
 from nnvet.model.graph import Foreign, Role, Value
 from nnvet.model.location import Site
 from nnvet.model.record import Record
 
 MOST_OPS = 400_000  # a NaN is followed back through so many, at about 2 kB each
-
-
-class UnfaithfulError(Exception):
-    """Says why a replay cannot stand for what ran."""
 
 
 class _CheckingRecorder(Recorder):
@@ -55,24 +52,30 @@ class Replay:
         self.protection = Protection(tracer.values)
         self.recorder: Recorder = _CheckingRecorder(tracer, self.protection)
 
+    def capture(
+        self, play: Callable[[], Any], check: Callable[[Outcome], None] = must_end
+    ) -> Rerun:
+        """`play` runs entries, and any backward pass."""
+        return Rerun(play, self._isolated, check)
+
     @contextmanager
-    def isolated(self) -> Iterator[None]:
-        """Run entries, and any backward pass, within this."""
-        try:
-            with self._outer.borrowed(self.recorder), self.protection.on():
-                yield
-        except Refused as refusal:
-            raise UnfaithfulError(str(refusal)) from None
+    def _isolated(self) -> Iterator[None]:
+        with self._outer.borrowed(self.recorder), self.protection.on():
+            yield
 
     def run_up_to(self, values: Sequence[Value]) -> None:
         for entry in self._tape.runnable_for(values):
             self.run(entry)
 
+    def run_through(self, entry: Entry) -> Any:
+        self.run_up_to(entry.inputs)
+        return self.run(entry)
+
     def run(self, entry: Entry) -> Any:
         tracer = self._outer
         args, kwargs = decode((entry.args, entry.kwargs), self._restore)
         callee = entry.callee
-        with _under(entry.conditions):
+        with under(entry.conditions):
             tracer.splice = (sys._getframe(), entry.site)
             if isinstance(callee, weakref.ref):
                 result = self._run_component(self._restore(callee), args, kwargs)
@@ -156,7 +159,7 @@ class Replay:
 
 
 @contextmanager
-def _under(conditions: Conditions) -> Iterator[None]:
+def under(conditions: Conditions) -> Iterator[None]:
     if conditions.random:
         set_random_state(conditions.random)
     with ExitStack() as stack:

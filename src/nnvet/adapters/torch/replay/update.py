@@ -16,6 +16,7 @@ from nnvet.adapters.torch.trace.nesting import tensors_in
 from nnvet.adapters.torch.trace.recorder import TorchOp
 from nnvet.adapters.torch.trace.tape import Tape
 from nnvet.adapters.torch.trace.tracer import Tracer
+from nnvet.engine.capture import run
 from nnvet.model.graph import Op
 from nnvet.source.frames import is_users
 
@@ -68,11 +69,14 @@ def _traced_update(
 
     replay.recorder.before_op = note
     step = type(twin).step.__wrapped__  # type: ignore[attr-defined]  # past the script's hooks
-    with replay.isolated():
+
+    def play() -> None:
         tracer.splice = (sys._getframe(), update.site)
         tracer.unmute()
         try:
             step(twin)
         finally:
             tracer.mute()
+
+    run(replay.capture(play))
     return writes

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
-from nnvet.engine.subject import Trace
+from nnvet.engine.trace import Trace
 from nnvet.model.findings import Label, Severity
 from nnvet.model.graph import Component, Op
 from nnvet.model.kinds import Kind

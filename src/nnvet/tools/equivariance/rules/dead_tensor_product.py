@@ -5,7 +5,7 @@ from itertools import product
 
 from nnvet.analysis.irreps import Block, parse_irreps, split_blocks, width_of
 from nnvet.analysis.wording import listed
-from nnvet.engine.subject import Trace
+from nnvet.engine.trace import Trace
 from nnvet.model.findings import Finding, Severity
 from nnvet.model.graph import Call
 

@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+from nnvet.analysis.distance import difference, size_of
 from nnvet.analysis.lineage import parents
 from nnvet.model.findings import Finding, Label, Severity
 from nnvet.model.graph import Value
@@ -9,7 +10,6 @@ from nnvet.model.kinds import Kind
 from nnvet.tools.equivariance.rules._diagnosis import Diagnosis, line_of
 from nnvet.tools.equivariance.symmetry.breach import Breach
 from nnvet.tools.equivariance.symmetry.comparison import Comparison
-from nnvet.tools.equivariance.symmetry.measures import difference, size_of
 
 CODE = "precision-loss"
 _KEEP_WIDE = "keep features that the group acts on in full precision; narrow only invariant ones"
@@ -80,7 +80,7 @@ def lost_digits(
     fix = "subtract before squaring, centre the coordinates, or do this step in a wider dtype"
     if worst and worst.dtype in _WIDTHS[: _WIDTHS.index(dtype)]:
         # Narrowing an invariant does no harm, although a last digit may fall the other way.
-        twins = (moved.trace.ops.get(key) for key, one in runs.trace.ops.items() if one is op)
+        twins = (moved.trace.by_site.get(k) for k, one in runs.trace.by_site.items() if one is op)
         is_harmful = any(moved.moves(value) for twin in twins if twin for value in twin.inputs)
         where, fix = f"{where} in {worst.dtype}", _KEEP_WIDE
     if not is_harmful and error < _NOTABLE:

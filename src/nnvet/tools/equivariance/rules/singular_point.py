@@ -7,7 +7,7 @@ import numpy as np
 from nnvet.analysis.lineage import ops_behind
 from nnvet.analysis.origin import has_nan, is_bad, origin_of, writes_non_finite
 from nnvet.analysis.trees import Array
-from nnvet.engine.subject import Trace
+from nnvet.engine.trace import Trace
 from nnvet.model.findings import Finding, Label, Severity
 from nnvet.model.graph import Op, Value
 from nnvet.rules.numerics.operands import operand

@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from nnvet.analysis.distance import size_of
 from nnvet.analysis.lineage import parents
 from nnvet.analysis.trees import Array, flatten
-from nnvet.engine.subject import Trace
+from nnvet.engine.trace import Trace
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.tools.equivariance.symmetry import measures
@@ -38,12 +39,12 @@ class Comparison:
             for path, value in self.trace.inputs.items()
         }
         self._rerouted: set[Op] = set()  # ops that Python code fed differently in another trace
-        for key, op in self.trace.ops.items():
-            self._align(op, [other.ops[key] for other in others if key in other.ops])
+        for key, op in self.trace.by_site.items():
+            self._align(op, [other.by_site[key] for other in others if key in other.by_site])
         for path, value in self.trace.outputs.items():
             self._link([value], [[other.outputs[path]] for other in others], value.op)
         arrays = (value.array for value in self.trace.inputs.values() if value.is_float)
-        sizes = [measures.size_of(array) for array in arrays if array is not None]
+        sizes = [size_of(array) for array in arrays if array is not None]
         self._negligible = self.noise * min(filter(None, [*sizes, 1]))
         # These ask their parents, so measuring them in order keeps the recursion shallow.
         for op in self.trace.ops.values():
@@ -99,7 +100,7 @@ class Comparison:
         return self._strict_errors[value]
 
     def _is_rounding(self, runs: list[Array]) -> bool:
-        return measures.size_of(*runs) < self._negligible
+        return size_of(*runs) < self._negligible
 
     def _may_be_reordered(self, value: Value) -> bool:
         op, sources = value.op, parents(value)

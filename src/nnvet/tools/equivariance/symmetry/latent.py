@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator
 
+from nnvet.analysis.distance import difference, size_of
 from nnvet.analysis.irreps import act_on_irreps, parse_irreps, width_of
 from nnvet.analysis.lineage import ancestors, parents
 from nnvet.model.graph import Call, Value
 from nnvet.model.kinds import Kind
 from nnvet.tools.equivariance.symmetry.comparison import Comparison
 from nnvet.tools.equivariance.symmetry.groups import Family
-from nnvet.tools.equivariance.symmetry.measures import difference, size_of
 from nnvet.tools.equivariance.symmetry.natures import Nature, alike
 from nnvet.tools.equivariance.symmetry.walks import SELECTING, age, kind_of, upstream
 

@@ -6,9 +6,10 @@ from itertools import combinations
 
 import numpy as np
 
+from nnvet.analysis.distance import difference
 from nnvet.analysis.trees import Array
 from nnvet.tools.equivariance.symmetry.groups import Family, Transform
-from nnvet.tools.equivariance.symmetry.measures import difference, labellings
+from nnvet.tools.equivariance.symmetry.measures import labellings
 from nnvet.tools.equivariance.symmetry.words import Word
 
 _ALIKE = 1e-4  # natures differ by far more than this, in any precision

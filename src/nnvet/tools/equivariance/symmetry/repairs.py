@@ -1,13 +1,13 @@
 """Interventions that test a blame: if the error falls to noise, the op was the cause."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, permutations
 
 import numpy as np
 
 from nnvet.analysis.trees import Array
-from nnvet.engine.subject import Edit, Key
+from nnvet.model.changes import ReplaceOp
 from nnvet.model.graph import Op, Shape, Value
 from nnvet.model.kinds import Kind
 from nnvet.tools.equivariance.symmetry import measures
@@ -19,15 +19,16 @@ _REORDERING = (Kind.ALONG, Kind.INDEX, Kind.GATHER, Kind.TRANSPOSE, Kind.ELEMENT
 @dataclass(frozen=True)
 class Repair:
     value: Value  # whose op is edited
-    edit: Edit
+    edit: ReplaceOp  # with no keys as yet
     words: str  # "with ...": what was done
 
-    def edits(self, comparison: Comparison) -> dict[Key, Edit]:
+    def change(self, comparison: Comparison) -> ReplaceOp:
         """The edit, also where a loop or a like layer runs the same code again."""
         op = self.value.op
         ops = comparison.trace.ops.items()
         again = op is not None and op.site.direct and self.edit.shift is None
-        return {k: self.edit for k, other in ops if other is op or (again and _same(op, other))}
+        keys = (key for key, other in ops if other is op or (again and _same(op, other)))
+        return replace(self.edit, keys=tuple(keys))
 
 
 def _same(first: Op | None, second: Op) -> bool:
@@ -43,13 +44,15 @@ def removals(value: Value, comparison: Comparison) -> Iterator[Repair]:
     if op is None or len(op.outputs) != 1:
         return
     if (bias := harmful_bias(value, comparison)) is not None:
-        yield Repair(value, Edit(shift=-bias), "without its bias")
+        yield Repair(value, ReplaceOp(shift=-bias), "without its bias")
     if op.kind is Kind.MATMUL and all(map(comparison.moves, op.inputs)):
         return  # dropping a factor would confirm only that one of the two is involved
     for position, operand in enumerate(op.inputs):
         fits = operand.shape == value.shape and operand.is_float == value.is_float
         if fits and comparison.moves(operand):
-            yield Repair(value, Edit(source=position), f"with {op.name} replaced by the identity")
+            yield Repair(
+                value, ReplaceOp(source=position), f"with {op.name} replaced by the identity"
+            )
 
 
 def harmful_bias(value: Value, comparison: Comparison) -> Array | None:
@@ -63,7 +66,7 @@ def harmful_bias(value: Value, comparison: Comparison) -> Array | None:
 
 
 def negation(value: Value) -> Repair:
-    return Repair(value, Edit(factor=-1), "with its sign reversed")
+    return Repair(value, ReplaceOp(factor=-1), "with its sign reversed")
 
 
 def rearrangements(value: Value, comparison: Comparison) -> Iterator[Repair]:
@@ -96,7 +99,7 @@ def _transpositions(value: Value, positions: Array, before: Shape) -> Iterator[R
         else:
             order = np.moveaxis(positions.reshape(before), source, place).reshape(shape)
             words = f"with axis {source} moved to {place} before the reshape"
-        yield Repair(value, Edit(order=order), words)
+        yield Repair(value, ReplaceOp(order=order), words)
 
 
 def _moves(shape: Shape) -> list[tuple[int, int]]:
@@ -112,9 +115,9 @@ def _reorderings(value: Value, positions: Array, op: Op) -> Iterator[Repair]:
     parts = np.split(positions, np.cumsum(sizes)[:-1], axis)
     for order in islice(permutations(range(count)), 1, None) if count <= 3 else ():
         words = f"with its parts in the order {', '.join(str(part + 1) for part in order)}"
-        yield Repair(value, Edit(order=np.concatenate([parts[i] for i in order], axis)), words)
+        yield Repair(value, ReplaceOp(order=np.concatenate([parts[i] for i in order], axis)), words)
     if op.kind is Kind.STACK:
         yield from map(negation, op.inputs[:9])
         if len(value.shape) > 1 and axis % len(value.shape) < len(value.shape) - 1:
             moved = np.moveaxis(positions, axis, -1).reshape(value.shape)
-            yield Repair(value, Edit(order=moved), "stacked along the last axis")
+            yield Repair(value, ReplaceOp(order=moved), "stacked along the last axis")

@@ -12,35 +12,59 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode, handle_torch_function
 
-from nnvet.adapters.torch.tools.subject.borrowing import Borrowing, births
+from nnvet.adapters.torch.replay.isolation import Protection, is_lazy
+from nnvet.adapters.torch.tools.subject.weights import Weights
 from nnvet.adapters.torch.trace.components import Components
 from nnvet.adapters.torch.trace.contents import Copier, to_numpy
+from nnvet.adapters.torch.trace.nesting import decode
 from nnvet.adapters.torch.trace.recorder import Recorder
 from nnvet.adapters.torch.trace.values import Values, dtype_name
 from nnvet.adapters.torch.trace.vocabulary import Spec, spec_of
-from nnvet.analysis.trees import Path, with_leaves
-from nnvet.engine.subject import Subject, Trace
+from nnvet.analysis.trees import Path
+from nnvet.engine.subject import Subject, Trial
+from nnvet.hooks.identity import IdentityMap
 from nnvet.hooks.patches import Function, Patches
 from nnvet.model.contents import Contents
+from nnvet.model.graph import Call
 from nnvet.model.kinds import Kind
 from nnvet.model.location import NOWHERE, Site
-from nnvet.source.frames import site_of
+from nnvet.source.frames import constructor_site, site_of
 
 _DROPOUT_POSITIONS = {"attention": 4, "multi_head_attention": 10}
 _SCRIPTED = Spec("TorchScript", Kind.OPAQUE)
 
+births: IdentityMap[nn.Module, Site] = IdentityMap()
+
+
+def note_construction(patches: Patches) -> None:
+    def noting(original: Function) -> Function:
+        def note(module: nn.Module, /, *args: Any, **kwargs: Any) -> None:
+            original(module, *args, **kwargs)
+            births[module] = constructor_site(module)
+
+        return note
+
+    patches.wrap(nn.Module, "__init__", noting)
+    patches.wrap(nn.Module, "__setstate__", noting)
+
 
 class Run(TorchFunctionMode):
-    def __init__(self, subject: Subject, loan: Borrowing, trace: Trace | None) -> None:
-        self._subject, self._loan, self._trace = subject, loan, trace
-        self._setting = loan.setting
+    def __init__(
+        self, subject: Subject, trial: Trial, protection: Protection, weights: Weights
+    ) -> None:
+        self._subject, self._trial = subject, trial
+        self._protection, self._weights = protection, weights
+        self._trace = trace = trial.trace
         self._values = Values()
         self._recorder = trace and Recorder(trace, self._values, Components(self._values))
         self._is_whole = bool(trace and trace.keeps_numbers)
-        # A run that only intervenes has to count the ops of these names, and no others.
-        self._edited = {name.removesuffix("imum") for _, name, _ in self._setting.edits}
+        # A run that only replaces ops has to count those of these names, and no others.
+        self._edited = (
+            {key.name.removesuffix("imum") for key in trace.replacements} if trace else ()
+        )
         if self._recorder and self._is_whole:
             self._recorder.copier = _WholeCopier(0, math.inf, exact=True)
+        self._adopted: dict[int, nn.Module] = {}
         self._busy = False  # with nnvet's own work, or inside an op
         self._floor: FrameType | None = None
         self._in_eval_mode = False  # whether the running module is
@@ -48,20 +72,22 @@ class Run(TorchFunctionMode):
 
     def call(self, tensors: dict[Path, Tensor], listen: bool) -> Any:
         subject, patches = self._subject, Patches()
-        args = with_leaves(subject.args, tensors)
+        args, kwargs = subject.arguments(tensors)
         self._floor = sys._getframe()
-        self._adopt(getattr(subject.model, "__self__", None))
+        self._protection.adopt(tensors.values())
+        self._adopt(getattr(subject.model, "__self__", subject.model))
+        self._protection.protect(None, subject.model, args, kwargs, *subject.protected)
         inputs = self._named(tensors)
         with ExitStack() as stack:
             stack.callback(patches.undo)
             patches.wrap(nn.Module, "__call__", self._calling_module)
-            if listen:
+            if listen or self._trace:
                 # A function mode hears of neither of these.
                 patches.wrap(torch, "from_numpy", partial(self._heard, None))
                 for scripted in (torch.jit.ScriptFunction, torch.ScriptMethod):
                     patches.wrap(scripted, "__call__", partial(self._heard, _SCRIPTED))
                 stack.enter_context(self)
-            result = subject.model(*args)
+            result = subject.model(*args, **kwargs)
         if self._trace:
             self._trace.inputs, self._trace.outputs = inputs, self._named(subject.results(result))
         return result
@@ -74,12 +100,25 @@ class Run(TorchFunctionMode):
         return values
 
     def _adopt(self, model: object) -> None:
-        if isinstance(model, nn.Module) and self._loan.take(model) and self._is_whole:
-            assert self._recorder
+        """Each outermost model is met as it is called, since a function may close over it."""
+        if not isinstance(model, nn.Module):
+            return
+        self._protection.protect(model)
+        parts = dict(model.named_modules())
+        if any(map(is_lazy, parts.values())):
+            return
+        self._adopted.update((id(part), part) for part in parts.values())
+        if self._trial.other_mode:
+            for part in parts.values():  # a scripted module keeps its mode out of Python's sight
+                self._protection.on_exit(setattr, part, "training", part.training)
+            model.train(not model.training)
+            self._weights.changed.add("other_mode")
+        if self._recorder:
             components = self._recorder.components
-            for part in model.modules():
-                components.built(part, births.get(part, NOWHERE))
-            components.describe(model)
+            for path, part in parts.items():
+                components.built(part, births.get(part, NOWHERE)).path = path
+            if self._is_whole:
+                components.describe(model)
 
     def _quietly(self, function: Function, /, *args: Any, **kwargs: Any) -> Any:
         self._busy = True
@@ -92,19 +131,21 @@ class Run(TorchFunctionMode):
         def call(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
             if self._busy:
                 return original(module, *args, **kwargs)
-            if module not in self._loan:
+            if id(module) not in self._adopted:
                 self._quietly(self._adopt, module)
             recorder, entered, result = self._recorder, None, None
             if recorder and self._is_whole:
                 site = self._site(sys._getframe())
                 entered = self._quietly(recorder.enter, module, args, kwargs, site)
+            elif recorder:  # an op's key needs no more than the layer's path
+                recorder.record.enter(entered := Call(recorder.components.of(module), NOWHERE, {}))
             outer, self._in_eval_mode = self._in_eval_mode, not module.training
             try:
                 result = original(module, *args, **kwargs)
             finally:
                 self._in_eval_mode = outer
                 if recorder and entered:
-                    self._quietly(recorder.leave, entered, result)
+                    self._quietly(recorder.leave, entered, result if self._is_whole else None)
             return result
 
         return call
@@ -129,9 +170,9 @@ class Run(TorchFunctionMode):
     ) -> Any:
         if spec is None or self._busy:
             return func(*args, **kwargs)
-        if not self._setting.dropout:
+        if not self._trial.dropout:
             # Dropout that the user's eval() did not switch off is theirs to hear of.
-            is_stuck = self._in_eval_mode and not self._setting.other_mode
+            is_stuck = self._in_eval_mode and not self._trial.other_mode
             if spec.kind is Kind.DROPOUT and not is_stuck:
                 self.intervened = True
                 return args[0]
@@ -148,13 +189,13 @@ class Run(TorchFunctionMode):
     def _record(self, spec: Spec, func: Function, args: Any, kwargs: Any, site: Site) -> Any:
         assert self._recorder and self._trace
         op, tensors = self._recorder.begin(spec, args, kwargs, site)
-        edit = self._trace.edit_for(op)
+        edit = self._trace.replacement_for(op)
         before = [tensor.clone() for tensor in tensors] if edit else []
         made = self._execute(spec, func, args, kwargs)
         result = self._converted(made)
         if edit and isinstance(result, Tensor):
             dtype = before[0].dtype if spec.kind is Kind.CAST else result.dtype
-            edited = edit.apply(before, result, self._subject)
+            edited = self._subject.replaced(edit, before, result)
             result = result.copy_(edited) if result is tensors[0] else edited.to(dtype)
         if self._recorder.end(op, tensors, result) and isinstance(made, Tensor):
             op.outputs[0].dtype = dtype_name(made.dtype)  # as the model asked for it
@@ -169,17 +210,13 @@ class Run(TorchFunctionMode):
 
     def _converted(self, thing: Any) -> Any:
         """Reaches the tensors that a model makes in a fixed dtype, or keeps outside its modules."""
-        if not (self._setting.float64 or self._setting.gpu):
+        if not (self._trial.float64 or self._trial.gpu):
             return thing
         if isinstance(thing, Tensor):
-            converted = self._loan.convert(thing)
+            converted = self._weights.convert(thing)
             self.intervened |= converted is not thing
             return converted
-        if type(thing) in (tuple, list):
-            return type(thing)(map(self._converted, thing))
-        if type(thing) is dict:
-            return {key: self._converted(part) for key, part in thing.items()}
-        return thing
+        return decode(thing, self._converted) if type(thing) in (tuple, list, dict) else thing
 
 
 class _WholeCopier(Copier):

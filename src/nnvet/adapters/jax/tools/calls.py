@@ -1,0 +1,139 @@
+"""Hears jitted and differentiated functions, and the models of Flax and Equinox."""
+
+import sys
+from functools import lru_cache, partial
+from inspect import unwrap
+from traceback import walk_stack
+from typing import Any
+
+import jax
+
+from nnvet.adapters.calls import CHECK, Calls, ModelCall, subclasses_of
+from nnvet.adapters.jax import _compat
+from nnvet.adapters.jax.tools.subject import JaxSubject
+from nnvet.adapters.jax.trace.effects import equations_in
+from nnvet.hooks.around import Proceed, after
+from nnvet.hooks.imports import when_imported
+from nnvet.hooks.patches import Patches
+from nnvet.source.frames import Author, author_of, is_users
+
+_MODEL_OPS = ("dot_general", "conv_general_dilated")
+
+
+def listen(calls: Calls, patches: Patches) -> None:
+    listener = _Listener(calls, patches)
+    _compat.hook(patches, "run jit", listener.around(listener.jit))
+    _compat.hook(patches, "differentiate", listener.around(listener.grad))
+    _compat.forget_fast_paths()
+    # A library may be the one that imports JAX, so it is a part of it that is waited for.
+    libraries = {
+        "flax.linen": listener.linen,
+        "flax.nnx": listener.nnx,
+        "equinox.nn": lambda: listener.modules(sys.modules["equinox._module"].Module),
+    }
+    for name, attach in libraries.items():
+        patches.on_undo(when_imported(name, calls.hooks.callback(CHECK, attach)))
+
+
+class _Listener:
+    def __init__(self, calls: Calls, patches: Patches) -> None:
+        self._calls, self._patches = calls, patches
+        self._gradients = 0  # being taken now
+        self._nnx_jit: list[ModelCall | None] = []  # in progress
+
+    def around(self, hook: Any) -> Any:
+        return self._calls.hooks.around(CHECK, hook, self._calls.is_heard)
+
+    def _call(self, sort: Any, function: Any, args: Any, kwargs: Any) -> ModelCall | None:
+        calls, training = self._calls, bool(self._gradients)
+        return calls.described(calls.new, sort, JaxSubject, function, args, kwargs, training)
+
+    def jit(self, proceed: Proceed, *arguments: Any) -> None:
+        jitted, arrays, function, args, kwargs = arguments
+        code = jitted.params["jaxpr"]
+        if _compat.is_single_primitive(function) or _compat.is_built_in(code.jaxpr.debug_info):
+            return
+        has_layers, trains = _survey(code)
+        if not (_compat.is_untransformed() and (has_layers or _is_users(function))):
+            return
+        call = None if self._nnx_jit else self._call("compiled", function, args, kwargs)
+        if call and any(jitted.params["donated_invars"]):
+            with self._calls.unwatched():
+                call.args, call.kwargs = jax.tree.map(_copied, (call.args, call.kwargs))
+        for one in filter(None, (call, *self._nnx_jit)):
+            one.training = trains
+        result, flat, *_ = proceed(*arguments)
+        proceed.result = _compat.jit_reply(jitted, arrays, list(flat))  # to hear the next call too
+        self._calls.returned(call, result)
+
+    def grad(self, proceed: Proceed, /, *args: Any, **options: Any) -> None:
+        """`grad` hands on a function of the weights alone. Its own frame has the whole call."""
+        frames = (frame for frame, _ in walk_stack(sys._getframe(1)))
+        outside = (f for f in frames if author_of(f.f_code.co_filename) is not Author.NNVET)
+        caller = next(one for one in outside if "traceback_util" not in one.f_code.co_filename)
+        given = caller.f_locals if _compat.is_called_by_grad(caller) else {}
+        is_told = given and not self._gradients and _is_users(given["fun"])
+        self._gradients += 1
+        try:
+            parts = (given.get(name) for name in ("fun", "args", "kwargs"))
+            call = self._call("differentiated", *parts) if is_told else None
+            result, _, *aux = proceed(*args, **options)
+        finally:
+            self._gradients -= 1
+        self._calls.returned(call, (result, *aux) if aux else result)
+
+    def linen(self) -> None:
+        def describe(model: Any, /, *args: Any, **kwargs: Any) -> ModelCall | None:
+            return self._call("model", model.apply, args, kwargs)
+
+        self._patches.wrap(sys.modules["flax.linen"].Module, "apply", self._calls.hook(describe))
+
+    def nnx(self) -> None:
+        self.modules(sys.modules["flax.nnx"].Module)
+        wrapped = sys.modules["flax.nnx.transforms.compilation"].JitWrapped
+        self._patches.wrap(wrapped, "__call__", self.around(self._jit_of_nnx))
+
+    def _jit_of_nnx(self, proceed: Proceed, wrapped: Any, /, *args: Any, **kwargs: Any) -> None:
+        """The function that JAX sees cannot run outside NNX's own bookkeeping."""
+        self._nnx_jit.append(call := self._call("compiled", wrapped.fun, args, kwargs))
+        try:
+            result = proceed(wrapped, *args, **kwargs)
+        finally:
+            self._nnx_jit.pop()
+        self._calls.returned(call, result)
+
+    def modules(self, base: type) -> None:
+        def describe(model: Any, /, *args: Any, **kwargs: Any) -> ModelCall | None:
+            return self._call("model", JaxSubject.kept(model), args, kwargs)
+
+        def hook(kind: type) -> None:
+            # Equinox's transformations are modules too.
+            if issubclass(kind, base) and not kind.__module__.startswith("equinox._"):
+                self._calls.hook_models(kind, make, self._patches)
+
+        make = self._calls.hook(describe)
+        for kind in subclasses_of(base):
+            hook(kind)
+        made = after(lambda kind, /, *args, **kwargs: hook(kind))
+        self._patches.wrap(type(base), "__call__", self._calls.hooks.around(CHECK, made))
+
+
+@lru_cache(maxsize=64)
+def _survey(code: Any) -> tuple[bool, bool]:
+    """Whether it applies a layer, and whether it takes a gradient."""
+    equations = list(equations_in(code))
+    return (
+        any(one.primitive.name in _MODEL_OPS for one in equations),
+        any("transpose(" in str(one.source_info.name_stack) for one in equations),
+    )
+
+
+def _is_users(function: Any) -> bool:
+    while isinstance(function, partial):
+        function = function.func
+    code = getattr(unwrap(function), "__code__", None)
+    return code is not None and is_users(code.co_filename)
+
+
+def _copied(leaf: Any) -> Any:
+    return leaf.copy() if isinstance(leaf, jax.Array) else leaf
