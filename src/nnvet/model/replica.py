@@ -16,6 +16,7 @@ class Deed(StrEnum):
 
     BYPASS = auto()  # ran the model without its wrapper, so that gradients were not averaged
     NO_SYNC = auto()  # held the averaging off until after the update
+    CAST = auto()  # gave the weights new tensors, of which the wrapper knows nothing
     UPDATE = auto()
     SCHEDULE = auto()
     CLIP = auto()

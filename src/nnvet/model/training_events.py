@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from nnvet.model.events import Event
-from nnvet.model.graph import Call, Component, Value
+from nnvet.model.graph import Call, Component, Op, Value
 from nnvet.model.location import NOWHERE, Site, Span
 
 
@@ -83,6 +83,13 @@ class WeightsChanged(Event):
     parameters: Sequence[Value]
     how: Literal["trained", "updated", "set"]
     holder: Optimizer | None = None
+
+
+@dataclass(eq=False)
+class Written(Event):
+    """In one of the first steps, the script wrote to an array in place, outside every model."""
+
+    op: Op
 
 
 @dataclass(eq=False)
@@ -172,7 +179,9 @@ class Scheduled(Event):
 Reason = Literal[
     "unregistered",  # `holder` keeps them in a plain `attribute`
     "rebuilt",  # they are made anew in each forward pass
-    "elsewhere",  # the optimizer's own weights have no part in the loss
+    "frozen",  # the optimizer's own weights need no gradient
+    "unused",  # they are of the same model, but have no part in the loss
+    "elsewhere",  # they are of another model
     "added",  # they joined the optimizer's model after it was built
     "unfrozen",  # they were frozen when it was built
     "doubled",  # the optimizer holds the same weights as another

@@ -1,6 +1,7 @@
 """A layer adds a penalty on activations that it has cut off from the weights.
 
 expect: detached-term
+backends: jax
 """
 
 import random

@@ -1,6 +1,7 @@
 """`fit` is given labels that are one token ahead, and a loss that shifts them again.
 
 expect: double-shift
+backends: tensorflow
 """
 
 import random

@@ -122,6 +122,18 @@ def _starts_at_one(node: ast.AST) -> bool:
     return False
 
 
+def freezing_lines(near: Span) -> list[Span]:
+    """Where the file of `near` may turn off a weight's `requires_grad`, which runs no op."""
+    tree, found = tree_of(near.file), []
+    for node in ast.walk(tree) if tree else ():
+        match node:
+            case ast.Assign([ast.Attribute(attr="requires_grad")], flag) | ast.Call(
+                ast.Attribute(attr="requires_grad_"), [flag]
+            ) if not (isinstance(flag, ast.Constant) and flag.value):
+                found.append(span_of(node, near))
+    return found
+
+
 def gradient_switch(inside: Span) -> Span | None:
     """The `with` or the decorator around `inside` that turns gradients off."""
     for node in nodes_around(inside):
@@ -180,13 +192,13 @@ def store_of(made: Span) -> Span | None:
     own = statement_at(made)
     if own is None:
         return None
-    if _stored(own) or _is_collected(own, made):
+    if stored(own) or _is_collected(own, made):
         return span_of(own, made)
     names = {ast.unparse(target) for target in _targets(own)}
     names |= {node.id for node in ast.walk(own) if isinstance(node, ast.Name) and not names}
     statements = list(scope_of(made))
     for statement in (one for one in statements if one.lineno > own.lineno):
-        if any(_carries(part, names) for part in _stored(statement)):
+        if any(_carries(part, names) for part in stored(statement)):
             return span_of(statement, made)
         if isinstance(statement, ast.Assign) and _carries(statement.value, names):
             names |= {ast.unparse(target) for target in _targets(statement)}
@@ -226,7 +238,7 @@ def store_in_hook(inside: Span) -> Span | None:
     """The statement with which the function at `inside` puts away what it is given."""
     function = next((one for one in nodes_around(inside) if isinstance(one, _FUNCTIONS)), None)
     names = {one.arg for one in function.args.args[-2:]} if function else set()
-    stores = (one for one in scope_of(inside) if any(_carries(p, names) for p in _stored(one)))
+    stores = (one for one in scope_of(inside) if any(_carries(p, names) for p in stored(one)))
     return next((span_of(store, inside) for store in stores), None)
 
 
@@ -238,7 +250,7 @@ def _is_collected(statement: ast.stmt, made: Span) -> bool:
     return False
 
 
-def _stored(statement: ast.stmt) -> list[ast.expr]:
+def stored(statement: ast.stmt) -> list[ast.expr]:
     match statement:
         case ast.Expr(ast.Call(ast.Attribute(attr=method), given)) if method in _STORING:
             return given

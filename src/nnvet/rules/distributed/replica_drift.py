@@ -17,6 +17,11 @@ _UNSYNCED = {
         "never averaged",
         "call the wrapper itself; move what another method of the model does into `forward`",
     ),
+    Deed.CAST: (
+        "the model is cast or moved after DistributedDataParallel has wrapped it, so the wrapper "
+        "no longer hears of its gradients",
+        "give the model its dtype and its device before wrapping it",
+    ),
     Deed.NO_SYNC: (
         "the last pass before the update runs under no_sync, so the gradients are never averaged",
         "run the forward and backward pass that comes just before each update outside no_sync",

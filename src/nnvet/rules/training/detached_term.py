@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from nnvet.analysis.lineage import ancestors, parents
 from nnvet.analysis.shapes.places import place_of, shared_depth
-from nnvet.analysis.training import cuts
+from nnvet.analysis.training import cuts, remedies
 from nnvet.analysis.training.stages import SETTLING_STEPS
 from nnvet.analysis.training.statements import may_flow
 from nnvet.analysis.training.terms import Term, is_live, terms_of
@@ -17,6 +17,7 @@ from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
 from nnvet.rules.training.history import History
+from nnvet.rules.training.trainers import beyond_trainer
 
 MOST_SEARCHES = 40
 
@@ -63,6 +64,7 @@ def note_pass(event: Backward, record: Record) -> None:
 
 
 @on(Review, End)
+@beyond_trainer
 def check_run(event: Review | End, record: Record) -> list[Finding]:
     memory, history = record.state(_Memory), record.state(History)
     if isinstance(event, Review) and record.step < SETTLING_STEPS:
@@ -219,4 +221,5 @@ def _finding(term: Term, cut: Op, cause: Span | None) -> Finding:
         evidence={"cut": name},
         labels=tuple(Label(span, text) for span, text in labels.items() if span),
         explains=("no-gradient",),
+        proposals=remedies.uncut(cut),
     )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from nnvet.analysis.lineage import ancestors
+from nnvet.analysis.training import remedies
 from nnvet.analysis.training.comparisons import MOVING, Comparison, Pass, unmoved
 from nnvet.analysis.training.statements import holds_slice_from_one, slice_from_one
 from nnvet.model.events import Backward
@@ -13,6 +14,7 @@ from nnvet.model.kinds import Kind
 from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
+from nnvet.rules.training.trainers import beyond_trainer
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -28,6 +30,7 @@ class _Memory:
 
 
 @on(Backward)
+@beyond_trainer
 def check(event: Backward, record: Record) -> Finding | None:
     memory = record.state(_Memory)
     memory.passes += 1
@@ -143,4 +146,5 @@ def _finding(labels: Value, second: Op, loss: Op) -> Finding:
         "shift once: give the model labels equal to its input ids, and leave the shift to the loss",
         evidence={"offset": 2},
         labels=tuple(Label(span, text) for span, text in notes.items() if span),
+        proposals=remedies.unshifted(cause),
     )

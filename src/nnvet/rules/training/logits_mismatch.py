@@ -6,6 +6,7 @@ from itertools import islice
 
 from nnvet.analysis.lineage import ancestors
 from nnvet.analysis.shapes.places import place_of
+from nnvet.analysis.training import remedies
 from nnvet.analysis.training.comparisons import MOVING, Pass
 from nnvet.analysis.training.terms import terms_of
 from nnvet.model.events import Backward, Crash
@@ -87,7 +88,9 @@ def _check_stock(loss: Op, walk: Pass, is_minimised: bool) -> Finding | None:
         return None
     if last.name in _SQUASHING:
         fix = f"give it log-probabilities: use log_{last.name} in place of {last.name}"
-        return _finding(loss, last, "probabilities", expects, fix, last)
+        finding = _finding(loss, last, "probabilities", expects, fix, last)
+        finding.proposals = remedies.renamed(finding.cause, "softmax", "log_softmax")
+        return finding
     stats = prediction.stats
     is_raw = stats.high > 0 and not _has_logarithm(prediction) if stats else last.kind in _RAW
     if is_raw:
@@ -202,7 +205,10 @@ def _squashed_twice(last: Op, loss: Op) -> Finding:
     name = last.name if last.name in _SQUASHING else "softmax"
     name = "sigmoid" if loss.name == "binary_cross_entropy" and last.name != name else name
     fix = f"give the loss the scores from before the {name}; apply {name} only to read predictions"
-    return _finding(loss, last, "probabilities", "logits", fix, last)
+    finding = _finding(loss, last, "probabilities", "logits", fix, last)
+    if last.name in _SQUASHING:
+        finding.proposals = remedies.left_out(finding.cause, f"leave the {name} to the loss")
+    return finding
 
 
 def _finding(loss: Op, last: Op | None, given: str, expects: str, fix: str, blamed: Op) -> Finding:

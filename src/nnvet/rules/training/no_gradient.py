@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from nnvet.analysis.lineage import enclosing_calls
 from nnvet.analysis.shapes.places import layer_around
-from nnvet.analysis.training import cuts
+from nnvet.analysis.training import cuts, remedies
 from nnvet.analysis.training.comparisons import MOVING, is_logarithm
 from nnvet.analysis.training.stages import SETTLING_STEPS
 from nnvet.analysis.training.statements import gradient_switch
@@ -18,6 +18,7 @@ from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
 from nnvet.rules.training.history import History
+from nnvet.rules.training.trainers import beyond_trainer
 
 MOST_SEARCHES = 12
 ENOUGH_STEPS = 10  # of a run that was cut short
@@ -36,6 +37,7 @@ class _Cut:
     # The lines from the cut to the loss; none if they do not show when the cut is made.
     way: tuple[Site, ...] = field(default=(), compare=False)
     is_summand: bool = False  # whether its result is only added to one that learns
+    proposals: remedies.Proposals = field(default=(), compare=False)
 
 
 @dataclass
@@ -77,6 +79,7 @@ def _replaced(weights: set[Value], ops: list[Op]) -> set[Value]:
 
 
 @on(Review, End)
+@beyond_trainer
 def check_run(event: Review | End, record: Record) -> list[Finding]:
     memory, history = record.state(_Memory), record.state(History)
     fewest = SETTLING_STEPS if isinstance(event, Review) else 0 if event.completed else ENOUGH_STEPS
@@ -210,7 +213,7 @@ def _describe(cut: Op, ops: list[Op], symptom: Span | None) -> _Cut:
     may_freeze = name in ("detach", cuts.UNRECORDED)
     is_summand = may_freeze and _is_summand(cut, ops) and not _feeds_weights(cut, ops)
     line, fix = cuts.line_of(cut), cuts.remedy(shown)
-    return _Cut(name, line, fix, may_freeze, symptom, is_summand=is_summand)
+    return _Cut(name, line, fix, may_freeze, symptom, (), is_summand, remedies.uncut(shown))
 
 
 def _finding(cut: _Cut, weights: list[Value]) -> Finding:
@@ -227,6 +230,7 @@ def _finding(cut: _Cut, weights: list[Value]) -> Finding:
         cut.fix + freeze,
         evidence={"cut": cut.name, "parameters": names},
         labels=(Label(cut.cause, "the gradient ends here"),) if cut.cause else (),
+        proposals=cut.proposals,
     )
 
 

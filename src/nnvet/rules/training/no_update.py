@@ -16,6 +16,7 @@ from nnvet.model.record import Record
 from nnvet.rules.registry import on
 from nnvet.rules.training.history import History
 from nnvet.rules.training.ledger import Account, Ledger
+from nnvet.rules.training.trainers import beyond_trainer
 
 FEWEST_PASSES = 5
 FEWEST_PASSES_IF_READ = 20  # the gradients themselves may be what the script is after
@@ -41,6 +42,7 @@ def note_pass(event: Backward, record: Record) -> None:
 
 
 @on(Review, End)
+@beyond_trainer
 def check_run(event: Review | End, record: Record) -> Iterator[Finding]:
     accounts, is_over = record.state(Ledger).accounts, isinstance(event, End)
     for account in (account for account in accounts if account.built.frames):

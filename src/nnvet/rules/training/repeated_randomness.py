@@ -7,11 +7,13 @@ from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.model.training_events import WorkersRepeat
 from nnvet.rules.registry import on
+from nnvet.rules.training.trainers import beyond_trainer
 
 _RESEED = "seed it in each worker from get_worker_info().seed, which differs by worker and by epoch"
 
 
 @on(WorkersRepeat)
+@beyond_trainer
 def check(event: WorkersRepeat, record: Record) -> Finding:
     source = event.generator if event.is_global else f"the generator `{event.generator}`"
     workers, fix = f"the loader's {event.workers} workers", _RESEED

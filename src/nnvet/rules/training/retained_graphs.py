@@ -3,6 +3,7 @@
 from itertools import chain
 
 from nnvet.analysis.shapes.places import shared_depth
+from nnvet.analysis.training import remedies
 from nnvet.analysis.training.labels import labelled
 from nnvet.analysis.training.statements import store_in_hook, store_of
 from nnvet.model.findings import Finding, Severity
@@ -10,9 +11,11 @@ from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
 from nnvet.model.training_events import GraphsKept
 from nnvet.rules.registry import on
+from nnvet.rules.training.trainers import beyond_trainer
 
 
 @on(GraphsKept)
+@beyond_trainer
 def check(event: GraphsKept, record: Record) -> Finding:
     cause = _keeper(event)
     fix = "keep a number (.item()) or a detached tensor (.detach()) in place of the tensor itself"
@@ -32,6 +35,7 @@ def check(event: GraphsKept, record: Record) -> Finding:
         evidence={"graphs": event.graphs},
         labels=labelled((cause, "keeps the whole graph of this pass")),
         explains=("out-of-memory",),
+        proposals=remedies.stored_detached(cause),
     )
 
 

@@ -14,6 +14,7 @@ from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
 from nnvet.rules.training.ledger import Account, Ledger
+from nnvet.rules.training.trainers import beyond_trainer
 
 FEWEST_UPDATES = 3
 
@@ -25,6 +26,7 @@ class _Memory:
 
 
 @on(Review, End)
+@beyond_trainer
 def check_run(event: Review | End, record: Record) -> Iterator[Finding]:
     for account in record.state(Ledger).accounts:
         if account.updates > 1 and account.passes > 1:
@@ -71,7 +73,7 @@ def _repeated(account: Account, record: Record) -> Finding:
         evidence={"stale": fault.count, "updates": account.updates, "zero_grad": account.zeroings},
         labels=labelled((fault.update.span, "applies the sum of all passes so far"), (cause, text)),
         explains=("divergence",),
-        proposals=remedies.called_on(fault.update, "zero_grad", after=fault.update),
+        proposals=remedies.cleared(fault.update, after=fault.update),
     )
 
 
@@ -96,5 +98,5 @@ def _leaked(account: Account) -> Finding:
             (fault.culprit.span, "leaves gradients in these weights too"),
             (cause, "adds to them"),
         ),
-        proposals=remedies.called_on(fault.update, "zero_grad", before=fault.backward),
+        proposals=remedies.cleared(fault.update, before=fault.backward),
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise, takewhile
 from typing import Any
 
+from nnvet.analysis.training import remedies
 from nnvet.analysis.training.stages import SETTLING_STEPS
 from nnvet.analysis.training.statements import caller_of, key_assignment, loops_around
 from nnvet.analysis.wording import counted
@@ -15,6 +16,7 @@ from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
 from nnvet.model.training_events import Scheduled
 from nnvet.rules.registry import on
+from nnvet.rules.training.trainers import beyond_trainer
 
 FEWEST_STEPS = 10
 NEAR_ZERO = 1e-3  # of the highest rate
@@ -40,6 +42,7 @@ def note_schedule(event: Scheduled, record: Record) -> None:
 
 
 @on(Review, End)
+@beyond_trainer
 def check_run(event: Review | End, record: Record) -> Iterator[Finding]:
     runs: dict[Site, list[Step]] = {}
     for step in record.curve:
@@ -147,7 +150,9 @@ def _squared(steps: list[Step], schedule: Scheduled) -> Finding | None:
 def _mistimed(message: str, steps: list[Step], schedule: Scheduled) -> Finding:
     fix = "step the scheduler in the unit that its length is given in: per epoch, or per update"
     cause = schedule.stepped.span if schedule.stepped.direct else schedule.built.span
-    return _finding(message, cause or schedule.built.span, fix, steps, schedule)
+    finding = _finding(message, cause or schedule.built.span, fix, steps, schedule)
+    finding.proposals = remedies.moved_out_of_loop(schedule.stepped)
+    return finding
 
 
 def _is_fed_noise(steps: list[Step], schedule: Scheduled) -> bool:
@@ -186,6 +191,8 @@ def _never_rose(steps: list[Step], schedule: Scheduled) -> Finding | None:
     is_misplaced = schedule.stepped.direct and 0 < schedule.turns < schedule.updates
     cause = schedule.stepped.span if is_misplaced else schedule.built.span
     finding = _finding(message, cause, fix, steps, schedule)
+    if is_misplaced:
+        finding.proposals = remedies.moved_after(schedule.stepped, steps[-1].site)
     if 0 < first == schedule.given:  # the run has had the rate that its optimizer was given
         finding.severity = Severity.NOTE
     return finding

@@ -10,6 +10,7 @@ from nnvet.model.findings import Finding, Severity
 from nnvet.model.kinds import Kind
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
+from nnvet.rules.training.trainers import beyond_trainer
 
 LARGE = 50.0  # the usual initialisations expect about 1
 
@@ -20,6 +21,7 @@ class _Memory:
 
 
 @on(Backward)
+@beyond_trainer
 def check(event: Backward, record: Record) -> Finding | None:
     memory = record.state(_Memory)
     if memory.looked:

@@ -6,6 +6,7 @@ from itertools import chain
 
 from nnvet.analysis.lineage import ancestors
 from nnvet.analysis.shapes.places import shared_depth
+from nnvet.analysis.training import remedies
 from nnvet.analysis.training.comparisons import Pass, unmoved
 from nnvet.analysis.training.labels import labelled
 from nnvet.analysis.training.modes import model_call
@@ -13,11 +14,12 @@ from nnvet.analysis.training.stages import SETTLING_STEPS, has_sequel, may_adopt
 from nnvet.analysis.training.statements import (
     assignment_in_class,
     assignment_to,
+    freezing_lines,
     last_argument_set_at,
 )
 from nnvet.analysis.wording import counted, listed
 from nnvet.model.events import Backward, End
-from nnvet.model.findings import Finding, Severity
+from nnvet.model.findings import Finding, Severity, Suspect
 from nnvet.model.graph import Call, Role, Value
 from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
@@ -25,6 +27,8 @@ from nnvet.model.training_events import Untrained
 from nnvet.rules.registry import on
 from nnvet.rules.training.history import History
 from nnvet.rules.training.ledger import Ledger
+from nnvet.rules.training.trainers import beyond_trainer
+from nnvet.source.edits import move, propose
 
 MOST_PASSES = 16  # that bring new weights
 FEWEST_STEPS = 4
@@ -110,6 +114,7 @@ def _is_made_up(target: Value) -> bool:
 
 
 @on(Untrained)
+@beyond_trainer
 def check(event: Untrained, record: Record) -> Finding | None:
     memory, history = record.state(_Memory), record.state(History)
     if not (event.is_final or _is_settled(event, record)):
@@ -172,6 +177,11 @@ def _explain(event: Untrained) -> Finding:
             message = "a layer is built anew in every forward pass, so it is never trained"
             cause, fix = first.site.span, "build the layer once, in the constructor"
             made = cause
+        case "frozen":
+            return _frozen(event, names)
+        case "unused":
+            message = f"no step changes {names}: the optimizer holds only layers that are not used"
+            cause, fix = built, "give the optimizer the parameters of the layers that are run"
         case "elsewhere":
             age = "an older" if event.are_newer else "another"
             message = f"the optimizer holds the weights of {age} model, so no step changes {names}"
@@ -193,7 +203,23 @@ def _explain(event: Untrained) -> Finding:
         case "omitted":
             message = f"no step changes {names}: the optimizer was never given them"
             cause, fix = built, "give them to the optimizer, or freeze them with requires_grad_"
-    return _finding(event, message, cause, fix, (made, "these weights are made here"))
+    finding = _finding(event, message, cause, fix, (made, "these weights are made here"))
+    if event.are_newer and not event.came_late:
+        finding.proposals = propose("build the optimizer last", *move(built, after=made))
+    return finding
+
+
+def _frozen(event: Untrained, names: str) -> Finding:
+    built = event.optimizer.span
+    lines = freezing_lines(built) if built else []
+    cause = lines[0] if len(lines) == 1 else None
+    message = f"all that the optimizer holds is frozen, and no step changes {names}"
+    fix = "freeze only the layers that are to stay as they are, and give the optimizer the rest"
+    finding = _finding(event, message, cause, fix, (cause, "freezes what the optimizer holds"))
+    if built and cause is None:
+        frozen = (Suspect(line, "freezes weights") for line in lines)
+        finding.suspects = (*frozen, Suspect(built, "is given only frozen weights"))
+    return finding
 
 
 def _made_at(weight: Value, event: Untrained) -> Span | None:
@@ -219,7 +245,9 @@ def _unregistered(event: Untrained) -> Finding:
         "keep layers in an nn.ModuleList or nn.ModuleDict, and tensors as an nn.Parameter "
         "(converted before it is wrapped) or in an nn.ParameterList"
     )
-    return _finding(event, message, cause, fix, (cause, "is not registered with the module"))
+    finding = _finding(event, message, cause, fix, (cause, "is not registered with the module"))
+    finding.proposals = remedies.registered(cause)
+    return finding
 
 
 def _name(weight: Value) -> str:

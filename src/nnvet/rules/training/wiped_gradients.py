@@ -10,6 +10,7 @@ from nnvet.model.findings import Finding, Severity
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
 from nnvet.rules.training.ledger import Account, Fault, Ledger
+from nnvet.rules.training.trainers import beyond_trainer
 
 FEWEST_UPDATES = 2
 FEWEST_UPDATES_SO_FAR = 24  # in a run that goes on, since bad passes are commonest at its start
@@ -18,6 +19,7 @@ SHARE = 0.75
 
 
 @on(Review, End)
+@beyond_trainer
 def check_run(event: Review | End, record: Record) -> Iterator[Finding]:
     fewest = FEWEST_UPDATES if isinstance(event, End) else FEWEST_UPDATES_SO_FAR
     return filter(None, (_check(account, fewest) for account in record.state(Ledger).accounts))

@@ -19,6 +19,7 @@ from nnvet.model.record import Record
 from nnvet.model.training_events import Called, LayerRan, ModelUpdated, ModeSet, ReadOut
 from nnvet.rules.registry import on
 from nnvet.rules.training.history import History, Score
+from nnvet.rules.training.trainers import beyond_trainer
 from nnvet.source.edits import propose, set_keyword
 
 MOST_SCORES = 80
@@ -208,6 +209,7 @@ def _trained_at_rest(
 
 
 @on(Review, End)
+@beyond_trainer
 def check_run(event: Review | End, record: Record) -> Iterator[Finding]:
     memory = record.state(_Memory)
     for site, (finding, score) in memory.suspects.items():

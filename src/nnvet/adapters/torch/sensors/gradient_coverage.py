@@ -16,7 +16,7 @@ from nnvet.hooks.identity import IdentityMap
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Site
-from nnvet.model.training_events import WeightsChanged
+from nnvet.model.training_events import WeightsChanged, Written
 
 FIRST_UPDATES = 8  # after an optimizer is built
 EVERY = 13  # steps between later looks; a prime, so as not to fall in with the script's schedule
@@ -51,6 +51,8 @@ class Feeding(Sensor):
 
     def written(self, op: Op, tensor: Tensor) -> None:
         """`weight.data.copy_(vectors)` is another way to load."""
+        if op.site.direct and 0 < self._tracer.record.step <= FIRST_UPDATES:
+            self._tracer.record.emit(Written(op))
         if op.kind is Kind.ASSIGN and op.site.direct:
             maker = op.inputs[0].op
             weight = maker.inputs[0] if maker and maker.name == "detach" else op.inputs[0]

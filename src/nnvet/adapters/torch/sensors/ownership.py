@@ -171,7 +171,9 @@ class Ownership(Sensor):
         built = self._loop.optimizers[optimizer]
         weights: list[Tensor] = [leaf for leaf in orphans if isinstance(leaf, nn.Parameter)]
         if weights and held.isdisjoint(reached) and not self._has_own_gradients(own):
-            self._open(("elsewhere", built), "elsewhere", weights, optimizer, site)
+            known = self._cases.get(("idle", built))
+            why = known.event.reason if known else self._why_idle(own, weights[0])
+            self._open(("idle", built), why, weights, optimizer, site)
             return
         fresh = [leaf for leaf in orphans if value_of(leaf) not in self._judged]
         if not fresh or len(self._judged) > MOST_REMEMBERED:
@@ -187,6 +189,12 @@ class Ownership(Sensor):
             elif reason := self._reason(leaf, census, optimizer, reached, held):
                 key = (reason, value.site if reason == "omitted" else built)
                 self._open(key, reason, [leaf], optimizer, site)
+
+    def _why_idle(self, own: list[Tensor], orphan: Tensor) -> Reason:
+        if own and not any(weight.requires_grad for weight in own):
+            return "frozen"
+        census = Census(list(self._modules.values()), self._tracer)
+        return "unused" if census.shares_model(orphan, set(map(id, own))) else "elsewhere"
 
     def _reason(
         self,

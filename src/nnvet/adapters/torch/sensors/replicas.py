@@ -18,7 +18,7 @@ from nnvet.adapters.torch.trace.contents import address_of, is_readable
 from nnvet.adapters.torch.trace.gradients import tensor_norms
 from nnvet.adapters.torch.trace.sensor import Sensor
 from nnvet.adapters.torch.trace.tracer import Tracer
-from nnvet.analysis.lineage import ops_behind
+from nnvet.analysis.lineage import enclosing_calls, ops_behind
 from nnvet.hooks.around import Proceed
 from nnvet.hooks.identity import IdentityMap
 from nnvet.model.graph import Op
@@ -43,6 +43,7 @@ class Replicas(Sensor):
         self._noted: set[tuple[Deed, Site]] = set()
         self._passes = 0
         self._extra_samples = 0
+        self._cast_at: Site | None = None
         self._collectives = 0  # counted as the latest backward pass began
         self._usual_collectives = 0  # from one pass to the next
         self._unsynced: tuple[Deed, Site] | None = None
@@ -57,6 +58,15 @@ class Replicas(Sensor):
             (nn.Module, "load_state_dict", Deed.LOAD),
         ):
             tracer.hook(owner, name, partial(self._done, deed))
+        for name in ("to", "type", "half", "bfloat16", "float", "double", "cpu", "cuda"):
+            tracer.hook(nn.Module, name, self._cast)
+
+    def _cast(self, proceed: Proceed, module: nn.Module, /, *args: Any, **kwargs: Any) -> None:
+        if module in self._wrappers or module in self._wrapped_parts:
+            before = self._tracer.quietly(_formats_of, module)
+            proceed(module, *args, **kwargs)
+            if self._tracer.quietly(_formats_of, module) != before:
+                self._cast_at = current_site()
 
     def _wrap(self, proceed: Proceed, wrapper: Any, /, *args: Any, **kwargs: Any) -> None:
         self._tracer.quietly(proceed, wrapper, *args, **kwargs)
@@ -64,6 +74,7 @@ class Replicas(Sensor):
         self._wrapped_parts.update((part, None) for part in wrapper.module.modules())
         # Wrapping has just copied rank 0's weights over whatever came before.
         self._replica.acts.clear()
+        self._cast_at = None
 
     def _done(self, deed: Deed, proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
         if deed is Deed.NO_SYNC:
@@ -101,6 +112,8 @@ class Replicas(Sensor):
         self._extra_samples += is_unusual
         if is_unusual or _is_due(self._passes):
             self._sample()
+        if self._unsynced is None and self._cast_at:
+            self._unsynced = (Deed.CAST, self._cast_at)
         if self._unsynced is None and self._tracer.detailed:
             self._unsynced = self._direct_use(loss)
         self._passes += 1
@@ -110,7 +123,11 @@ class Replicas(Sensor):
         values = self._tracer.values
         wrapped = {values.of(p) for wrapper in self._wrappers for p in wrapper.parameters()}
         uses = (op for op in ops_behind(values.of(loss)) if not wrapped.isdisjoint(op.inputs))
-        return next(((Deed.BYPASS, op.site) for op in uses), None)
+        wrappers = set(map(self._tracer.components.of, self._wrappers))
+        bare = (
+            op for op in uses if not any(c.component in wrappers for c in enclosing_calls(op.call))
+        )
+        return next(((Deed.BYPASS, op.site) for op in bare), None)
 
     def after_backward(self, loss: Tensor, site: Site) -> None:
         if _compat.collectives_so_far() > self._collectives:
@@ -165,6 +182,10 @@ class Replicas(Sensor):
                 weight = Weight(value.full_name, p.numel(), *sites, peers.get(id(p), []))
                 self._replica.weights.append(weight)
                 self._weights.append(weakref.ref(p))
+
+
+def _formats_of(module: nn.Module) -> list[tuple[torch.dtype, torch.device]]:
+    return [(weight.dtype, weight.device) for weight in module.parameters()]
 
 
 def _is_due(number: int) -> bool:
