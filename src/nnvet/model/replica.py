@@ -52,6 +52,8 @@ class Sample:
 
 @dataclass(slots=True)
 class Replica:
+    """Sent once, as the process joins its job, and filled in from then on."""
+
     weights: list[Weight] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
     acts: list[Act] = field(default_factory=list)

@@ -216,11 +216,12 @@ class GraphsKept(Event):
     evaluating: bool
 
 
-@dataclass
-class Loaders:
-    """Where the loader was built that each of the script's lines last drew a batch from."""
+@dataclass(eq=False)
+class Drawn(Event):
+    """A line drew a batch from a loader, for the first time or from another than before."""
 
-    by_site: dict[Site, Site] = field(default_factory=dict)
+    site: Site
+    loader: Site  # where it was built
 
 
 @dataclass(eq=False)

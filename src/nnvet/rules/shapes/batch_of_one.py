@@ -10,7 +10,7 @@ from nnvet.model.graph import Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
-from nnvet.model.training_events import Loaders
+from nnvet.model.training_events import Drawn
 from nnvet.rules.registry import on
 
 
@@ -37,8 +37,17 @@ def check(crash: Crash, record: Record) -> Finding | None:
     )
 
 
+class _Loaders(dict[Site, Site]):
+    """Where the loader was built that each of the script's lines last drew a batch from."""
+
+
+@on(Drawn)
+def note_loader(event: Drawn, record: Record) -> None:
+    record.state(_Loaders)[event.site] = event.loader
+
+
 def _loader_of(batch: Value, record: Record) -> Span | None:
     """A batch's site is the line that drew it, under any frames of its data set."""
-    loaders, frames = record.state(Loaders).by_site, batch.site.frames
+    loaders, frames = record.state(_Loaders), batch.site.frames
     sites = (Site(frames[start:]) for start in range(len(frames)))
     return next((loaders[site].span for site in sites if site in loaders), None)

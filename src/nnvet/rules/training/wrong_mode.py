@@ -156,10 +156,11 @@ def _is_mistake(event: ModelUpdated, switch: _Switch, memory: _Memory) -> bool:
 def _check_layers(event: Backward, memory: _Memory) -> Finding | None:
     """Where layers tell their own mode. One that is at rest beside active ones is frozen."""
     ran = [memory.layers[value] for value in ancestors(event.loss) if value in memory.layers]
-    trained = {w: one for one in ran if (w := _weight_before(one)) and event.gradients.get(w)}
-    for weight in (weight for weight, layer in trained.items() if layer.training):
+    pairs = [(w, one) for one in ran if (w := _weight_before(one)) and event.gradients.get(w)]
+    active, trained = [weight for weight, layer in pairs if layer.training], dict(pairs)
+    for weight in active:
         memory.active_in.setdefault(weight, set()).add(event.site)
-    if not trained or any(layer.training for layer in trained.values()):
+    if active or not trained:
         return None
     effects = sorted({layer.effect for layer in trained.values()})
     model, line = _model_of(next(iter(trained.values())).call)

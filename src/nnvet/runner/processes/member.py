@@ -33,7 +33,9 @@ class Member:
         self._process = os.getpid()
         self._next_post = 0.0
         self._is_posting = False
+        self._replica = Replica()
         session.record.listen(Joined, self._join)
+        session.record.listen(Replica, lambda replica: setattr(self, "_replica", replica))
 
     def _join(self, event: Joined) -> None:
         if os.getpid() == self._process and self.rank is None:
@@ -56,7 +58,7 @@ class Member:
         self.has_left = True
 
     def part(self, report: Report) -> Part:
-        replica = self._session.record.state(Replica)
+        replica = self._replica
         title = masked(report.title or self.title)
         return Part(
             self.name(), self.rank, self.size, report, replica, title, self.shown, self.task_errors

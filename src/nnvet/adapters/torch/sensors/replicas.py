@@ -36,7 +36,8 @@ class Replicas(Sensor):
     def __init__(self, tracer: Tracer, loop: Loop) -> None:
         self._tracer = tracer
         self._loop = loop
-        self._replica = tracer.record.state(Replica)
+        self._replica = Replica()
+        tracer.record.emit(self._replica)
         self._wrappers: IdentityMap[DistributedDataParallel, None] = IdentityMap()
         self._wrapped_parts: IdentityMap[nn.Module, None] = IdentityMap()
         self._weights: list[weakref.ref[Tensor]] = []

@@ -25,7 +25,7 @@ from nnvet.hooks.around import Proceed
 from nnvet.hooks.identity import IdentityMap
 from nnvet.hooks.patches import Function, Patches
 from nnvet.model.location import NOWHERE, Site
-from nnvet.model.training_events import Loaders, WorkersRepeat
+from nnvet.model.training_events import Drawn, WorkersRepeat
 from nnvet.source.frames import constructor_site
 
 SLOT_BYTES = 4096
@@ -63,7 +63,7 @@ class Workers(Sensor):
         self._epochs: IdentityMap[Any, _Epoch] = IdentityMap()
         self._passes = 0
         self._built: IdentityMap[Any, Site] = IdentityMap()
-        self._by_site = tracer.record.state(Loaders).by_site
+        self._by_site: dict[Site, Site] = {}  # the loader that each line last drew from
         tracer.hook(DataLoader, "__init__", self._build)
         with tracer.record.shield("batches"):
             tracer.hook(_compat.LoaderIterator, "__init__", self._iterate)
@@ -101,7 +101,9 @@ class Workers(Sensor):
         self._passes += 1
 
     def batch_loaded(self, iterator: Any, batch: Any, site: Site) -> None:
-        self._by_site[site] = self._built.get(iterator, NOWHERE)
+        if self._by_site.get(site) is not (built := self._built.get(iterator, NOWHERE)):
+            self._by_site[site] = built
+            self._tracer.record.emit(Drawn(site, built))
         epoch = self._epochs.get(iterator) if self._epochs else None
         if epoch is None:
             return
