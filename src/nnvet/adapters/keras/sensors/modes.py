@@ -1,5 +1,6 @@
 """Tells in which mode dropout and batch normalisation run, and which weights were loaded."""
 
+from collections import Counter
 from typing import Any
 
 import keras
@@ -9,8 +10,10 @@ from nnvet.adapters.keras.hooks.methods import KerasHooks
 from nnvet.adapters.keras.trace.outline import Outline
 from nnvet.analysis.lineage import enclosing_calls
 from nnvet.hooks.around import Proceed
+from nnvet.model.location import Site
 from nnvet.model.training_events import LayerRan, ReadOut, WeightsChanged
 
+MOST_READINGS = 4  # of one line; a second and a third show whether it draws for the same input
 _DROPOUTS = (keras.layers.Dropout, keras.layers.GaussianDropout, keras.layers.AlphaDropout)
 
 
@@ -18,6 +21,7 @@ class Modes:
     def __init__(self, hooks: KerasHooks, outline: Outline) -> None:
         self._outline = outline
         self._record = hooks.record
+        self._readings: Counter[Site] = Counter()
         self._has_trained = False  # whether a layer has run in training mode since the last metric
         for kind in (*_DROPOUTS, keras.layers.BatchNormalization):
             hooks.around(kind, "call", self._call, may_idle=True)
@@ -28,7 +32,7 @@ class Modes:
     def _call(self, proceed: Proceed, layer: Any, /, *args: Any, **kwargs: Any) -> None:
         """Only `call` is given the mode that Keras has worked out from the calls around it."""
         result, outline = proceed(layer, *args, **kwargs), self._outline
-        is_dropout, is_training = isinstance(layer, _DROPOUTS), bool(kwargs.get("training") is True)
+        is_dropout, is_training = isinstance(layer, _DROPOUTS), kwargs.get("training") is True
         has_effect = layer.rate if is_dropout else layer.trainable
         if outline.is_resting or not has_effect or _compat.in_symbolic_scope():
             return
@@ -49,7 +53,9 @@ class Modes:
             value = self._outline.theirs(args[0])
             if value and value.op and value.shape:
                 self._has_trained = False
-                self._record.emit(ReadOut(value))
+                self._readings[value.site] += 1
+                if self._readings[value.site] <= MOST_READINGS:
+                    self._record.emit(ReadOut(value))
 
     def _loaded(self, layer: Any, /, *args: Any, **kwargs: Any) -> None:
         weights = map(self._outline.theirs, _compat.arrays_of(layer.weights))
