@@ -18,10 +18,11 @@ from nnvet.tools.fix.live import Ended, Interrupt, attempt, reseed
 from nnvet.tools.fix.recording import Call, Name, name_of, noting_calls, tracing
 from nnvet.tools.fix.values import is_array
 
-FINITE, BATCH, LENGTH, INDEPENDENT = "finite", "batch", "length", "independent"
+FINITE, BATCH, LENGTH, INDEPENDENT, HEEDED = "finite", "batch", "length", "independent", "heeded"
 FRACTION = re.compile(r"-?\d*\.\d+(?:e[-+]?\d+)?")
 # Two ways to write one computation differ by rounding in float32, and no more.
 _ROUNDING = 1e-5
+_MOST_INPUTS = 4  # such as tokens, a mask, positions and labels
 _MOST_LENGTHS = 3  # enough for the height, width and depth of a volume
 
 
@@ -131,7 +132,7 @@ def _vary(
             call = Call(frame)
             if (outputs := _outputs(call, {})) is not None:
                 digest = _digest(outputs)
-                behaviour.holds.update(_checks(call))
+                behaviour.holds.update(_checks(call, digest))
             raise Interrupt
 
     def traced() -> None:
@@ -150,7 +151,7 @@ def _outputs(call: Call, changed: dict[Any, Any]) -> list[Any] | None:
         return None
 
 
-def _checks(call: Call) -> Iterator[tuple[tuple[str, int], bool]]:
+def _checks(call: Call, digest: tuple[float, ...]) -> Iterator[tuple[tuple[str, int], bool]]:
     """No axis is known to be free, so a check counts only where some edit passes it."""
     arrays = {path: one for path, one in leaves(call.arguments, is_array).items() if one.shape}
     first = next((one for one in arrays.values() if len(one.shape) > 1), None)
@@ -174,6 +175,10 @@ def _checks(call: Call) -> Iterator[tuple[tuple[str, int], bool]]:
             for path, one in batched.items()
         }
         yield (LENGTH, length), _outputs(call, cut) is not None
+    for number, (path, one) in enumerate([*batched.items()][:_MOST_INPUTS] if digest else []):
+        with suppress(Exception):
+            outputs = _outputs(call, {path: one[np.roll(np.arange(size), 1)]})
+            yield (HEEDED, number), outputs is None or not _are_close(_digest(outputs), digest)
     row = size // 2
     among_others, alone = with_rows(np.arange(size)), with_rows(np.full(size, row))
     if size > 1 and among_others and alone:
@@ -182,5 +187,5 @@ def _checks(call: Call) -> Iterator[tuple[tuple[str, int], bool]]:
             for a, b in zip(map(_on_host, among_others), map(_on_host, alone), strict=False)
             if a is not None and b is not None and a.shape == b.shape and a.shape[:1] == (size,)
         ]
-        if rows:
-            yield (INDEPENDENT, 0), all(np.allclose(a, b, 1e-3, 1e-4, True) for a, b in rows)
+        are_kept = all(np.allclose(a, b, 1e-3, 1e-4, equal_nan=True) for a, b in rows)
+        yield (INDEPENDENT, 0), bool(rows) and are_kept

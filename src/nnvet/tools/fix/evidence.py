@@ -15,6 +15,9 @@ _TOKEN = re.compile(r"#.*|,\s*(?=[)\]])|(-?\d+|\w+|//|\*\*|\.\.\.|[^\s'\"])")
 _NAME = re.compile(r"(?<![\w.])(?:self\.)?[A-Za-z_]\w*(?!\w|\s*=[^=])")
 # A variable or an attribute of `self`. Ops and keywords keep their names.
 _VARIABLE = re.compile(r"(?<![\w.])(?:self\.\w+|(?!None\b)[A-Za-z_]\w*(?![\w(]|=[^=]))")
+# To ask an array for its size, type or device is not to use it.
+_QUESTIONS = ("shape", "size", "ndim", "dim", "dtype", "device")
+_ASKED = re.compile(rf"(?<![\w.])(?!self\.\w+\b(?!\.))[\w.]+\.({'|'.join(_QUESTIONS)})\b")
 _PASSED_ON = re.compile(r"\b(\w+)(?:=(?:\w+\.)*| = (?!self\.)(?:\w+\.)+)\1\b(?![.(\[])")
 _LENGTHS = (3, 5, 8)  # in tokens: an op with an argument, a call, a short chain of calls
 _ELSEWHERE = 0.7  # the weight of a phrase in another function, against one in the same
@@ -112,11 +115,18 @@ class Evidence:
     def waste(self, edited: str) -> float:
         """How many more values are then computed or passed in, and never used. May be negative."""
         names = self._names_read(edited)
-        return sum(map(self._loss, self._names - names)) - sum(map(self._loss, names - self._names))
+        lost, gained = self._names - names, names - self._names
+        # To make two operands the same ends any mismatch, and cuts a path out of the model.
+        is_narrowed = self._arrays_among(lost) > self._arrays_among(gained)
+        return is_narrowed + sum(map(self._loss, lost)) - sum(map(self._loss, gained))
 
     def _names_read(self, code: str) -> set[str]:
         is_assigned = isinstance(self._statement.node, ast.Assign)
-        return set(_NAME.findall(code.partition("=")[2] if is_assigned else code))
+        return set(_NAME.findall(_ASKED.sub("", code.partition("=")[2] if is_assigned else code)))
+
+    def _arrays_among(self, names: set[str]) -> int:
+        looks = filter(None, map(self._statement.variables.get, names))
+        return sum(look.kind == ARRAY for look in looks)
 
     def _loss_of(self, name: str) -> float:
         """What is lost if this statement does not read `name`. An unused size is common."""
@@ -155,10 +165,8 @@ def _uses(function: ast.AST) -> tuple[list[tuple[ast.stmt, set[str], set[str]]],
 
 
 def _names_in(node: ast.stmt) -> tuple[set[str], set[str]]:
-    """To ask an array for its size, type or device is not to use it."""
     nodes = [one for part in parts_of(node) for one in ast.walk(part)]
-    asked = ("shape", "size", "ndim", "dim", "dtype", "device")
-    idle = {one.value for one in nodes if isinstance(one, ast.Attribute) and one.attr in asked}
+    idle = {one.value for one in nodes if isinstance(one, ast.Attribute) and one.attr in _QUESTIONS}
     names = [one for one in nodes if isinstance(one, ast.Name) and one not in idle]
     writes = {one.id for one in names if isinstance(one.ctx, ast.Store)}
     reads = {one.id for one in names if isinstance(one.ctx, ast.Load)}

@@ -76,7 +76,7 @@ def attempt(action: Callable[[], object], seconds: float) -> Ended:
     except Interrupt:
         pass
     except SystemExit as exit:
-        error, is_finished = exit if exit.code else None, not exit.code
+        error, is_finished = (exit.__context__ or exit) if exit.code else None, not exit.code
     except Exception as raised:
         error = raised
     printed.seek(0)

@@ -14,7 +14,7 @@ from types import CellType, CodeType, FrameType, FunctionType
 from typing import Any
 
 from nnvet.analysis.trees import leaves
-from nnvet.source.frames import is_users
+from nnvet.source.frames import is_users, site_of_error
 from nnvet.tools.fix.statements import File, Visit, file_named
 from nnvet.tools.fix.values import is_array
 
@@ -146,6 +146,13 @@ class Recording:
         """Those that were under way when `error` was raised, outermost first."""
         frames = dict.fromkeys(frame for frame, _ in walk_tb(error.__traceback__))
         return [self._open[frame] for frame in frames if frame in self._open]
+
+    def called_before_raising(self, error: BaseException) -> set[Name]:
+        """Not the functions that only word the error, or handle it."""
+        span = site_of_error(error).span
+        node = file_named(span.file).by_line.get(span.line) if span else None
+        moment = self.histories[node].last if node in self.histories else 0
+        return {name for name, call in self._firsts.items() if call.began < moment}
 
     def model_call(self, error: BaseException) -> Name | None:
         """The function that takes a whole batch: a method if there is one, such as `forward`."""

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from nnvet.analysis.wording import counted, listed
 from nnvet.model.changes import Change, EditSource, SetSetting
-from nnvet.model.findings import UNEXPLAINED_CRASH, Finding, Report, Severity
+from nnvet.model.findings import UNEXPLAINED_CRASH, Check, Finding, Report, Severity, Status
 from nnvet.runner.script import Target
 from nnvet.runner.trials.capture import ScriptCapture
 from nnvet.runner.trials.orders import ScriptOutcome
@@ -88,6 +88,9 @@ class Repair:
         deadline = time.monotonic() + capture.seconds
         observer = Searching(Leads(places, known), capture.seconds, self._news)
         outcome = self._with_news(_UNWATCHED, SetSetting("observer", observer))
+        if outcome.error and not outcome.is_timed_out:
+            detail = f"the search ended early: {outcome.error}"
+            self.report.checks.append(Check("search", Status.NOT_CHECKED, detail, is_blind=True))
         tally: Progress = outcome.observed or Progress(waiting=known, is_cut_short=True)
         tally.waiting.sort(key=lambda candidate: candidate.cost)
         while tally.waiting and tally.waiting[0].cost < tally.bound and time.monotonic() < deadline:

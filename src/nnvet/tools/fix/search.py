@@ -28,7 +28,7 @@ from nnvet.tools.fix.verdict import MOST_TRIED, Candidate, Survivor, Tally
 
 # What each kind of evidence is worth, in the costs of `slips`.
 _AGREEMENT, _WASTE, _NAMESAKE = 4.0, 2.0, 1.5
-_UNSUSPECTED = 2.5  # a line that ran, but that the conflicting values did not come through
+_UNSUSPECTED = 0.5  # a line that ran, but that the conflicting values did not come through
 _CHEAPEST = 0.5  # next to no edit of a line costs less, so the line can wait until then
 _QUICK_S = 0.25  # a run this short is not worth cutting shorter
 _PATIENCE_S = 5.0  # beyond the time to the crash: a compilation, and a few steps more
@@ -116,7 +116,8 @@ class Search:
             whole = attempt(noting_calls(self._script.run, called), course.seconds)
         tally.printed, self._replays[None] = self._first.printed, None
         if whole.crash == self._first.crash:
-            self._replays[None], course.count, course.called = whole, whole.count, called
+            self._replays[None], course.count = whole, whole.count
+            course.called = called & self._recording.called_before_raising(error)
             tally.noise = differing_lines(whole.printed, self._first.printed)
         return True
 
@@ -125,13 +126,15 @@ class Search:
         histories = self._recording.histories
         ran = sorted(histories, key=lambda node: -histories[node].last)
         self._files = {node: histories[node].file for node in ran}
-        unsuspected = _UNSUSPECTED if self._leads.suspects else 0.0
+        is_sliced = len({span.line for span in self._leads.suspects}) > 2
+        unsuspected = _cost_of_rank(len(ran)) + _UNSUSPECTED * is_sliced
+        unsuspected *= bool(self._leads.suspects)
         costs = dict.fromkeys(filter(self._may_matter, ran), unsuspected)
         for rank, span in enumerate([*self._leads.suspects, *self._stack[:1]]):
             file = file_named(span.file)
             if node := file.by_line.get(span.line):
                 self._files[node] = file
-                costs[node] = min(costs.get(node, math.inf), 0.4 * math.log(1 + rank))
+                costs[node] = min(costs.get(node, math.inf), _cost_of_rank(rank))
         return {node: cost for node, cost in costs.items() if parts_of(node)}
 
     def _may_matter(self, node: ast.stmt) -> bool:
@@ -152,7 +155,9 @@ class Search:
         error = self._first.error
         statement = Statement(self._files[node], node, visits, type(error).__name__)
         evidence = Evidence(statement, self._phrases)
-        conflict = frozenset(map(int, re.findall(r"(?<![\w.])\d{1,9}\b", str(error)[:400])))
+        conflict = frozenset(
+            map(int, re.findall(r"(?:(?<![\w.])|(?<=\dx))\d{1,9}(?![\d.]\d)", str(error)[:400]))
+        )
         for rewrite in rewrites_of(statement, conflict):
             code = evidence.edited(rewrite.node, rewrite.text)
             if code != evidence.code:
@@ -192,7 +197,7 @@ class Search:
         except SyntaxError:
             return
         if ended.error is None:
-            self._examine(candidate)
+            self._examine(candidate, call)
         elif isinstance(ended.error, NameError | AttributeError):
             pass  # what it reads may be set only later, which says nothing about its effect
         elif node and counter and ended.count <= self._counts[node]:
@@ -221,15 +226,14 @@ class Search:
         limit = max(_QUICK_S, 4 * self._calls[calls[-1]])
         return next((c for c in calls if self._calls[c] <= limit and self._replay(c)), None)
 
-    def _still_crashes(self) -> bool:
+    def _still_crashes(self, call: Call | None) -> bool:
         """A run that went further may have left a compiled function, or other state, behind."""
-        if self._replays.pop(None) is None or self._replay(None) is None:
-            self._replays[None] = None
-        return self._replays[None] is not None
+        del self._replays[call]
+        return self._replay(call) is not None
 
-    def _examine(self, candidate: Candidate) -> None:
+    def _examine(self, candidate: Candidate, call: Call | None) -> None:
         tally, course = self._tally, self._tally.course
-        if not self._still_crashes():
+        if not (self._still_crashes(call) and self._replays[None]):
             tally.waiting.append(candidate)
             return
         try:
@@ -246,6 +250,11 @@ class Search:
         if behaviour:
             tally.survivors.append(Survivor(candidate, behaviour))
             self._bound = tally.bound
+
+
+def _cost_of_rank(rank: int) -> float:
+    """It grows slowly, since the trials know more than the ranking of suspects did."""
+    return 0.4 * math.log(1 + rank)
 
 
 def _effects(statement: Statement, rewrite: Rewrite) -> Iterator[Hashable]:

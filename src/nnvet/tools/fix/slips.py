@@ -61,6 +61,7 @@ _LAYOUT_OPS = {
     *("to", "type", "type_as", "astype", "cast"),
 }
 _CUTS = ("detach", "argmax", "item", "numpy", "cpu", "float", "double", "half", "long", "int")
+_LISTS = (ast.List, ast.Set)
 _AXIS_KEYWORDS = ("dim", "axis")
 _MOST_AXES = 5  # a larger number is a size
 
@@ -84,7 +85,7 @@ def rewrites_of(statement: Statement, conflict: frozenset[int]) -> Rewrites:
     surcharge = 2.0 * isinstance(statement.node, ast.If | ast.While | ast.For)
     for part in parts_of(statement.node):
         for node in ast.walk(part):
-            if not isinstance(node, ast.expr):
+            if not isinstance(node, ast.expr) or _is_in_data(statement, node):
                 continue
             for slip in _SLIPS:
                 for one in slip(statement, node):
@@ -116,7 +117,31 @@ def _is_read(statement: Statement, node: ast.expr) -> bool:
     is_callee = isinstance(parent, ast.Call) and parent.func is node
     is_stored = isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)
     is_part = isinstance(node, ast.Slice | ast.Starred) or _number(parent) is not None
-    return not (is_callee or is_stored or is_part)
+    is_for_effect = parent is None and isinstance(statement.node, ast.Expr)
+    return not (is_callee or is_stored or is_part or is_for_effect)
+
+
+def _is_in_data(statement: Statement, node: ast.AST) -> bool:
+    """A list that is longer than any shape holds data or names, which no slip is mended in."""
+    lists = (one for one in (node, statement.parents.get(node)) if isinstance(one, _LISTS))
+    return any(len(one.elts) > _MOST_AXES + 1 for one in lists)
+
+
+def _may_be_axis(statement: Statement, node: ast.AST) -> bool:
+    """Whether the number goes to an op on an array, or into an index. Else it is a size."""
+    while (parent := statement.parents.get(node)) is not None:
+        if isinstance(parent, ast.Subscript) or getattr(parent, "arg", "") in _AXIS_KEYWORDS:
+            return True
+        if isinstance(parent, ast.Call):
+            kinds = _kinds_given_to(statement, parent)
+            return not kinds or not kinds.isdisjoint({ARRAY, "sequence"})
+        node = parent
+    return True
+
+
+def _kinds_given_to(statement: Statement, call: ast.Call) -> set[str]:
+    operands = [getattr(call.func, "value", call.func), *call.args[:1]]
+    return {look.kind for one in operands if (look := statement.look(one))}
 
 
 def _look(statement: Statement, node: ast.expr, kind: str) -> Look | None:
@@ -145,12 +170,14 @@ def _wrong_number(statement: Statement, node: ast.expr, conflict: frozenset[int]
         return
     number = _number(node)
     if number is not None and abs(number) < _MOST_AXES:
-        for other in range(1 - _MOST_AXES, _MOST_AXES):
+        is_axis = _may_be_axis(statement, node)
+        for other in range(1 - _MOST_AXES if is_axis else 1, _MOST_AXES):
             cost = 2.0 if other in (0, 1, -1) else 2.5
             if isinstance(statement.parents.get(node), ast.Slice | ast.BinOp):
                 cost = 3.5  # a count is off by one, where an axis may be any other
             cost = 2.0 if abs(other - number) == 1 else cost
-            yield Rewrite(node, str(other), cost, "the axis or index is wrong")
+            why = "the axis or index is wrong" if is_axis else "the size is wrong"
+            yield Rewrite(node, str(other), cost + 1.5 * (not is_axis), why)
     is_written_out = all(not isinstance(one, ast.Name) for one in ast.walk(node))
     if not (is_written_out and (look := _look(statement, node, INTEGER))):
         return
@@ -203,7 +230,8 @@ def _wrong_variable(statement: Statement, node: ast.expr) -> Rewrites:
             yield Rewrite(node, name, 4.0 + ("." in name), f"{name} was meant")
     if look and look.kind == INTEGER:
         for size in _sizes_of_arrays(statement):
-            yield Rewrite(node, size, 4.0, "the size should follow the data")
+            cost = 4.0 if statement.is_local(written) else 3.0
+            yield Rewrite(node, size, cost, "the size should follow the data")
 
 
 def _words(name: str) -> set[str]:
@@ -254,7 +282,13 @@ def _wrong_order(statement: Statement, node: ast.expr) -> Rewrites:
         if _are_exchangeable(statement, one, other):
             parts = {one: _moved(statement, other, one), other: _moved(statement, one, other)}
             why = f"{statement.text(one)} and {statement.text(other)} have changed places"
-            yield Rewrite(node, statement.rewritten(node, parts), 2.0 if j == i + 1 else 2.5, why)
+            is_design = any(_look(statement, part, LAYER) for part in parts)
+            cost = 5.5 if is_design else 2.0 if j == i + 1 else 2.5
+            yield Rewrite(node, statement.rewritten(node, parts), cost, why)
+    sizes = [one for one in _elements(node) if _look(statement, one, INTEGER)]
+    for moved in ([*sizes[1:], *sizes[:1]], [*sizes[-1:], *sizes[:-1]]) if len(sizes) > 2 else ():
+        parts = {place: statement.text(one) for place, one in zip(sizes, moved, strict=True)}
+        yield Rewrite(node, statement.rewritten(node, parts), 3.0, "the sizes are out of order")
     if isinstance(node, ast.Constant) and isinstance(node.value, str) and "->" in node.value:
         text = statement.text(node)  # a pattern of einsum or einops
         has_words = re.search(r"\w +\w", node.value)
@@ -294,8 +328,7 @@ def _wrong_option(statement: Statement, node: ast.expr) -> Rewrites:
         return
     given = {one.arg for one in node.keywords}
     options = dict.fromkeys(_habits(statement.file).get(_callee(node), ()), 3.5)
-    operands = [getattr(node.func, "value", node.func), *node.args[:1]]
-    kinds = {look.kind for one in operands if (look := statement.look(one))}
+    kinds = _kinds_given_to(statement, node)
     if not kinds or kinds & {ARRAY, "sequence"}:
         options |= dict.fromkeys(("keepdim=True", "keepdims=True"), 2.5)
         axes = (-1, 0, 1, 2) if given.isdisjoint(_AXIS_KEYWORDS) else ()
@@ -398,7 +431,7 @@ def _missing_op(statement: Statement, node: ast.expr) -> Rewrites:
     parent = statement.parents.get(node)
     if look is None or (isinstance(parent, ast.Attribute) and parent.attr in ("dtype", "device")):
         return
-    ops = dict(_common_ops(statement, look))
+    ops = dict(_common_ops(look))
     for template, (names, functions) in _idioms(statement.file).items():
         if all(map(statement.has, names)):
             cost = 3.0 if statement.function in functions else 4.0
@@ -406,13 +439,18 @@ def _missing_op(statement: Statement, node: ast.expr) -> Rewrites:
     # Where a variable is wrong, it is mended where it is made rather than at each use.
     surcharge = 0.5 * (isinstance(node, ast.Name) and parent is not None)
     own = filled("{}.x", node, statement.text(node)).removesuffix(".x")
+    call = statement.parents.get(parent) if isinstance(parent, ast.Attribute) else None
+    if isinstance(call, ast.Call) and _callee(call) in _LAYOUT_OPS:
+        for template, cost in _common_ops(look):
+            why = f"{template.removeprefix('{}')} was meant, not {_callee(call)}"
+            yield Rewrite(call, template.replace("{}", own), cost + 1.0, why)
     for template, cost in ops.items():
         op = template.removeprefix("{}").replace("{}", "...")
         text = template.replace("{}", own if template.startswith("{}") else statement.text(node))
         yield Rewrite(node, text, cost + surcharge, f"it lacks {op}")
 
 
-def _common_ops(statement: Statement, look: Look) -> Iterator[tuple[str, float]]:
+def _common_ops(look: Look) -> Iterator[tuple[str, float]]:
     rank = len(look.shape)
     is_torch = isinstance(look.detail, tuple) and look.detail[0] == "torch"
 
@@ -433,19 +471,21 @@ def _common_ops(statement: Statement, look: Look) -> Iterator[tuple[str, float]]
         if size == 1:
             yield f"{{}}.squeeze({axis(one)})", 3.0
         else:  # which reduction was meant is seldom clear, so they cost the same
-            yield from ((f"{{}}.{name}({axis(one)})", 4.0) for name in ("mean", "sum"))
-            yield from ((f"{{}}[{':, ' * one}{index}]", 4.5) for index in (0, -1))
-    yield from ((f"{{}}.{name}()", 4.0) for name in ("mean", "sum"))
+            yield from ((f"{{}}.{name}({axis(one)})", 4.5) for name in ("mean", "sum"))
+            yield from ((f"{{}}[{':, ' * one}{index}]", 5.0) for index in (0, -1))
+    yield from ((f"{{}}.{name}()", 6.0) for name in ("mean", "sum"))  # a scalar fits anywhere
     yield "{}.reshape(-1)", 3.5
+    loss = 1.5 * ("float" in look.dtype)  # to whole numbers, it may lose its values
+    casts = [("float", "float32", 2.5), ("long", "int32", 2.5 + loss), ("bool", "bool", 3 + loss)]
     yield f"{{}}.reshape(-1, {look.shape[-1]})" if rank > 2 else "{}.argmax(-1)", 4.5
     if is_torch:
         yield "{}.contiguous()", 2.5
         yield from ((f"{{}}.flatten({one})", 3.0) for one in range(1, rank - 1))
         yield from ((f"{{}}.flatten({one}, {one + 1})", 3.5) for one in range(rank - 2))
-        yield from ((f"{{}}.{name}()", 3.0) for name in ("float", "long", "bool"))
+        yield from ((f"{{}}.{name}()", cost) for name, _, cost in casts)
         yield from ((f"{{}}.{name}()", 4.0) for name in ("double", "detach", "cpu"))
     else:
-        yield from ((f'{{}}.astype("{name}")', 3.0) for name in ("float32", "int32", "bool"))
+        yield from ((f'{{}}.astype("{name}")', cost) for _, name, cost in casts)
 
 
 @cache

@@ -133,6 +133,9 @@ class Statement:
     def has(self, name: str) -> bool:
         return not self._scopes or name in self._scopes[-1]
 
+    def is_local(self, name: str) -> bool:
+        return name.partition(".")[0] in self._locals
+
     def look(self, code: ast.expr | str) -> Look | None:
         """What `code` gave in the last execution, if that can be found out."""
         looks = self.looks(code if isinstance(code, str) else self.text(code))
@@ -170,7 +173,7 @@ class Statement:
             compiled = _compiled(code)
             copies = {n: scope[n].copy() for n in compiled.co_names if _is_container(scope.get(n))}
             return look_of(eval(compiled, {**scope, **copies} if copies else scope))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self._raised = type(error).__name__
             return RAISES
 
@@ -178,7 +181,7 @@ class Statement:
     def variables(self) -> dict[str, Look]:
         """The variables, attributes and settings that the statement could have used."""
         names = [name for name in self.file.dotted if self.has(name.partition(".")[0])]
-        owned = [name for name in names if name.partition(".")[0] in self._locals]
+        owned = [name for name in names if self.is_local(name)]
         owners = {name.rpartition(".")[0] for name in owned} - {""}
         for owner in sorted(owners):
             owned += (f"{owner}.{name}" for name in self._numbers_of(owner))

@@ -10,6 +10,7 @@ from nnvet.tools.fix.behaviour import (
     BATCH,
     FINITE,
     FRACTION,
+    HEEDED,
     INDEPENDENT,
     LENGTH,
     Behaviour,
@@ -19,13 +20,15 @@ from nnvet.tools.fix.behaviour import (
 # Costs are as in `slips`. An edit that costs this much more than another is no rival to it.
 MARGIN = 1.5
 # What costs more is as likely to hide a fault as to mend it, and is shown but never applied.
-MOST_APPLIED = 6.0
-MOST_TRIED = 9.0
+MOST_APPLIED = 5.5
+MOST_TRIED = 7.5
 # How much further to look if the best edit fails a check, for one that passes it.
-_DOUBT = 2.0
+_DOUBT = 1.0
+_EQUAL = 0.5  # a smaller difference of costs is chance
 _FAULTS = {
     FINITE: "gave a NaN",
     BATCH: "failed with another batch size",
+    HEEDED: "ignored an input",
     LENGTH: "failed with another length",
     INDEPENDENT: "mixed the samples of a batch",
 }
@@ -76,10 +79,13 @@ class Tally:
         own = survivor.behaviour
         if flaw := survivor.objection or self._flaw_of(own):
             yield flaw
-        others = [one.behaviour for one in self.survivors if not self._flaw_of(one.behaviour)]
-        for check, holds in own.holds.items():
-            if not holds and any(other.holds.get(check) for other in others):
+        sound = [one for one in self.survivors if not self._flaw_of(one.behaviour)]
+        for check in (check for check, holds in own.holds.items() if not holds):
+            # Many a correct model has a fixed length, so that only decides between equals.
+            most = survivor.cost + _EQUAL if check[0] == LENGTH else math.inf
+            if any(one.behaviour.holds.get(check) for one in sound if one.cost <= most):
                 yield _FAULTS[check[0]]
+        others = (one.behaviour for one in sound)
         if any(other.unused is not None and other.unused < (own.unused or 0) for other in others):
             yield "left parameters unused"
 
@@ -105,7 +111,7 @@ class Tally:
         if best is None:
             return MOST_TRIED
         failed = {name for (name, _), holds in best.behaviour.holds.items() if not holds}
-        is_doubtful = bool(failed - {LENGTH} or best.behaviour.unused)
+        is_doubtful = bool(failed - {LENGTH, HEEDED} or best.behaviour.unused)
         return min(best.cost + MARGIN + _DOUBT * is_doubtful, MOST_TRIED)
 
     @property
@@ -127,5 +133,5 @@ class Tally:
         if best.cost > MOST_APPLIED:
             return "nothing in the code around it suggests that it is what was meant"
         if min([self.reached, *(one.cost for one in self.waiting)]) < best.cost + MARGIN:
-            return "the time ran out before the edits that are as likely had been tried"
+            return "the search ended before all edits that are as likely had been tried"
         return ""

@@ -34,7 +34,7 @@ def unproved(finding: Finding, tally: Tally, error: str) -> Finding:
     contenders = tally.contenders
     if not contenders:
         is_cut_short = tally.waiting or tally.is_cut_short
-        verdict = "the time ran out first" if is_cut_short else "no small edit was found"
+        verdict = "the search was cut short" if is_cut_short else "no small edit was found"
         tried = _tried(tally) if tally.tried else "no rule has an edit for this fault"
         return replace(finding, notes=(*finding.notes, f"not repaired: {verdict}", tried))
     best = contenders[0]
