@@ -165,8 +165,8 @@ def _checks(call: Call, digest: tuple[float, ...]) -> Iterator[tuple[tuple[str, 
             return _outputs(call, {path: one[rows] for path, one in batched.items()})
         return None
 
-    for other in (size + 1, size - 1 if size > 2 else size + 2):
-        yield (BATCH, other), with_rows(np.arange(other) % size) is not None
+    for count in (size + 1, size - 1 if size > 2 else size + 2):
+        yield (BATCH, count), with_rows(np.arange(count) % size) is not None
     lengths = {length for one in batched.values() for length in one.shape[1:] if length > 3}
     for length in sorted(lengths)[:_MOST_LENGTHS]:
         # By two, since a model may halve it.
@@ -179,13 +179,15 @@ def _checks(call: Call, digest: tuple[float, ...]) -> Iterator[tuple[tuple[str, 
         with suppress(Exception):
             outputs = _outputs(call, {path: one[np.roll(np.arange(size), 1)]})
             yield (HEEDED, number), outputs is None or not _are_close(_digest(outputs), digest)
-    row = size // 2
-    among_others, alone = with_rows(np.arange(size)), with_rows(np.full(size, row))
-    if size > 1 and among_others and alone:
-        rows = [
-            (a[row], b[row])
-            for a, b in zip(map(_on_host, among_others), map(_on_host, alone), strict=False)
-            if a is not None and b is not None and a.shape == b.shape and a.shape[:1] == (size,)
-        ]
-        are_kept = all(np.allclose(a, b, 1e-3, 1e-4, equal_nan=True) for a, b in rows)
-        yield (INDEPENDENT, 0), bool(rows) and are_kept
+    row, given = size // 2, with_rows(np.arange(size))
+    # Among copies of itself, and in a batch of another size, a sample gives what it gave.
+    for variant, rows in enumerate((np.full(size, row), np.arange(2 * size) % size)):
+        if size > 1 and given and (other := with_rows(rows)):
+            pairs = [
+                (a[row], b[row])
+                for a, b in zip(map(_on_host, given), map(_on_host, other), strict=False)
+                if a is not None and b is not None
+                if a.shape[:1] == (size,) and b.shape == (len(rows), *a.shape[1:])
+            ]
+            are_kept = all(np.allclose(a, b, 1e-3, 1e-4, equal_nan=True) for a, b in pairs)
+            yield (INDEPENDENT, variant), bool(pairs) and are_kept

@@ -56,11 +56,16 @@ _OPERATORS: dict[type[ast.operator], tuple[str, ...]] = {
 _LAYOUT_OPS = {
     *("view", "view_as", "reshape", "flatten", "unflatten", "ravel", "contiguous"),
     *("transpose", "permute", "swapaxes", "movedim", "moveaxis", "t"),
-    *("squeeze", "unsqueeze", "expand_dims", "sum", "mean"),
+    *("squeeze", "unsqueeze", "expand_dims"),
     *("expand", "expand_as", "broadcast_to", "repeat", "repeat_interleave", "tile"),
     *("to", "type", "type_as", "astype", "cast"),
 }
-_CUTS = ("detach", "argmax", "item", "numpy", "cpu", "float", "double", "half", "long", "int")
+# And those that are also often written once too many.
+_SPARE_OPS = {
+    *_LAYOUT_OPS,
+    *("sum", "mean", "argmax", "detach", "item", "numpy", "cpu"),
+    *("float", "double", "half", "long", "int"),
+}
 _LISTS = (ast.List, ast.Set)
 _AXIS_KEYWORDS = ("dim", "axis")
 _MOST_AXES = 5  # a larger number is a size
@@ -183,10 +188,14 @@ def _wrong_number(statement: Statement, node: ast.expr, conflict: frozenset[int]
         return
     size = look.detail
     assert isinstance(size, int)
+    holder = statement.parents.get(node)
+    holder = statement.parents.get(holder) if isinstance(holder, ast.keyword) else holder
+    beside = set(map(_number, _elements(holder))) if isinstance(holder, ast.expr) else set()
     if size > 1:
         scaled = {size * a // b for a, b in permutations(conflict, 2) if b and size * a % b == 0}
         for other in sorted({*conflict, *scaled, size - 1, size + 1} - {0}):
             cost = 2.5 if size in conflict and other in conflict else 4.0
+            cost += 3.0 * (other in beside)  # sizes that are equal hide any mix-up of them
             yield Rewrite(node, str(other), cost, "the size is wrong")
     if number is not None and (size >= _MOST_AXES or size in conflict - {0, 1}):
         cost = 4.5 if size < _MOST_AXES else 2.5 if size in conflict else 3.5
@@ -283,7 +292,7 @@ def _wrong_order(statement: Statement, node: ast.expr) -> Rewrites:
             parts = {one: _moved(statement, other, one), other: _moved(statement, one, other)}
             why = f"{statement.text(one)} and {statement.text(other)} have changed places"
             is_design = any(_look(statement, part, LAYER) for part in parts)
-            cost = 5.5 if is_design else 2.0 if j == i + 1 else 2.5
+            cost = 6.5 if is_design else 2.0 if j == i + 1 else 2.5
             yield Rewrite(node, statement.rewritten(node, parts), cost, why)
     sizes = [one for one in _elements(node) if _look(statement, one, INTEGER)]
     for moved in ([*sizes[1:], *sizes[:1]], [*sizes[-1:], *sizes[:-1]]) if len(sizes) > 2 else ():
@@ -420,8 +429,8 @@ def _needless_op(statement: Statement, node: ast.expr) -> Rewrites:
             inner = [value] if _is_read(statement, node) else []
     if kept := next((one for one in inner if _look(statement, one, ARRAY)), None):
         # To drop a function of the user's own, or the maths, throws away more than a reshape.
-        is_layout = not isinstance(node, ast.Call) or _callee(node) in {*_LAYOUT_OPS, *_CUTS}
-        cost = 3.5 if is_layout else 5.5
+        is_layout = not isinstance(node, ast.Call) or _callee(node) in _SPARE_OPS
+        cost = 3.5 if is_layout else 7.0
         yield Rewrite(node, _moved(statement, kept, node), cost, "an op does not belong there")
 
 

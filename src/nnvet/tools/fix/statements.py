@@ -160,13 +160,18 @@ class Statement:
     def is_repeatable(self, code: str) -> bool:
         """Whether `code` can stand for what ran: it has no state, and raises only the crash."""
         if code not in self._repeatable:
-            looks = self.looks(code)
+            looks = () if self._calls_own_method(code) else self.looks(code)
             again = tuple(self._evaluate(code, scope) for scope in self._scopes) if looks else ()
             is_faithful = RAISES not in looks or (
                 self._raised == self._error and RAISES not in looks[:-1]
             )
             self._repeatable[code] = bool(looks) and looks == again and is_faithful
         return self._repeatable[code]
+
+    def _calls_own_method(self, code: str) -> bool:
+        """Such a method may answer from what its first call stored, as Flax's `param` does."""
+        callees = map(self.look, re.findall(r"\b(self\.\w+)\(", code))
+        return any(look and look.kind == "method" for look in callees)
 
     def _evaluate(self, code: str, scope: dict[str, Any]) -> Look:
         try:

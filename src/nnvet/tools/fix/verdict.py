@@ -110,7 +110,8 @@ class Tally:
         best = next(iter(self.standing), None)
         if best is None:
             return MOST_TRIED
-        failed = {name for (name, _), holds in best.behaviour.holds.items() if not holds}
+        passed = {name for (name, _), holds in best.behaviour.holds.items() if holds}
+        failed = {name for name, _ in best.behaviour.holds} - passed
         is_doubtful = bool(failed - {LENGTH, HEEDED} or best.behaviour.unused)
         return min(best.cost + MARGIN + _DOUBT * is_doubtful, MOST_TRIED)
 

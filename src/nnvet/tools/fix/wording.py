@@ -83,7 +83,7 @@ def _shown_by(survivor: Survivor, outcome: ScriptOutcome) -> str:
     ]
     if varied:
         facts.append(f"the model takes other {listed(varied)}")
-    if INDEPENDENT in passed:
+    if behaviour.holds.get((INDEPENDENT, 0)):
         facts.append("samples stay independent")
     if behaviour.unused == 0:
         facts.append("every parameter gets a gradient")

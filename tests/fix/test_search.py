@@ -1,0 +1,122 @@
+"""The search against a crash, run without the sandbox, which `test_command` covers."""
+
+import json
+from textwrap import dedent
+
+import numpy as np
+import pytest
+from harness.launch import forked
+
+DRIVER = """\
+import json
+from pathlib import Path
+from nnvet.runner.script import Target
+from nnvet.source.edits import edited
+from nnvet.tools.fix.live import LiveScript
+from nnvet.tools.fix.search import Leads, Progress, Search
+
+tally = Progress()
+Search(LiveScript(Target("script.py").execute, lambda: None), Leads(), tally).run(250)
+is_proved = bool(tally.standing) and not tally.doubt
+source = Path("script.py").read_text()
+print(json.dumps({
+    "proved": edited(source, tally.standing[0].candidate.edits) if is_proved else None,
+    "objections": [tally.objection_to(one) for one in tally.survivors],
+}))
+"""
+TORCH = """\
+import torch
+from torch import nn
+
+
+class Mixer(nn.Module):
+    def __init__(self, width, hidden):
+        super().__init__()
+        self.start = nn.Parameter(torch.randn(1, 1, width))
+        self.up = nn.Linear(width, hidden)
+        self.down = nn.Linear(hidden, width)
+
+    def forward(self, x, mask):
+        start = self.start.expand(len(x), -1, -1)
+        kept = x * mask.unsqueeze(-1)
+        joined = torch.cat((start, kept), dim=1)
+        raised = self.up(joined).relu()
+        return self.down(raised)
+
+
+torch.manual_seed(0)
+model = Mixer(6, 10)
+x, mask = torch.randn(3, 7, 6), torch.rand(3, 7)
+loss = (model(x, mask)[:, 1:] - x).square().mean()
+loss.backward()
+print(loss.item())
+"""
+FLAX = """\
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+
+class Gate(nn.Module):
+    @nn.compact
+    def __call__(self, x):
+        scale = self.param("scale", nn.initializers.ones, x.shape[-1])
+        scores = jnp.einsum("bqd,bkd->bqk", x * scale, x)
+        weights = jax.nn.softmax(scores / 1000)
+        return jnp.einsum("bqk,bkd->bqd", weights, x)
+
+
+x = jnp.arange(126.0).reshape(3, 7, 6)
+y, _ = jax.jit(Gate().init_with_output)(jax.random.key(0), x)
+print(float(y.mean()))
+"""
+
+
+def searched(folder, source):
+    (folder / "script.py").write_text(source)
+    (folder / "driver.py").write_text(DRIVER)
+    result = forked("python", "driver.py", folder=folder, source=source)
+    assert result.status == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "source"),
+    [
+        ("nn.Linear(hidden, width)", "nn.Linear(width, hidden)", TORCH),
+        ("torch.cat(", "torch.stack(", TORCH),
+        ("self.down(raised)", "self.down(joined)", TORCH),
+        ("x.shape[-1]", "x.shape[1]", FLAX),
+    ],
+    ids=["sizes", "function", "variable", "flax"],
+)
+def test_a_slip_is_undone(tmp_path, right, wrong, source):
+    assert searched(tmp_path, source.replace(right, wrong))["proved"] == source
+
+
+def test_an_edit_that_only_avoids_the_fault_is_refused(tmp_path):
+    source = """\
+        import numpy as np
+        total = 0.0
+        for step in [0, 1][:2]:
+            total += np.linalg.inv(np.zeros((3, 3)))[step, step]
+        print(total)
+        """
+    found = searched(tmp_path, dedent(source))
+
+    assert found["proved"] is None
+    assert "only by keeping code from running" in found["objections"]
+
+
+def test_the_users_own_check_is_not_bent(tmp_path):
+    source = """\
+        import numpy as np
+        x = np.load(__file__ + ".npy")
+        if x.shape[1] != 3:
+            raise ValueError("three channels are needed")
+        print(x.mean())
+        """
+
+    np.save(tmp_path / "script.py.npy", np.ones((2, 4)))
+
+    assert searched(tmp_path, dedent(source))["proved"] is None
