@@ -6,8 +6,8 @@ The record holds arrays only. So this reads the source, along the stack that rea
 import ast
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from nnvet.model.graph import Component
@@ -19,7 +19,7 @@ from nnvet.source.bindings import (
     Key,
     argument_for,
     bindings_in,
-    calls_in,
+    calls_of,
     definition_of,
     files_used_by,
     imported,
@@ -33,7 +33,7 @@ from nnvet.source.text import node_at, nodes_around, span_of, text_of, tree_of, 
 Stack = tuple[Span, ...]  # the user's frames, innermost first
 Path = tuple[Key, ...]
 
-MOST_STEPS = 400  # of one search; a setting of a real model is some 30 steps from its use
+MOST_STEPS = 150  # of one search; a setting of a real model is some 30 steps from its use
 _LONGEST_PATH = 6  # keys; a loop such as `node = node.next` would add them without end
 _SETTERS = ("__init__", "__post_init__", "setup", "build")
 _CONVERSIONS = ("int", "float", "str", "bool", "tuple", "list", "dict", "vars", "deepcopy")
@@ -77,7 +77,10 @@ def decision_of(
         return None
     sources = Search(components).run([_Step(node, tuple(stack), path)], past_arithmetic=False)
     ends = {source.span: source for source in sources if source.kind != "passed"}
-    return next(iter(ends.values())) if len(ends) == 1 else None
+    if len(ends) != 1:
+        return None
+    (end,) = ends.values()
+    return replace(end, text=end.text or text_of(end.span))
 
 
 @dataclass(frozen=True)
@@ -106,9 +109,15 @@ class _Step:
 
 
 class Search:
-    """`components` tell where the objects that `self` may stand for were built."""
+    """`components` tell where the objects that `self` may stand for were built.
 
-    def __init__(self, components: Iterable[Component] = ()) -> None:
+    The search does not go behind the expressions in `stops_at`, such as those that made arrays.
+    """
+
+    def __init__(
+        self, components: Iterable[Component] = (), stops_at: Container[Span | None] = ()
+    ) -> None:
+        self._stops_at = stops_at
         self._built: dict[str, Stack] = {}
         for component in components:
             self._built.setdefault(component.type, (component.copy_of or component).built.spans)
@@ -125,6 +134,8 @@ class Search:
                 continue
             seen.add(key)
             yield Source(step.span, "passed", stack=step.stack, hops=step.hops)
+            if step.span in self._stops_at:
+                continue
             if (earlier := self._earlier(step)) is not None:
                 queue += earlier
             elif setting := _setting(step):
@@ -132,9 +143,9 @@ class Search:
             else:
                 is_constant = not any(isinstance(one, ast.Name) for one in ast.walk(step.node))
                 kind: Literal["constant", "computed"] = "constant" if is_constant else "computed"
-                yield Source(step.span, kind, "", text_of(step.span), step.stack, step.hops)
+                yield Source(step.span, kind, stack=step.stack, hops=step.hops)
                 if past_arithmetic:
-                    queue += map(step.to, _parts(step.node))
+                    queue += map(step.to, operands_of(step.node))
 
     def _earlier(self, step: _Step) -> list[_Step] | None:
         """The expressions that the value is taken from unchanged; None if it is made here."""
@@ -309,12 +320,7 @@ def _hands_on(call: ast.Call, place: Span) -> bool:
 
 def _only_call(name: str, step: _Step) -> Stack:
     """With no stack to go by: the call of this function or class, if the project has just one."""
-    trees = ((file, tree_of(file)) for file in _files(step))
-    calls = [
-        span_of(node, Span(file, 0))
-        for file, tree in trees
-        for node in (calls_in(tree).get(name, ()) if tree else ())
-    ]
+    calls = [call for file in _files(step) for call in calls_of(name, file)] if name else []
     return tuple(calls) if len(calls) == 1 else ()
 
 
@@ -362,7 +368,7 @@ def _with_bases(owner: ast.ClassDef, file: str) -> list[tuple[ast.ClassDef, str]
     return found
 
 
-def _parts(node: ast.AST) -> Iterator[ast.expr]:
+def operands_of(node: ast.AST) -> Iterator[ast.expr]:
     """The expressions that `node` computes with. The name of a function is not one of them."""
     for part in ast.iter_child_nodes(node):
         if isinstance(node, ast.Call) and part is node.func:
@@ -371,7 +377,7 @@ def _parts(node: ast.AST) -> Iterator[ast.expr]:
         elif isinstance(part, ast.expr):
             yield part
         else:
-            yield from _parts(part)
+            yield from operands_of(part)
 
 
 def _is_self(node: ast.expr) -> bool:

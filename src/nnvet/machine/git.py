@@ -1,11 +1,13 @@
 """Asks git about the user's repository, and lends a second working tree."""
 
+import difflib
+import linecache
 import os
 import signal
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from nnvet.model.errors import InputError
@@ -83,3 +85,20 @@ def worktree(root: Path, commit: str) -> Iterator[Path]:
             git(root, "worktree", "remove", "--force", "--force", str(tree), check=False)
             for number, handler in handlers.items():
                 signal.signal(number, handler)
+
+
+def changed_lines(file: str) -> set[int]:
+    """The lines that differ from the last commit; none if git does not track the file."""
+    path = Path(file)
+    with suppress(InputError):
+        # Read as a blob, so that no filter or diff program of the repository's is started.
+        earlier = git(path.parent, "cat-file", "blob", f"HEAD:./{path.name}").splitlines()
+        now = [line.rstrip("\n") for line in linecache.getlines(file)]
+        stretches = difflib.SequenceMatcher(None, earlier, now).get_opcodes()
+        return {
+            n + 1
+            for kind, *_, start, end in stretches
+            if kind != "equal"
+            for n in range(start, end)
+        }
+    return set()

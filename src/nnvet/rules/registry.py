@@ -4,6 +4,7 @@ import importlib
 import pkgutil
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from enum import IntEnum, auto
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,25 +20,35 @@ C = TypeVar("C", bound=Callable[[Any, Record], Answer])
 WATCHING = ("shapes", "numerics", "training", "keras", "jax", "errors")
 
 
+class Grounds(IntEnum):
+    """What a rule's answer rests on, the firmest first. It counts where an event is one fault."""
+
+    FAULT = auto()  # it has seen the fault itself: a wrong dtype, a freed graph
+    HISTORY = auto()  # how the values came about fits one known mistake
+    LAYOUT = auto()  # the same elements would have fitted in another arrangement
+    SIZE = auto()  # two sizes differ, and it knows where one of them was set
+    SYMPTOM = auto()  # it can describe any fault of the kind
+
+
 @dataclass(frozen=True, slots=True)
 class Rule:
     name: str
-    priority: int
+    grounds: Grounds
     check: Callable[[Any, Record], Answer]
 
 
 _rules: dict[type[Event], list[Rule]] = {}
 
 
-def on(*events: type[Event], priority: int = 0) -> Callable[[C], C]:
-    """Register a rule. Of those that explain an exclusive event, the highest priority wins."""
+def on(*events: type[Event], grounds: Grounds = Grounds.FAULT) -> Callable[[C], C]:
+    """Register a rule."""
 
     def register(check: C) -> C:
         name = check.__module__.rpartition(".")[2].replace("_", "-")
         for event in events:
             rules = _rules.setdefault(event, [])
-            rules.append(Rule(name, priority, check))
-            rules.sort(key=lambda rule: (-rule.priority, rule.name))
+            rules.append(Rule(name, grounds, check))
+            rules.sort(key=lambda rule: (-rule.grounds, rule.name), reverse=True)
         return check
 
     return register
@@ -56,16 +67,22 @@ def _load() -> dict[str, Exception]:
     return broken
 
 
-def findings_for(event: Event, record: Record) -> Iterator[Finding]:
+def answers_to(event: Event, record: Record) -> Iterator[tuple[Grounds, list[Finding]]]:
+    """Of each rule that has one, those on the firmest grounds first."""
     for name, error in _load().items():
         record.failed_inside(name, error)
     for rule in _rules.get(type(event), ()):
-        try:
+        findings = []
+        with record.shield(rule.name):
             answer = rule.check(event, record)
             findings = [answer] if isinstance(answer, Finding) else list(answer or ())
-        except Exception as error:
-            record.failed_inside(rule.name, error)
-            continue
+        if findings:
+            yield rule.grounds, findings
+
+
+def findings_for(event: Event, record: Record) -> Iterator[Finding]:
+    """For a crash, `rules.crashes` weighs the answers."""
+    for _, findings in answers_to(event, record):
         yield from findings
-        if findings and event.exclusive:
+        if event.exclusive:
             return

@@ -159,7 +159,11 @@ class Session:
                     self._adapters[framework].explain(crash)
         with self.record.shield("traceback"):
             crash.frames = calls_in_traceback(crash.error, self.value_of)
-        findings = list(findings_for(crash, self.record))
+        # Here, since a run that does not crash needs none of the slicing.
+        from nnvet.machine.git import changed_lines
+        from nnvet.rules.crashes import explain
+
+        findings = explain(crash, self.record, changed_lines)
         for finding in reversed(findings):
             with self.record.shield(finding.code):
                 self._collector.add(finding, fatal=True)

@@ -1,13 +1,16 @@
 """Which statements may have given a name, an attribute or a parameter its value."""
 
 import ast
+import linecache
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from nnvet.model.location import Span
 from nnvet.source.frames import is_users
-from nnvet.source.text import tree_of
+from nnvet.source.text import node_at, span_of, tree_of
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Key = str | int  # an attribute's name, or a key or a position in a container
@@ -23,11 +26,12 @@ class Binding:
 
 
 def own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
-    """In the order of the source, less what lies inside other functions and classes."""
-    for node in ast.iter_child_nodes(scope):
-        yield node
-        if not isinstance(node, Function | ast.ClassDef | ast.Lambda):
-            yield from own_nodes(node)
+    """The statements, in order, less those inside other functions and classes."""
+    for part in ("body", "handlers", "cases", "orelse", "finalbody"):
+        for node in getattr(scope, part, ()):
+            yield node
+            if not isinstance(node, Function | ast.ClassDef):
+                yield from own_nodes(node)
 
 
 @lru_cache(maxsize=512)
@@ -78,7 +82,7 @@ def reaching(name: str, scope: ast.AST, around: list[ast.stmt]) -> tuple[list[Bi
 
     `around` is a statement and those that hold it, or empty for the end of `scope`.
     """
-    blocks = [block for holder in (*around[1:], scope) for block in _blocks(holder)]
+    blocks = [block for holder in (*around[1:], scope) for block in blocks_of(holder)]
     way = [block for block in blocks if not around or any(one in block for one in around)]
     passed_by = [one for block in blocks if block not in way for one in block]
     found = []
@@ -94,7 +98,7 @@ def reaching(name: str, scope: ast.AST, around: list[ast.stmt]) -> tuple[list[Bi
     return found, False
 
 
-def _blocks(holder: ast.AST) -> list[list[ast.stmt]]:
+def blocks_of(holder: ast.AST) -> list[list[ast.stmt]]:
     blocks = (getattr(holder, name, None) for name in ("body", "orelse", "finalbody"))
     return [block for block in blocks if block and isinstance(block, list)]
 
@@ -126,15 +130,15 @@ def argument_for(call: ast.Call, name: str, names: list[str]) -> ast.expr | None
     return given.get(name)
 
 
-@lru_cache(maxsize=64)
-def calls_in(tree: ast.Module) -> dict[str, list[ast.Call]]:
-    """By the last name of what is called."""
-    found: dict[str, list[ast.Call]] = {}
-    for node in ast.walk(tree):
-        match node:
-            case ast.Call(ast.Name(name) | ast.Attribute(_, name)):
-                found.setdefault(name, []).append(node)
-    return found
+def calls_of(name: str, file: str) -> list[Span]:
+    """The text is searched first, since a walk of a whole file's tree is slow."""
+    calls = []
+    for number, line in enumerate(linecache.getlines(file), 1):
+        for found in re.finditer(rf"\b{name}\(".encode(), line.encode()) if name in line else ():
+            place = Span(file, number, number, found.start(), found.end())
+            if isinstance(call := node_at(place), ast.Call):
+                calls.append(span_of(call, place))
+    return calls
 
 
 def definition_of(name: str, file: str) -> tuple[Function | ast.ClassDef, str] | None:

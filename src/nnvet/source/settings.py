@@ -5,13 +5,14 @@ import linecache
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from nnvet.model.location import Span
 from nnvet.source.frames import is_users
 from nnvet.source.text import span_of, tree_of
 
-_SUFFIXES = (".yaml", ".yml", ".json", ".toml")
+SUFFIXES = (".yaml", ".yml", ".json", ".toml")
 _LARGEST = 1 << 20  # bytes; a larger file holds data, not settings
 _KEY = re.compile(r"""["']?([\w-]+)["']?\s*[:=]\s*("[^"]*"|\[[^\]]*\]|[^,{}#\s]*)|([{}])""")
 
@@ -30,14 +31,20 @@ def config_line(keys: Sequence[str], sources: Sequence[str]) -> tuple[Span, str]
 def _config_files(sources: Sequence[str]) -> Iterator[str]:
     words = [(word.rpartition("=")[2], Path.cwd()) for word in reversed(sys.argv[1:])]
     for source in sources:
-        nodes = ast.walk(tree) if (tree := tree_of(source)) else ()
-        texts = (node.value for node in nodes if isinstance(node, ast.Constant))
-        words += [(text, Path(source).parent) for text in texts if isinstance(text, str)]
+        texts = _file_names(tree, source) if (tree := tree_of(source)) else ()
+        words += [(text, Path(source).parent) for text in texts]
     for word, folder in words:
-        if word.endswith(_SUFFIXES) and word.isprintable():
+        if word.endswith(SUFFIXES) and word.isprintable():
             paths = (Path(word).absolute(), folder / word)
             usable = (path for path in paths if path.is_file() and path.stat().st_size < _LARGEST)
             yield from filter(is_users, map(str, usable))
+
+
+@lru_cache(maxsize=64)
+def _file_names(tree: ast.Module, source: str) -> list[str]:
+    """`tree` is there to renew the cache when the file changes."""
+    texts = re.findall(r"""["']([\w./-]+)(?=["'])""", "".join(linecache.getlines(source)))
+    return [text for text in texts if text.endswith(SUFFIXES)]
 
 
 def _entries(file: str) -> Iterator[tuple[tuple[str, ...], Span, str]]:

@@ -8,6 +8,8 @@ from functools import lru_cache
 from nnvet.model.location import Span
 from nnvet.source.frames import display_path
 
+_trees: dict[str, tuple[list[str], ast.Module | None]] = {}
+
 
 def line_at(file: str, line: int) -> str:
     return linecache.getline(file, line).rstrip("\r\n")
@@ -19,7 +21,11 @@ def where(span: Span | None) -> str:
 
 
 def tree_of(file: str) -> ast.Module | None:
-    return _parse("".join(linecache.getlines(file)))
+    """The same tree for as long as `linecache` holds the same lines."""
+    lines = linecache.getlines(file)
+    if file not in _trees or _trees[file][0] is not lines:
+        _trees[file] = lines, _parse("".join(lines))
+    return _trees[file][1]
 
 
 @lru_cache(maxsize=32)
@@ -39,7 +45,12 @@ def span_of(node: ast.expr | ast.stmt, within: Span) -> Span:
 def nodes_around(span: Span) -> list[ast.expr | ast.stmt]:
     """The expressions and statements that hold `span`, innermost first."""
     tree = tree_of(span.file)
-    return list(_holders(tree, span))[::-1] if tree else []
+    return list(_around(tree, span)) if tree else []
+
+
+@lru_cache(maxsize=4096)
+def _around(tree: ast.Module, span: Span) -> tuple[ast.expr | ast.stmt, ...]:
+    return tuple(_holders(tree, span))[::-1]
 
 
 def _holders(parent: ast.AST, span: Span) -> Iterator[ast.expr | ast.stmt]:

@@ -45,7 +45,7 @@ def is_out_of_memory(error: BaseException) -> bool:
     return built_in()["out-of-memory"].position_in(f"{type(error).__name__}: {error}") is not None
 
 
-@on(Crash, priority=100)
+@on(Crash)
 def check(crash: Crash, record: Record) -> Finding | None:
     if not is_out_of_memory(crash.error):
         return None

@@ -13,7 +13,7 @@ from nnvet.rules.registry import on
 from nnvet.source.text import where
 
 
-@on(Crash, priority=85)
+@on(Crash)
 def check(crash: Crash, record: Record) -> Finding | None:
     misfit = next((trap for trap in crash.traps if isinstance(trap, InitShapeMismatch)), None)
     if misfit is None:
@@ -56,7 +56,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
     )
 
 
-@on(Crash, priority=85)
+@on(Crash)
 def check_init(crash: Crash, record: Record) -> Finding | None:
     event = next((trap for trap in crash.traps if isinstance(trap, Unbatched)), None)
     if event is None or (cause := event.site.span) is None:

@@ -19,7 +19,7 @@ _METHODS: dict[type, str] = {
 }
 
 
-@on(Crash, priority=100)
+@on(Crash)
 def check(crash: Crash, record: Record) -> Finding | None:
     if not isinstance(crash.error, TypeError) or "JAX arrays are immutable" not in str(crash.error):
         return None

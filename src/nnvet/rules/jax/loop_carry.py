@@ -14,7 +14,7 @@ from nnvet.rules.registry import on
 _LOOPS = ("scan", "while_loop", "fori_loop")
 
 
-@on(Crash, priority=101)
+@on(Crash)
 def check(crash: Crash, record: Record) -> Finding | None:
     op = crash.op
     if op is None or op.name not in _LOOPS or op.kind is not Kind.STACK:

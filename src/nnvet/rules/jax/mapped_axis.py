@@ -8,7 +8,7 @@ from nnvet.model.findings import Finding
 from nnvet.model.graph import Component, Shape
 from nnvet.model.kinds import Kind
 from nnvet.model.record import Record
-from nnvet.rules.registry import on
+from nnvet.rules.registry import Grounds, on
 from nnvet.rules.shapes import shape_mismatch
 
 _FIXES = {
@@ -17,7 +17,7 @@ _FIXES = {
 }
 
 
-@on(Crash, priority=-50)
+@on(Crash, grounds=Grounds.SIZE)
 def check(crash: Crash, record: Record) -> Finding | None:
     op, failure = crash.op, ShapeCrash(crash, record)
     if "vmap was requested to map its argument along axis" in failure.text:
@@ -34,7 +34,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
     return failure.finding("mapped-axis", message, span, _FIXES[name], [(span, "maps them all")])
 
 
-@on(Crash, priority=76)
+@on(Crash)
 def check_missing(crash: Crash, record: Record) -> Finding | None:
     """Equinox's layers take one example, and one of them was given the batch."""
     call = crash.call

@@ -73,7 +73,7 @@ _ADVICE = {
 }
 
 
-@on(Crash, priority=106)
+@on(Crash)
 def check(crash: Crash, record: Record) -> Finding | None:
     text, span = str(crash.error), crash.site.span
     phrases = (use for phrase, use in _PHRASES.items() if re.search(phrase, text, re.DOTALL))

@@ -16,7 +16,7 @@ from nnvet.rules.registry import on
 CODE = "declared-input"
 
 
-@on(Crash, priority=70)
+@on(Crash)
 def check(crash: Crash, record: Record) -> Finding | None:
     op = crash.op
     if op is None or "declared" not in op.args:

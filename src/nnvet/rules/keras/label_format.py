@@ -8,7 +8,7 @@ from nnvet.model.record import Record
 from nnvet.rules.registry import on
 
 
-@on(Crash, priority=66)
+@on(Crash)
 def check(crash: Crash, record: Record) -> Finding | None:
     op = crash.op
     if op is None or not op.args.get("function", "").endswith("crossentropy"):

@@ -16,7 +16,7 @@ def check(event: LossCalled, record: Record) -> Finding | None:
     return _check_loss(event.op)
 
 
-@on(Crash, priority=65)
+@on(Crash)
 def check_crash(crash: Crash, record: Record) -> Finding | None:
     return _check_loss(crash.op) if crash.op else None
 

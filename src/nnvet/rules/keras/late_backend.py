@@ -4,7 +4,7 @@ from nnvet.model.events import Crash
 from nnvet.model.findings import Finding, Label, Severity
 from nnvet.model.keras_events import BackendChosenLate
 from nnvet.model.record import Record
-from nnvet.rules.registry import on
+from nnvet.rules.registry import Grounds, on
 from nnvet.source.text import where
 
 
@@ -25,7 +25,7 @@ def check(event: BackendChosenLate, record: Record) -> Finding:
     )
 
 
-@on(Crash, priority=-4)
+@on(Crash, grounds=Grounds.SYMPTOM)
 def check_crash(crash: Crash, record: Record) -> Finding | None:
     """Code that was written for one back end has met the tensors of another."""
     event = next((trap for trap in crash.traps if isinstance(trap, BackendChosenLate)), None)

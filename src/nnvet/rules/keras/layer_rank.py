@@ -11,7 +11,7 @@ from nnvet.model.record import Record
 from nnvet.rules.registry import on
 
 
-@on(Crash, priority=68)
+@on(Crash)
 def check(crash: Crash, record: Record) -> Finding | None:
     op = crash.op
     if op is None or "ranks" not in op.args or not op.inputs:

@@ -32,7 +32,7 @@ class _Reason:
     fix: str
 
 
-@on(Crash, priority=110)
+@on(Crash)
 def check(crash: Crash, record: Record) -> Finding | None:
     event = next((trap for trap in crash.traps if isinstance(trap, NoGradients)), None)
     if event is None or not _SAYS_NONE.search(str(crash.error)):

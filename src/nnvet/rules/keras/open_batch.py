@@ -13,7 +13,7 @@ from nnvet.model.record import Record
 from nnvet.rules.registry import on
 
 
-@on(Crash, priority=71)
+@on(Crash)
 def check(crash: Crash, record: Record) -> Finding | None:
     """JAX and PyTorch fail as Keras infers shapes, long before a short batch would come."""
     op, failure = crash.op, ShapeCrash(crash, record)

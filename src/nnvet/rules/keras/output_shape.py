@@ -17,7 +17,7 @@ _HEAD = (Kind.LINEAR, Kind.ELEMENTWISE, Kind.ALONG, Kind.COPY, Kind.CAST, Kind.D
 _DISTANCES = ("mse", "l1", "huber", "log_cosh", "mean_squared_logarithmic_error")
 
 
-@on(Crash, priority=67)
+@on(Crash)
 def check_crash(crash: Crash, record: Record) -> Finding | None:
     loss = crash.op
     if loss is None or "function" not in loss.args:

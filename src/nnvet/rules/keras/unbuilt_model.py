@@ -13,7 +13,7 @@ def check(event: UsedUnbuilt, record: Record) -> Finding:
     return _finding(event, Severity.WARNING, "works on an empty list of weights")
 
 
-@on(Crash, priority=90)
+@on(Crash)
 def check_crash(crash: Crash, record: Record) -> Finding | None:
     event = next((trap for trap in crash.traps if isinstance(trap, UsedUnbuilt)), None)
     return _finding(event, Severity.ERROR, "needs it built") if event else None

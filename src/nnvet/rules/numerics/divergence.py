@@ -22,7 +22,7 @@ SHOWN = 6  # steps from the onset, which are enough to tell steady growth from a
 STRETCH = 24  # steps for which the loss must stay high, in a run that goes on
 
 
-@on(NonFinite, priority=20)
+@on(NonFinite)
 def check_non_finite(event: NonFinite, record: Record) -> Finding | None:
     runs = _runs(record)
     steps = max(runs, key=lambda run: run[-1].number, default=None)

@@ -12,13 +12,13 @@ from nnvet.rules.numerics.blame import blame_for
 from nnvet.rules.numerics.context import label_at, moment_of, state_of, with_context
 from nnvet.rules.numerics.operands import count_where, operand, zeros_in
 from nnvet.rules.numerics.reasons import Reason, lost_epsilon, reason_for
-from nnvet.rules.registry import on
+from nnvet.rules.registry import Grounds, on
 
 _ROOTS = ("sqrt", "norm", "std", "hypot", "cdist", "pdist", "pairwise_distance", "rsqrt")
 _DECOMPOSITIONS = ("eigh", "eig", "svd", "symeig")
 
 
-@on(NonFinite, priority=10)
+@on(NonFinite, grounds=Grounds.HISTORY)
 def check(event: NonFinite, record: Record) -> Finding | None:
     if event.phase not in ("forward", "backward") or event.unverified or not is_bad(event.value):
         return None

@@ -23,11 +23,11 @@ from nnvet.rules.numerics.context import label_at, state_of, with_context
 from nnvet.rules.numerics.operands import zeros_in
 from nnvet.rules.numerics.reasons import epsilon_for, reason_for, rounds_to_zero
 from nnvet.rules.numerics.remedies import set_to
-from nnvet.rules.registry import on
+from nnvet.rules.registry import Grounds, on
 from nnvet.source import edits
 
 
-@on(NonFinite, priority=10)
+@on(NonFinite, grounds=Grounds.HISTORY)
 def check(event: NonFinite, record: Record) -> Finding | None:
     if not (event.value.op and event.value.op.name == "update"):
         event = _as_update(event, record) or event

@@ -16,13 +16,13 @@ from nnvet.rules.numerics.blame import blame_for
 from nnvet.rules.numerics.context import label_at, moment_of, state_of, with_context
 from nnvet.rules.numerics.reasons import reason_for
 from nnvet.rules.numerics.warned import may_reach
-from nnvet.rules.registry import on
+from nnvet.rules.registry import Grounds, on
 from nnvet.source.text import where
 
 CODE = "non-finite-value"
 
 
-@on(NonFinite)
+@on(NonFinite, grounds=Grounds.SYMPTOM)
 def check(event: NonFinite, record: Record) -> Finding:
     subject = event.subject or ("the loss" if event.phase == "forward" else "a gradient")
     state = state_of(event.value) if event.phase == "forward" else "not finite"
@@ -41,7 +41,7 @@ def check(event: NonFinite, record: Record) -> Finding:
     return with_context(finding, event, origin.value)
 
 
-@on(Crash, priority=110)
+@on(Crash)
 def check_test(crash: Crash, record: Record) -> Finding | None:
     """An `assert`, or a distribution's check of its arguments, met a NaN or an infinity."""
     if crash.verdict is None:
@@ -50,7 +50,7 @@ def check_test(crash: Crash, record: Record) -> Finding | None:
     return _refused(crash, "a check", filter(is_unasked, tested), record)
 
 
-@on(Crash, priority=-5)
+@on(Crash, grounds=Grounds.SYMPTOM)
 def check_op(crash: Crash, record: Record) -> Finding | None:
     """Sampling, and losses that check their range, refuse a NaN before any loss is made of it."""
     op = crash.op

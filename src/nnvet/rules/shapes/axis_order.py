@@ -13,10 +13,10 @@ from nnvet.model.graph import Call, Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Span
 from nnvet.model.record import Record
-from nnvet.rules.registry import on
+from nnvet.rules.registry import Grounds, on
 
 
-@on(Crash, priority=55)
+@on(Crash, grounds=Grounds.LAYOUT)
 def check(crash: Crash, record: Record) -> Finding | None:
     failure = ShapeCrash(crash, record)
     found = [
@@ -128,7 +128,7 @@ def _entry(lineage: AxisHistory) -> Value:
     return next(reshapes, values[-1])
 
 
-@on(Crash, priority=62)
+@on(Crash, grounds=Grounds.HISTORY)
 def check_batch_first(crash: Crash, record: Record) -> Finding | None:
     """A sequence layer took axis 0 for time, and axis 1 for the batch."""
     failure = ShapeCrash(crash, record)

@@ -14,7 +14,7 @@ from nnvet.model.training_events import Drawn
 from nnvet.rules.registry import on
 
 
-@on(Crash, priority=78)
+@on(Crash)
 def check(crash: Crash, record: Record) -> Finding | None:
     failure, op = ShapeCrash(crash, record), crash.op
     if not op or op.kind is not Kind.NORM or "more than 1 value per channel" not in failure.text:

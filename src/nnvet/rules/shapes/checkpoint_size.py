@@ -11,7 +11,7 @@ from nnvet.model.record import Record
 from nnvet.rules.registry import on
 
 
-@on(Crash, priority=95)
+@on(Crash)
 def check(crash: Crash, record: Record) -> Finding | None:
     if crash.op is None or crash.op.name != "load":
         return None

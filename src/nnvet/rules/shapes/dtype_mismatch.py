@@ -24,7 +24,7 @@ _DTYPE_WORDS = re.compile(
 _Verdict = tuple[Value, str]  # the operand that should be converted, and to what
 
 
-@on(Crash, priority=100)
+@on(Crash)
 def check(crash: Crash, record: Record) -> Finding | None:
     failure = ShapeCrash(crash, record)
     if not _DTYPE_WORDS.search(failure.text) or (crash.op and failure.conflict):

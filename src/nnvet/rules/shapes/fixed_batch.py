@@ -13,12 +13,12 @@ from nnvet.model.graph import Call, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Span
 from nnvet.model.record import Record
-from nnvet.rules.registry import on
+from nnvet.rules.registry import Grounds, on
 
 _SIZING = (*CREATING, Kind.EXPAND, Kind.REPEAT)
 
 
-@on(Crash, priority=58)
+@on(Crash, grounds=Grounds.HISTORY)
 def check(crash: Crash, record: Record) -> Finding | None:
     failure = ShapeCrash(crash, record)
     for lineage, other in failure.sides:

@@ -14,7 +14,7 @@ from nnvet.model.record import Record
 from nnvet.rules.registry import on
 
 
-@on(Crash, priority=74)
+@on(Crash)
 def check(crash: Crash, record: Record) -> Finding | None:
     call = layer_around(crash.call)
     if call is None:

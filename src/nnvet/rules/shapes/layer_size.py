@@ -21,14 +21,14 @@ from nnvet.model.graph import Component, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
-from nnvet.rules.registry import on
+from nnvet.rules.registry import Grounds, on
 from nnvet.source.text import node_at
 
 # A model's settings that no axis of a weight takes its size from.
 _COUNTS = re.compile(r"heads?$|layers?|groups|depth|_id$")
 
 
-@on(Crash, priority=45)
+@on(Crash, grounds=Grounds.SIZE)
 def check_input(crash: Crash, record: Record) -> Finding | None:
     failure = ShapeCrash(crash, record)
     for weight, data in failure.sides:
@@ -106,7 +106,7 @@ def _data_finding(failure: ShapeCrash, weight: Value, size: int, data: AxisHisto
     )
 
 
-@on(Crash, priority=30)
+@on(Crash, grounds=Grounds.SIZE)
 def check_output(crash: Crash, record: Record) -> Finding | None:
     failure = ShapeCrash(crash, record)
     suspects = [(one, other) for one, other in failure.sides if one.layer and not one.changes]

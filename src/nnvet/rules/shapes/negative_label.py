@@ -12,7 +12,7 @@ from nnvet.model.record import Record
 from nnvet.rules.registry import on
 
 
-@on(Crash, priority=65)
+@on(Crash)
 def check(crash: Crash, record: Record) -> Finding | None:
     loss, refused = crash.op, re.search(r"[Tt]arget (-\d+) is out of bounds", str(crash.error))
     if not (loss and refused and loss.kind is Kind.LOSS):

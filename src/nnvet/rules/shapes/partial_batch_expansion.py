@@ -21,14 +21,15 @@ from nnvet.model.graph import Call, Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Span
 from nnvet.model.record import Record
-from nnvet.rules.registry import on
+from nnvet.rules.registry import Grounds, on
+from nnvet.rules.shapes.wrong_axis import check_halves
 from nnvet.source.text import node_at, nodes_around
 
 
-@on(Crash, priority=90)
+@on(Crash, grounds=Grounds.HISTORY)
 def check(crash: Crash, record: Record) -> Finding | None:
     failure = ShapeCrash(crash, record)
-    if not (failure.conflict or failure.about_shapes):
+    if not (failure.conflict or failure.about_shapes) or check_halves(crash, record):
         return None
     sides = sorted(failure.conflict or (), key=lambda one: one.size)
     small, large = sides or (None, None)

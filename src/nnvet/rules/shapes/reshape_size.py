@@ -15,12 +15,12 @@ from nnvet.model.findings import Finding
 from nnvet.model.graph import UNKNOWN, Op, Role, Shape
 from nnvet.model.kinds import Kind
 from nnvet.model.record import Record
-from nnvet.rules.registry import on
+from nnvet.rules.registry import Grounds, on
 
 _PATTERN_ERROR = re.compile(r"axis of length (\d+) in chunks of (\d+)|mismatch, (\d+) != (\d+)")
 
 
-@on(Crash, priority=70)
+@on(Crash, grounds=Grounds.HISTORY)
 def check(crash: Crash, record: Record) -> Finding | None:
     failure = ShapeCrash(crash, record)
     if crash.op and crash.op.kind is Kind.RESHAPE:

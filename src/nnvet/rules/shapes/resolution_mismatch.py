@@ -17,12 +17,12 @@ from nnvet.model.graph import Op
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Span
 from nnvet.model.record import Record
-from nnvet.rules.registry import on
+from nnvet.rules.registry import Grounds, on
 
 SEARCH_RANGE = 256
 
 
-@on(Crash, priority=40)
+@on(Crash, grounds=Grounds.SIZE)
 def check(crash: Crash, record: Record) -> Finding | None:
     failure = ShapeCrash(crash, record)
     if not failure.conflict:

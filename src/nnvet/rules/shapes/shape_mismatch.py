@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 
 from nnvet.analysis.axes import Axis, Relation, axes_of, descent, upstream
 from nnvet.analysis.lineage import ancestors, ops_behind
@@ -14,20 +15,20 @@ from nnvet.model.findings import Finding
 from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.record import Record
-from nnvet.rules.registry import on
+from nnvet.rules.registry import Grounds, on
 
 MOST_LINEAGES = 8
 _AGREEMENT = re.compile(r"\b(same|equal)\b|match|compatible|divisible|broadcast|too many indices")
 
 
-@on(Crash, priority=-100)
+@on(Crash, grounds=Grounds.SYMPTOM)
 def check(crash: Crash, record: Record) -> Finding | None:
     failure = ShapeCrash(crash, record)
     if not failure.conflict:
         in_layer = crash.call and crash.frames and not crash.frames[0].component.is_users
         return _every_axis(failure) if (crash.op or in_layer) and _is_refusal(failure) else None
     first, second = failure.conflict
-    message = f"{failure.refuser} needs two sizes to agree, but has {first.size} and {second.size}"
+    message = _disagreement(failure, first, second)
     partings = filter(None, (_parting(one, other) for one, other in failure.sides))
     parting = max(partings, key=lambda found: found[0].number, default=None) or _fork(first, second)
     if parting is None:
@@ -56,6 +57,17 @@ def check(crash: Crash, record: Record) -> Finding | None:
         [(cause, f"{before} -> {after}")],
         op,
     )
+
+
+def described(failure: ShapeCrash) -> Finding:
+    """What was refused, with no word on whose fault that is."""
+    if not failure.conflict:
+        return replace(_every_axis(failure), fix="")
+    return failure.finding("shape-mismatch", _disagreement(failure, *failure.conflict), None, "")
+
+
+def _disagreement(failure: ShapeCrash, first: AxisHistory, second: AxisHistory) -> str:
+    return f"{failure.refuser} needs two sizes to agree, but has {first.size} and {second.size}"
 
 
 def _ragged(failure: ShapeCrash, first: AxisHistory, second: AxisHistory) -> Finding | None:

@@ -10,13 +10,13 @@ from nnvet.model.findings import Finding
 from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.record import Record
-from nnvet.rules.registry import on
+from nnvet.rules.registry import Grounds, on
 
 NEARBY_OPS = 30
 MOST_AXES = 300
 
 
-@on(Crash, priority=65)
+@on(Crash, grounds=Grounds.HISTORY)
 def check(crash: Crash, record: Record) -> Finding | None:
     failure = ShapeCrash(crash, record)
     for lineage, other in failure.sides:

@@ -30,7 +30,7 @@ _WANTED_AXES = re.compile(
 )
 
 
-@on(Crash, priority=80)
+@on(Crash)
 def check(crash: Crash, record: Record) -> Finding | None:
     failure = ShapeCrash(crash, record)
     for value in ancestors(*_suspects(failure)):

@@ -14,7 +14,7 @@ _REORDERING = (Kind.TRANSPOSE, Kind.INDEX, Kind.SPLIT, Kind.EXPAND)
 _KEEPING_ORDER = (Kind.ELEMENTWISE, Kind.CAST, Kind.DROPOUT, Kind.RESHAPE)
 
 
-@on(Crash, priority=72)
+@on(Crash)
 def check(crash: Crash, record: Record) -> Finding | None:
     failure, op = ShapeCrash(crash, record), crash.op
     if not op or op.kind is not Kind.RESHAPE or "size and stride" not in failure.text:

@@ -23,7 +23,7 @@ from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Span
 from nnvet.model.record import Record
-from nnvet.rules.registry import on
+from nnvet.rules.registry import Grounds, on
 
 MOST_JOINS = 8  # deep, behind a table. A loop that joins at every turn can go on without end.
 _LOOKUPS = (Kind.EMBEDDING, Kind.INDEX, Kind.GATHER, Kind.ASSIGN)
@@ -31,7 +31,7 @@ _CUTS = (Relation.SLICED, Relation.SELECTED)
 _LAYERS = (Kind.LINEAR, Kind.CONV, Kind.NORM, Kind.MATMUL, Kind.EINSUM, Kind.RECURRENT)
 
 
-@on(Crash, priority=75)
+@on(Crash, grounds=Grounds.HISTORY)
 def check_reach(crash: Crash, record: Record) -> Finding | None:
     """An index or a slice reached past the table's end."""
     failure, op = ShapeCrash(crash, record), crash.op
@@ -114,17 +114,26 @@ def _rows_needed(index: object) -> int | None:
     return None
 
 
-@on(Crash, priority=50)
+@on(Crash, grounds=Grounds.SIZE)
 def check_length(crash: Crash, record: Record) -> Finding | None:
     """The whole table met data of another length."""
     failure = ShapeCrash(crash, record)
     for table, data in failure.sides:
         is_table = _is_table(crash.op, table, data) and _fixedness(table) > _fixedness(data)
         is_table = is_table or _is_shared(crash.op, table, data)
-        if is_table or _is_first_state(failure, table, data) or _is_constant(crash.op, table, data):
+        if is_table or _is_constant(crash.op, table, data):
             return _finding(failure, table, data.size, None)
         if maker := _cached(failure, table):
             return _cache_finding(failure, maker, table, data)
+    return None
+
+
+@on(Crash, grounds=Grounds.HISTORY)
+def check_first_state(crash: Crash, record: Record) -> Finding | None:
+    failure = ShapeCrash(crash, record)
+    for state, weight in failure.sides:
+        if _is_first_state(failure, state, weight):
+            return _finding(failure, state, weight.size, None)
     return None
 
 

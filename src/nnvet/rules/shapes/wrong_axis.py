@@ -11,12 +11,12 @@ from nnvet.model.findings import Finding
 from nnvet.model.graph import Op
 from nnvet.model.kinds import Kind
 from nnvet.model.record import Record
-from nnvet.rules.registry import on
+from nnvet.rules.registry import Grounds, on
 
 _DROPPING = (Kind.REDUCE, Kind.INDEX, Kind.SPLIT)
 
 
-@on(Crash, priority=60)
+@on(Crash, grounds=Grounds.LAYOUT)
 def check(crash: Crash, record: Record) -> Finding | None:
     failure = ShapeCrash(crash, record)
     for lineage, other in failure.sides:
@@ -37,7 +37,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
     return None
 
 
-@on(Crash, priority=92)
+@on(Crash, grounds=Grounds.HISTORY)
 def check_halves(crash: Crash, record: Record) -> Finding | None:
     """The halves for guidance were joined, so nothing was left behind, but not along the batch."""
     failure = ShapeCrash(crash, record)
@@ -57,6 +57,8 @@ def _are_versions(concat: Op) -> bool:
     blanks = (part.op for part in concat.inputs if part.op and part.op.kind is Kind.LIKE)
     if first is second or any(op.inputs[0] in concat.inputs for op in blanks):
         return concat.site.direct and len(first.shape) < 4  # images gain blank channels by design
+    if first.op and second.op and first.op.inputs == second.op.inputs:
+        return False  # two functions of one array, such as its sine and its cosine
     joined = AxisHistory(Axis.at(first, concat.args["axis"]))
     encoders = {AxisHistory(Axis.at(part, -1)).held for part in concat.inputs}
     return (

@@ -24,7 +24,7 @@ from nnvet.model.graph import Op, Role, Shape, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Span
 from nnvet.model.record import Record
-from nnvet.rules.registry import on
+from nnvet.rules.registry import Grounds, on
 from nnvet.source.frames import is_users
 from nnvet.source.text import node_at
 
@@ -32,7 +32,7 @@ from nnvet.source.text import node_at
 _Verdict = tuple[Value, Span | None, Shape, str]
 
 
-@on(Crash, priority=57)
+@on(Crash, grounds=Grounds.LAYOUT)
 def check(crash: Crash, record: Record) -> Finding | None:
     failure, op = ShapeCrash(crash, record), crash.op
     if op is None or not (failure.conflict or failure.about_shapes):
@@ -63,7 +63,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
     )
 
 
-@on(Crash, priority=20)
+@on(Crash, grounds=Grounds.SIZE)
 def check_count(crash: Crash, record: Record) -> Finding | None:
     """The error says how many axes were wanted."""
     failure = ShapeCrash(crash, record)

@@ -29,7 +29,7 @@ def note_pass(event: Backward, record: Record) -> None:
     record.state(_Memory).passes.append(event)
 
 
-@on(Crash, priority=20)
+@on(Crash)
 def check(crash: Crash, record: Record) -> Finding | None:
     given = (value for frame in crash.frames for value in frame.inputs.values())
     loss = next((value for value in given if value.tracks_gradient), None)
@@ -45,7 +45,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
     return None
 
 
-@on(Crash, priority=20)
+@on(Crash)
 def check_tape(crash: Crash, record: Record) -> Finding | None:
     if "non-persistent GradientTape can only be used" not in str(crash.error):
         return None

@@ -55,7 +55,7 @@ def check_loss(event: Backward, record: Record) -> Iterator[Finding]:
             yield finding
 
 
-@on(Crash, priority=108)
+@on(Crash)
 def check_crash(event: Crash, record: Record) -> Finding | None:
     op = event.op
     if op is None or op.kind is not Kind.LOSS or op.args.get("expects") != "probabilities":

@@ -98,7 +98,7 @@ def check_run(event: Review | End, record: Record) -> list[Finding]:
     ]
 
 
-@on(Crash, priority=20)
+@on(Crash)
 def check_crash(event: Crash, record: Record) -> Finding | None:
     """PyTorch refuses to differentiate a loss that is cut off from every weight."""
     if "does not require grad and does not have a grad_fn" not in str(event.error):

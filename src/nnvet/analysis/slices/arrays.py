@@ -1,0 +1,267 @@
+"""Follows the operands of a crash back through the record, and notes what each op did to them."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import permutations
+
+from nnvet.analysis.axes import Axis, Relation, axes_of, descent
+from nnvet.analysis.lineage import enclosing_calls
+from nnvet.analysis.shapes.conflicts import would_fit
+from nnvet.analysis.shapes.history import is_held
+from nnvet.analysis.shapes.places import is_users_op
+from nnvet.analysis.slices.clues import Clue
+from nnvet.analysis.slices.context import WITH_WEIGHTS, Context
+from nnvet.analysis.slices.lines import MOST_OPS, Line, Slice
+from nnvet.analysis.wording import shape_text
+from nnvet.model.graph import Op, Role, Shape, Value
+from nnvet.model.kinds import Kind
+from nnvet.model.location import Site
+
+_PRODUCTS = (Kind.MATMUL, Kind.EINSUM, Kind.ATTENTION, Kind.RECURRENT)
+_MOST_AXES = 6  # whose 720 orders are all tried
+# These are told an axis or a shape, so the op that refuses may itself be what is wrong.
+_TOLD = (
+    *(Kind.RESHAPE, Kind.TRANSPOSE, Kind.EXPAND, Kind.REPEAT, Kind.CONCAT, Kind.STACK),
+    *(Kind.SPLIT, Kind.INDEX, Kind.REDUCE, Kind.ALONG, Kind.PAD, Kind.CREATE),
+)
+
+
+@dataclass(frozen=True)
+class _Way:
+    """How `value` reaches one operand of the failed op."""
+
+    value: Value
+    side: int
+    axes: frozenset[int]  # its axes that the refused size comes from
+    changes: int = 0  # lines on the way that gave another shape
+    checks: int = 0  # ops on the way that would have refused most other shapes
+    is_confirmed: bool = False  # whether the size agreed with another on the way
+    line: Line | None = None  # the last of those that gave another shape
+
+
+def follow_arrays(found: Slice) -> None:
+    _Walk(found).run()
+
+
+class _Walk:
+    def __init__(self, found: Slice) -> None:
+        self.found, self.failure = found, found.failure
+        conflict = [one.axis for one in self.failure.conflict or ()]
+        self.conflict, self.context = conflict, Context(found)
+        self.operands = list(dict.fromkeys((*(a.value for a in conflict), *self.failure.operands)))
+
+    def run(self) -> None:
+        self._note_failure()
+        starts = [_Way(v, side, self._refused(v)) for side, v in enumerate(self.operands)]
+        queue = deque(starts)
+        visited: set[tuple[Value, int, frozenset[int]]] = set()
+        while queue and len(visited) < MOST_OPS:
+            way = queue.popleft()
+            if (key := (way.value, way.side, way.axes)) not in visited:
+                visited.add(key)
+                queue += self._step(way)
+        for line in self.found.lines.values():
+            if len(line.sides) > 1:
+                line.note(Clue.BOTH_SIDES)
+
+    def _refused(self, value: Value) -> frozenset[int]:
+        if not self.conflict:
+            return frozenset(range(len(value.shape)))
+        return frozenset(axis.position for axis in self.conflict if axis.value is value)
+
+    def _note_failure(self) -> None:
+        failure, op = self.failure, self.failure.op
+        site = op.site if op and op.site.frames else failure.crash.site
+        for depth, span in enumerate(site.spans):
+            line = self.found.at(span)
+            line.sites.append(Site(site.spans[depth:]))
+            if depth:
+                line.note(Clue.CALLS, "makes the call that fails", 1 / depth)
+                continue
+            line.note(Clue.FAILS, "the error is raised here")
+            if op is None and site.direct:
+                line.note(Clue.RAISES)
+            elif op and op.kind in _TOLD and is_users_op(op):
+                line.note(Clue.TOLD, f"{op.name} is told an axis or a shape that does not fit")
+            elif not site.direct:
+                line.note(Clue.IN_LIBRARY)
+            if self.conflict and all(map(self.context.is_usual, self.operands[:2])):
+                line.note(Clue.BOTH_USUAL, "what it is given has the shapes that other lines use")
+
+    def _step(self, way: _Way) -> Iterator[_Way]:
+        value, op = way.value, way.value.op
+        if is_held(value) or op is None or not op.inputs:
+            self._note_start(way)
+        if op is None or not op.inputs or (value.role is Role.PARAMETER and not op.site.direct):
+            return
+        descents = [descent(Axis(value, position)) for position in way.axes]
+        sources = {source for how in descents for source in how.sources}
+        agreed = any(
+            how.relation is Relation.KEPT and len({one.value for one in how.sources}) > 1
+            for how in descents
+        )
+        has_fitted = any(Axis(value, position) in self.context.fitted for position in way.axes)
+        way = replace(way, is_confirmed=way.is_confirmed or has_fitted)
+        carriers = [one for one in op.inputs if any(axis.value is one for axis in sources)]
+        given = next((one for one in (*carriers, *op.inputs) if not is_held(one)), op.inputs[0])
+        line = self._note_op(way, op, given)
+        is_change = given.shape != value.shape and line is not way.line
+        onward = replace(
+            way,
+            changes=way.changes + is_change,
+            checks=way.checks + _is_check(op),
+            is_confirmed=way.is_confirmed or agreed,
+            line=line if is_change else way.line,
+        )
+        for source in op.inputs:
+            axes = frozenset(axis.position for axis in sources if axis.value is source)
+            # An axis that is new here has its place from all those that were there.
+            if (
+                way.axes
+                and not axes
+                and (op.kind is Kind.REDUCE or (op.kind in _TOLD and not sources))
+            ):
+                axes = frozenset(range(len(source.shape)))
+            # What a layer gives is set by its weight, which that layer does not check.
+            yield replace(
+                way if is_held(source) and op.kind in WITH_WEIGHTS else onward,
+                value=source,
+                axes=axes,
+            )
+
+    def _line(self, way: _Way, site: Site, alone: bool = False) -> Line | None:
+        """The line at `site`. Those that called it are part of the slice too."""
+        running = self.failure.crash.site.spans
+        for depth, span in enumerate(site.spans[1:], 1):
+            if span not in running:
+                caller = self.found.at(span, alone)
+                caller.note(Clue.PASSES, "an operand comes out of this call")
+                if way.axes:
+                    caller.note(Clue.CALLED_NEAR, amount=self._nearness(way) / depth)
+                    caller.sites.append(Site(site.spans[depth:]))
+        if site.span is None:
+            return None
+        line = self.found.at(site.span, alone)
+        line.note(Clue.PASSES, f"{self._name(way)} comes through here")
+        if way.axes:
+            line.sides.add(way.side)
+            if site not in line.sites:
+                line.sites.append(site)
+            line.note(Clue.NEAR, amount=self._nearness(way))
+            line.note(Clue.UNCHECKED, amount=1 / (1 + way.checks))
+            line.note(Clue.UNCONFIRMED, amount=not way.is_confirmed)
+        return line
+
+    def _nearness(self, way: _Way) -> float:
+        return 1 / (1 + way.changes + way.checks)
+
+    def _name(self, way: _Way) -> str:
+        return self.failure.noun_for(self.operands[way.side])
+
+    def _note_start(self, way: _Way) -> None:
+        value = way.value
+        if not way.axes or (not value.dtype and not is_held(value)):
+            if not is_held(value):
+                self._line(way, value.site)
+            return
+        line = self._line(
+            way, self.context.builder(value) if is_held(value) else value.site, is_held(value)
+        )
+        if line is None:
+            return
+        size = value.shape[min(way.axes)]
+        if not is_held(value):
+            line.note(Clue.CREATES, f"makes {shape_text(value.shape)}", self._nearness(way))
+            self._note_oddities(line, way)
+            return
+        line.note(
+            Clue.BUILDS,
+            f"builds {value.full_name} as {shape_text(value.shape)}",
+            self._nearness(way),
+        )
+        if not self.conflict or way.side > 1 or self.conflict[0].value is self.conflict[1].value:
+            return
+        other = self.conflict[1 - way.side]
+        if value is self.operands[way.side]:
+            line.note(Clue.TAKES, f"is built for {size}, and is given {other.size}")
+            if self.context.is_lone(other.value):
+                line.note(Clue.TAKES_ODD)
+        if size == self.conflict[way.side].size and not way.is_confirmed:
+            mine, theirs = (self.context.builders[one] for one in (size, other.size))
+            line.note(Clue.SETS, f"sets the {size} that meets {other.size}")
+            if mine < theirs:
+                line.note(
+                    Clue.OUTVOTED,
+                    f"more layers are built for {other.size} than for {size}",
+                    math.log(theirs / max(mine, 1)),
+                )
+            if value.shape[:2] == (size, size):
+                line.note(Clue.SQUARE, f"both takes and gives {size}, and meets {other.size}")
+            if other.size in self.context.awaited and size not in self.context.awaited:
+                line.note(Clue.AWAITED, f"a layer yet to run takes {other.size}")
+
+    def _note_op(self, way: _Way, op: Op, given: Value) -> Line | None:
+        line, value = self._line(way, op.site), way.value
+        if line is None or value.role is Role.PARAMETER:
+            return line
+        if any(self.context.keeps_shape(call) for call in enclosing_calls(op.call)):
+            line.note(Clue.IN_FINISHED)
+        if not (way.axes and is_users_op(op)) or given.shape == value.shape:
+            return line
+        change = f"{op.name} takes {shape_text(given.shape)} to {shape_text(value.shape)}"
+        line.note(Clue.SHAPES, change, self._nearness(way))
+        relations = {descent(Axis(value, position)).relation for position in way.axes}
+        if self.conflict and relations != {Relation.KEPT}:
+            line.note(Clue.RESIZES, change, self._nearness(way))
+        if op.kind is Kind.RESHAPE and any(
+            descent(a).relation is Relation.REGROUPED for a in axes_of(value)
+        ):
+            line.note(Clue.REGROUPS, f"{change}, which cuts across its axes")
+        self._note_oddities(line, way)
+        return line
+
+    def _note_oddities(self, line: Line, way: _Way) -> None:
+        value, op, operand = way.value, way.value.op, self.operands[way.side]
+        shape = shape_text(value.shape)
+        if op and self.context.loses_batch(op, value):
+            line.note(
+                Clue.BATCH, f"takes the batch off the first axis: {shape}", 1 / (1 + way.checks)
+            )
+        fresh = set(value.shape).difference(*(one.shape for one in (op.inputs if op else ())))
+        refused = {value.shape[n] for n in way.axes} & {axis.size for axis in self.conflict}
+        if fresh & refused and not way.is_confirmed:
+            line.note(Clue.SETS)
+        if strange := [n for n in fresh if n in operand.shape and n not in self.context.known]:
+            line.note(
+                Clue.STRANGE,
+                f"gives a size of {strange[0]}, which nothing else has",
+                1 / (1 + way.checks),
+            )
+        if op and (earlier := self.context.earlier(op)) and self.context.passed_before:
+            before, now = (one.outputs[0].shape for one in (earlier, op))
+            if before != now and [v.shape for v in earlier.inputs] == [v.shape for v in op.inputs]:
+                line.note(
+                    Clue.DIFFERS, f"gave {shape_text(before)} when this worked, and now {shape}"
+                )
+        if value.shape == operand.shape and (order := self._orders.get(operand)):
+            line.note(Clue.ORDER, f"gives {shape}, where {shape_text(order)} would fit")
+
+    @cached_property
+    def _orders(self) -> dict[Value, Shape]:
+        """For each operand, the most usual order of its axes that would have fitted."""
+        op, orders = self.failure.op, {}
+        for value in (axis.value for axis in self.conflict if len(axis.value.shape) <= _MOST_AXES):
+            shapes = [one for one in permutations(value.shape) if op and would_fit(op, value, one)]
+            if shapes:
+                orders[value] = max(shapes, key=lambda one: self.context.makers[one])
+        return orders
+
+
+def _is_check(op: Op) -> bool:
+    if op.kind is Kind.ELEMENTWISE:
+        whole = {one for one in op.inputs if one.shape == op.outputs[0].shape}
+        return len(whole) > 1
+    return op.kind in _PRODUCTS or (op.kind in WITH_WEIGHTS and len(op.inputs) > 1)
