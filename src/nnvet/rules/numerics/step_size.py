@@ -53,7 +53,6 @@ def blame_for_steps(step: Step, rate: float | None, record: Record) -> Blame:
 def _lowered(blame: Blame, source: Source | None) -> Blame:
     rate = number_in(source)
     proposals = set_to(source, float(f"{rate / 10:.3g}"), "a tenth of the rate") if rate else ()
-    proposals += set_to(source, float(f"{rate / 100:.3g}"), "a hundredth of it") if rate else ()
     return replace(blame, proposals=proposals).decided_by(source)
 
 
