@@ -7,6 +7,7 @@ from harness.cases import internal_failures, plain, watched
 START = """\
 import torch
 from torch import nn
+from nnvet.adapters.torch.hooks import modules
 from nnvet.adapters.torch.trace import pacing
 pacing.RESERVE_OPS = pacing.ADVANCE_OPS = 100
 torch.manual_seed(0)
@@ -142,7 +143,7 @@ def test_loop_settles_at_the_same_op_however_slow_it_is(name, tmp_path):
 
 
 def test_work_earns_more_tracing(tmp_path):
-    source = script(SAMPLING).replace("= 100", "= 100; pacing.Budget.RESUMES_AT = 0")
+    source = script(SAMPLING).replace("= 100", "= 100; pacing.RESUMES_AT = modules.RESUMES_AT = 0")
     heavier = source.replace("nn.Linear(16, 50)", "nn.Sequential(*[nn.ReLU() for _ in range(99)])")
     count = SPY + "print(sum(op.name == 'multinomial' for op in record.lasting_ops))"
 

@@ -140,14 +140,14 @@ class FunctionCalls(TorchFunctionMode):
     def _noted(
         self, note: Any, call: tuple[Any, ...], kwargs: Any, result: Any, error: Any
     ) -> None:
-        tracer, (known, random) = self._tracer, note
+        tracer = self._tracer
         tracer.muted = False
         if len(call) > 1 and type(call[1]) is list:  # the script may go on appending to it
             call = (call[0], call[1].copy(), *call[2:])
         notes = tracer.fast_path.notes
-        notes.append((known, random, call, kwargs, result, error))
+        notes.append((note, call, kwargs, result, error))
         is_over = error is not None or tracer.level is not FAST or len(notes) >= MOST_NOTES
-        if is_over or (known.is_score and is_news(result)):
+        if is_over or (note[0].is_score and is_news(result)):
             tracer.muted = True  # the mode is off the stack, and PyTorch will put it back
             tracer.catch_up()
             tracer.muted = False

@@ -2,9 +2,9 @@
 
 import functools
 import operator
-import sys
 import weakref
 from collections.abc import Callable, Hashable
+from sys import _getframe
 from typing import Any
 
 import torch
@@ -16,7 +16,15 @@ from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.trace.devices import has_drawn_since, random_state
 from nnvet.adapters.torch.trace.fast_path import MOST_NOTES, VISITS, DeferredCall, KnownCall
 from nnvet.adapters.torch.trace.nesting import as_foreign, encode, tensors_in
-from nnvet.adapters.torch.trace.pacing import FAST, MODELS, OFF, OUTLINE, size_of, work_of_call
+from nnvet.adapters.torch.trace.pacing import (
+    FAST,
+    MODELS,
+    OFF,
+    OUTLINE,
+    RESUMES_AT,
+    size_of,
+    work_of_call,
+)
 from nnvet.adapters.torch.trace.sensor import Sensors
 from nnvet.adapters.torch.trace.tape import Conditions, Entry
 from nnvet.adapters.torch.trace.tracer import Tracer
@@ -29,7 +37,7 @@ from nnvet.source.frames import site_of
 
 # In evaluation these take a fused path with other results, but only if no mode is listening.
 FUSED = (nn.TransformerEncoder, nn.TransformerEncoderLayer, nn.MultiheadAttention)
-_COST_IN_OPS = 3  # of a call that is taped whole
+_COST_IN_OPS = 4  # of a call that is taped whole
 # While the budget is spent, a repeated call of less work than this is only noted. A note keeps the
 # model and its tensors alive; and to tape a larger call adds little to its time.
 _MOST_NOTED_WORK = 500
@@ -44,7 +52,7 @@ class ModuleCalls:
         self._segment = 0
         self._called: set[tuple[int, Site]] = set()  # in this segment
         self._described: set[int] = set()  # likewise
-        self._repeats: dict[Hashable, KnownCall] = {}  # likewise, while the budget is spent
+        self._repeats: dict[Hashable, tuple[KnownCall, None]] = {}  # likewise, as notes
         self._sizes: IdentityMap[nn.Module, tuple[int, int]] = IdentityMap()
         self._threads, self._local = tracer.threads, tracer.threads.local
         tracer.hook(nn.Module, "__call__", self._call, when=self._hears, noted=self._noted)
@@ -52,31 +60,35 @@ class ModuleCalls:
 
     def _hears(self, call: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
         """Whether to record the call now, or a note. Other threads may claim the watch."""
+        if is_dynamo_compiling():
+            return False
         tracer = self._tracer
-        if is_dynamo_compiling() or (tracer.muted and self._threads.holder is self._local.seat):
+        is_own = self._threads.holder is self._local.seat
+        if (tracer.muted and is_own) or _compat.dynamo_callback():
             return False
         level = tracer.level
-        if level is OFF or _compat.dynamo_callback() or _compat.jit_tracing():
+        if level is MODELS and is_own:
+            callee = call[0]
+            repeat = self._repeats.get((id(callee), _getframe(2).f_lasti))
+            if repeat is None or (known := repeat[0]).noted_in != tracer.segment:
+                return not _is_slight(callee) and not _compat.jit_tracing()
+            tracer.budget.left += known.work
+            if (
+                tracer.budget.left < RESUMES_AT
+                and callee.training is known.is_training
+                and is_grad_enabled() is known.conditions.gradients
+                and not (known.is_random and tracer.values.has_device and tracer.stands_by())
+            ):
+                note = (known, random_state()) if known.is_random else repeat
+                tracer.muted = True  # the mode is off the stack already
+                return note
+        if level is OFF or _compat.jit_tracing():
             return False
         if tracer.values.has_device and tracer.stands_by():
             return False
-        if self._threads.holder is not self._local.seat:
+        if level is not FAST or not is_own:
             return True
-        if level is MODELS:
-            callee, frame, budget = call[0], sys._getframe(2), tracer.budget
-            key = (id(callee), is_grad_enabled(), id(frame.f_code), frame.f_lasti)
-            known = self._repeats.get(key)
-            if known is None or known.noted_in != tracer.segment:
-                return not _is_slight(callee)
-            budget.left += known.work
-            if budget.left >= budget.RESUMES_AT or callee.training is not known.is_training:
-                return True
-            note = known, random_state() if known.is_random else None
-            tracer.muted = True  # the mode is off the stack already
-            return note
-        if level is not FAST:
-            return True
-        frame, manner = sys._getframe(2), _manner(call, kwargs)
+        frame, manner = _getframe(2), _manner(call, kwargs)
         known = tracer.fast_path.by_line.get((manner, id(frame.f_code), frame.f_lasti))
         if known is None and not _is_slight(call[0]):
             known = tracer.fast_path.known((manner, id(tracer.skimming or site_of(frame))))
@@ -91,13 +103,13 @@ class ModuleCalls:
     def _noted(
         self, note: Any, call: tuple[Any, ...], kwargs: Any, result: Any, error: Any
     ) -> None:
-        tracer, (known, random) = self._tracer, note
+        tracer = self._tracer
         if tracer.level is MODELS and error is None:
-            tracer.fast_path.latest.append((known, random, call, kwargs, result, None))
+            tracer.fast_path.latest.append((note, call, kwargs, result, None))
             tracer.muted = False
             return
         notes = tracer.fast_path.notes
-        notes.append((known, random, call, kwargs, result, error))
+        notes.append((note, call, kwargs, result, error))
         if error is not None or tracer.level is not FAST or len(notes) >= MOST_NOTES:
             tracer.catch_up()
         tracer.unmute()
@@ -130,7 +142,7 @@ class ModuleCalls:
                 return
             if tracer.level is MODELS or (tracer.level is FAST and not _is_slight(callee)):
                 tracer.catch_up()
-            site = tracer.site(sys._getframe(1))
+            site = tracer.site(_getframe(1))
             entry = None if tracer.depth else self._begin_outermost(callee, args, kwargs, site)
             call = tracer.recorder.enter(callee, args, kwargs, site) if tracer.detailed else None
             opened = self._can_open(callee, entry)
@@ -182,8 +194,7 @@ class ModuleCalls:
         known = KnownCall(self._write, site, entry.conditions, is_random, work=work)
         if tracer.level is MODELS and work_on_cpu <= _MOST_NOTED_WORK:
             known.noted_in, known.is_training = tracer.segment, callee.training
-            frame = sys._getframe(3)
-            self._repeats[id(callee), is_grad_enabled(), id(frame.f_code), frame.f_lasti] = known
+            self._repeats[id(callee), _getframe(3).f_lasti] = (known, None)
         elif tracer.level is OUTLINE and all(map(_is_simple, (*call[1:], *kwargs.values()))):
             manner = _manner(call, kwargs)
             line = (manner, *_line_of(site)) if site.direct else None

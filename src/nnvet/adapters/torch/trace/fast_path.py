@@ -67,7 +67,7 @@ class FastPath:
         self._known: dict[Hashable, KnownCall] = {}
         # By the script's line alone, to save a walk up the stack. None where that is ambiguous.
         self.by_line: dict[Hashable, KnownCall | None] = {}
-        # As DeferredCalls, which are slower to make.
+        # The fields of DeferredCalls, which are slower to make. The first two come as a pair.
         self.notes: list[tuple[Any, ...]] = []
         self.latest: deque[tuple[Any, ...]] = deque(maxlen=LATEST_CALLS)
         self._earlier: list[tuple[Any, ...]] = []  # of the pass before
@@ -102,7 +102,7 @@ class FastPath:
         notes = [*self._earlier, *self.latest, *self.notes]
         self._earlier, self.notes = [], []
         self.latest.clear()
-        return list(map(DeferredCall._make, notes))
+        return [DeferredCall(*before, *after) for before, *after in notes]
 
     def interrupt(self) -> None:
         """A fast step has done something new."""

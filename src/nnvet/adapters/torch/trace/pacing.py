@@ -37,11 +37,11 @@ WORK_OF_LAYER = 3  # to call a module, whatever it computes
 WORK_OF_PASS = 50  # to start a backward pass and an update
 DEVICE_SPEED = 64  # how much faster an accelerator goes through elements
 
-# To trace an op takes about 8 units, so at this price tracing adds 3% to a long run.
-PRICE_OF_OP = 256
-RESERVE_OPS = 100_000  # about 3 seconds of tracing, which covers a short run whole
+# To trace an op takes about 10 units, so at this price tracing adds 2% to a long run.
+PRICE_OF_OP = 512
+RESERVE_OPS = 75_000  # 3 to 5 seconds of tracing, which covers a short run whole
 ADVANCE_OPS = 5000  # lent to see something new, or to finish a segment: a large model's pass
-RESUME_OPS = 1000  # in hand before tracing starts again, so that it sees whole turns of a loop
+RESUMES_AT = 1000 * PRICE_OF_OP  # in hand before tracing starts again, so that it sees whole turns
 _VIEWS = frozenset([Kind.RESHAPE, Kind.TRANSPOSE, Kind.EXPAND, Kind.SPLIT])
 
 
@@ -77,8 +77,6 @@ class Novelty:
 class Budget:
     """The script's work fills it, and traced ops drain it. A hot path adds to `left` itself."""
 
-    RESUMES_AT = RESUME_OPS * PRICE_OF_OP
-
     def __init__(self) -> None:
         self.left: float = RESERVE_OPS * PRICE_OF_OP
 
@@ -88,7 +86,7 @@ class Budget:
         return self.left > -ADVANCE_OPS * PRICE_OF_OP
 
     def allows_segment(self, is_tracing: bool) -> bool:
-        return self.left >= (0 if is_tracing else self.RESUMES_AT)
+        return self.left >= (0 if is_tracing else RESUMES_AT)
 
     def advance(self) -> None:
         self.left = max(self.left, ADVANCE_OPS * PRICE_OF_OP)
