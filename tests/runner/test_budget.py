@@ -7,7 +7,6 @@ from harness.cases import internal_failures, plain, watched
 START = """\
 import torch
 from torch import nn
-from nnvet.adapters.torch.hooks import modules
 from nnvet.adapters.torch.trace import pacing
 pacing.RESERVE_OPS = pacing.ADVANCE_OPS = 100
 torch.manual_seed(0)
@@ -142,12 +141,10 @@ def test_loop_settles_at_the_same_op_however_slow_it_is(name, tmp_path):
     assert quick.stdout.splitlines()[-1] == "0 None"  # no mode is listening, and no trace function
 
 
-def test_work_earns_more_tracing(tmp_path):
-    source = script(SAMPLING).replace("= 100", "= 100; pacing.RESUMES_AT = modules.RESUMES_AT = 0")
-    heavier = source.replace("nn.Linear(16, 50)", "nn.Sequential(*[nn.ReLU() for _ in range(99)])")
-    count = SPY + "print(sum(op.name == 'multinomial' for op in record.lasting_ops))"
+@pytest.mark.parametrize(("elements", "is_all_traced"), [(8, False), (1 << 16, True)])
+def test_large_ops_earn_their_own_tracing(elements, is_all_traced, tmp_path):
+    loop = f"pacing.PRICE_OF_OP = 8\nx = torch.ones({elements})\nfor _ in range(400): x = x * 0.9\n"
 
-    results = [watched(one + count, tmp_path)[0] for one in (source, heavier)]
+    result, _ = watched(script(loop) + SPY, tmp_path)
 
-    light, heavy = (int(result.stdout.splitlines()[-1]) for result in results)
-    assert light < heavy < 60
+    assert (result.stdout.count("'mul'") == 400) is is_all_traced

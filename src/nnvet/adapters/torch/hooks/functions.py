@@ -120,14 +120,12 @@ class FunctionCalls(TorchFunctionMode):
             return False
         if tracer.level is not FAST or self._threads.holder is not self._local.seat:
             return tracer.level is not OFF
-        if spec is GRADIENT_READ or spec is GRADIENT_SET:
-            return True
         frame = sys._getframe(3)
         if frame.f_code.co_name == _DETOUR:
             frame = _past_detour(frame)
         line = (func, is_grad_enabled(), _compat.any_autocast(), id(frame.f_code), frame.f_lasti)
         known = tracer.fast_path.by_line.get(line)
-        if known is None and not _compat.jit_tracing():
+        if known is None and spec is not GRADIENT_READ and not _compat.jit_tracing():
             known = tracer.fast_path.known((*line[:3], id(site_of(frame))))
         if known is None or known.visits < VISITS:
             return True

@@ -19,7 +19,7 @@ from nnvet.adapters.torch.trace.gradients import (
     gradients_of,
     leaves_of,
     norms_of,
-    total_norm,
+    tensor_norms,
     unread_norms,
 )
 from nnvet.adapters.torch.trace.nesting import tensors_in
@@ -178,7 +178,7 @@ class Loop:
         if self.is_late:
             self._start_reading(loss, unscaled, parameters, may_wait=has_optimizer)
         else:
-            self.gradient_norm = total_norm(parameters) / scale
+            self.gradient_norm = math.hypot(*tensor_norms(gradients_of(parameters))) / scale
             if not math.isfinite(self.gradient_norm):
                 tracer.catch_up()
         tracer.budget.left += WORK_OF_PASS
@@ -190,8 +190,9 @@ class Loop:
         if has_optimizer:
             tracer.begin_segment(tracer.novelty.next_pass(), self._unread is not None)
             return
-        self._end_step(self._pass_site)
-        rate = tracer.record.recent_steps[-1].learning_rate  # Keras knows it
+        step = Step(tracer.record.step, self.loss, self.gradient_norm, site=self._pass_site)
+        tracer.record.end_step(step)
+        rate = step.learning_rate  # Keras has put it in
         tracer.begin_segment(tracer.novelty.next_pass())
         tracer.step_ended(is_plain=rate is not None and not self.scaled)
 
@@ -314,7 +315,9 @@ class Loop:
         try:
             if not was_fast:
                 self._sensors.after_update(optimizer, update.site)
-            self._end_step(update.site, learning_rate(optimizer), update.built)
+            rate, record = learning_rate(optimizer), tracer.record
+            numbers = (self.loss, self.gradient_norm, rate)
+            record.end_step(Step(record.step, *numbers, update.site, update.built))
             if was_fast:
                 tracer.step_ended(is_plain=True)
             else:
@@ -322,10 +325,6 @@ class Loop:
                 tracer.step_ended(is_plain=len(self.optimizers) == 1 and not self.scaled)
         finally:
             tracer.unmute(was_muted)
-
-    def _end_step(self, site: Site, rate: float | None = None, built: Site = NOWHERE) -> None:
-        record = self._tracer.record
-        record.end_step(Step(record.step, self.loss, self.gradient_norm, rate, site, built))
 
 
 def parameters_of(optimizer: Optimizer) -> list[Tensor]:

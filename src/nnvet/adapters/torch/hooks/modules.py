@@ -67,6 +67,7 @@ class ModuleCalls:
         if (tracer.muted and is_own) or _compat.dynamo_callback():
             return False
         level = tracer.level
+        known: KnownCall | None
         if level is MODELS and is_own:
             callee = call[0]
             repeat = self._repeats.get((id(callee), _getframe(2).f_lasti))
@@ -88,6 +89,7 @@ class ModuleCalls:
             return False
         if level is not FAST or not is_own:
             return True
+        tracer.mute()  # to read a shape is an op too
         frame, manner = _getframe(2), _manner(call, kwargs)
         known = tracer.fast_path.by_line.get((manner, id(frame.f_code), frame.f_lasti))
         if known is None and not _is_slight(call[0]):
@@ -96,9 +98,7 @@ class ModuleCalls:
             return True
         known.noted_in = tracer.segment
         tracer.budget.left += known.work
-        note = known, random_state() if known.is_random else None
-        tracer.mute()
-        return note
+        return known, random_state() if known.is_random else None
 
     def _noted(
         self, note: Any, call: tuple[Any, ...], kwargs: Any, result: Any, error: Any

@@ -1,8 +1,8 @@
 """Reads gradients, with one wait for the device however many there are."""
 
-import math
 from collections.abc import Sequence
-from operator import attrgetter
+from functools import partial
+from operator import attrgetter, is_not
 
 import torch
 from torch import Tensor
@@ -10,6 +10,8 @@ from torch import Tensor
 from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.trace.nodes import has_node, node_of
 
+# With these, what comes in every step needs no loop in Python.
+_GRADIENT, _IS_THERE = attrgetter("grad"), partial(is_not, None)
 _TRAITS = attrgetter("is_sparse", "requires_grad")
 _PLAIN = frozenset([(Tensor, (False, False))])
 
@@ -26,12 +28,8 @@ def leaves_of(loss: Tensor) -> list[Tensor]:
     return [node.variable for node in nodes if hasattr(node, "variable")]
 
 
-def total_norm(parameters: Sequence[Tensor]) -> float:
-    return math.hypot(*tensor_norms(gradients_of(parameters)))
-
-
 def gradients_of(parameters: Sequence[Tensor]) -> list[Tensor]:
-    return [gradient for p in parameters if (gradient := p.grad) is not None]
+    return list(filter(_IS_THERE, map(_GRADIENT, parameters)))
 
 
 def norms_of(parameters: Sequence[Tensor]) -> list[float | None]:
@@ -42,7 +40,6 @@ def norms_of(parameters: Sequence[Tensor]) -> list[float | None]:
 
 def unread_norms(tensors: list[Tensor], order: float = 2) -> Sequence[Tensor]:
     """Each tensor's norm, left on its device."""
-    # No loop in Python for the usual case, which comes in every step.
     if not _PLAIN.issuperset(zip(map(type, tensors), map(_TRAITS, tensors))):  # noqa: B905
         tensors = list(map(_local, tensors))
     return _compat.norms(tensors, order) if tensors else ()
