@@ -54,3 +54,9 @@ def test_saved_step_has_the_last_good_weights(on_device, tmp_path):
     weights = [array for name, array in saved.items() if name.startswith("model_0/")]
     assert weights
     assert all(np.isfinite(array).all() for array in weights)
+
+
+def test_steps_that_a_scaler_skips_are_no_fault(on_device):
+    result, report, _ = on_device.watched("skipped_steps")
+
+    assert (result.stdout, report["findings"], internal_failures(report)) == ("True\n", [], [])
