@@ -31,6 +31,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
         # Of two operands that are split into heads, the one that was not turned was forgotten.
         unturned = (one for one in found if not one[2] and one[1].changes + one[0].changes)
         lineage, wanted, transposition = next(unturned, (lineage, wanted, transposition))
+    lineage, wanted = _as_given(failure, lineage), _as_given(failure, wanted)
     value, position = lineage.axis.value, lineage.axis.position
     cause, start = _cause(failure, wanted, transposition)
     order = list(range(len(value.shape)))
@@ -50,16 +51,26 @@ def check(crash: Crash, record: Record) -> Finding | None:
     )
 
 
+def _as_given(failure: ShapeCrash, lineage: AxisHistory) -> AxisHistory:
+    """Without the unit axis that a function adds, to run a 1-D convolution as a 2-D one."""
+    for link in lineage.links[:1]:
+        if failure.op and link.op.name == "unsqueeze" and link.op.site == failure.op.site:
+            return AxisHistory(link.source)
+    return lineage
+
+
 def _misplaced(failure: ShapeCrash, lineage: AxisHistory, other: AxisHistory) -> AxisHistory | None:
     value, needed = lineage.axis.value, other.axis.value
-    if is_held(value) or not value.dtype:
+    # A bare array, or a reshaped parameter, is a weight by its place in the op.
+    weight = failure.op.args.get("weight") if failure.op else None
+    if is_held(value) or value is weight or not value.dtype:
         return None
     kind = failure.op.kind if failure.op else None
     for axis in reversed(axes_of(value)):
         if axis.size != other.size or axis == lineage.axis:
             continue
         wanted = AxisHistory(axis)
-        if is_held(needed) or (not needed.dtype and len(needed.shape) == 1):
+        if is_held(needed) or needed is weight or (not needed.dtype and len(needed.shape) == 1):
             # Features from another layer are in their place; a batch of that size is chance.
             by_chance = lineage.layer or (axis.position == 0 and not _transposition(wanted))
             by_chance = by_chance or (_is_side_of_square(axis) and not _transposition(wanted))

@@ -5,6 +5,7 @@ from itertools import islice
 from nnvet.analysis.axes import Axis, upstream
 from nnvet.analysis.shapes.failure import ShapeCrash
 from nnvet.analysis.shapes.history import CREATING, AxisHistory, written
+from nnvet.analysis.shapes.numbers import written_size
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding
 from nnvet.model.graph import Op, Value
@@ -65,15 +66,34 @@ def _inferring_op(axis: Axis, final_size: int, failure: ShapeCrash) -> Op | None
         return None
     if op.name in ("one_hot", "bincount"):
         is_last = axis.position == len(axis.value.shape) - 1
-        return op if is_last and op.args.get("classes") in (None, -1) else None
-    if op.kind not in CREATING or written(axis):
+        if not is_last or written_size(op.site.spans, axis.size):
+            return None
+        if op.args.get("classes") in (None, -1):
+            return op
+    elif not _is_blank(op) or written(axis):
         return None
     for earlier in failure.latest_ops():
-        if earlier.kind is Kind.EXPORT and 0 < op.number - earlier.number <= NEARBY_OPS:
+        if 0 < op.number - earlier.number <= NEARBY_OPS:
             counted = not {axis.size, final_size}.isdisjoint(_exported(earlier))
-            if counted and any(map(_is_maximum, earlier.inputs)):
+            if (counted and any(map(_is_maximum, earlier.inputs))) or _measures(earlier, op, axis):
                 return earlier
-    return next((value.op for value in op.inputs if _is_maximum(value)), None)
+    return next((value.op for value in op.inputs if not value.shape and _is_maximum(value)), None)
+
+
+def _is_blank(op: Op) -> bool:
+    """JAX's own functions make their zeros by stretching a scalar."""
+    return op.kind in CREATING or (op.kind is Kind.EXPAND and not any(v.shape for v in op.inputs))
+
+
+def _measures(earlier: Op, op: Op, axis: Axis) -> bool:
+    """Whether it took a largest index for `op`: within the same call, or of the same indices.
+
+    Only PyTorch shows the number as it leaves the framework.
+    """
+    largest = next((one for one in earlier.outputs if not one.shape and _is_maximum(one)), None)
+    if largest is None or (largest.stats and axis.size - largest.stats.high not in (0, 1)):
+        return False
+    return earlier.site == op.site or any(value in op.inputs for value in earlier.inputs)
 
 
 def _exported(op: Op | None) -> tuple[int, ...]:
