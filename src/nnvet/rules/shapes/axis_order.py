@@ -27,7 +27,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
     if not found:
         return None
     lineage, wanted, transposition = max(found, key=lambda one: one[2].number if one[2] else 0)
-    if crash.op and crash.op.kind in (Kind.EINSUM, Kind.ATTENTION):
+    if _pairs_heads(failure):
         # Of two operands that are split into heads, the one that was not turned was forgotten.
         unturned = (one for one in found if not one[2] and one[1].changes + one[0].changes)
         lineage, wanted, transposition = next(unturned, (lineage, wanted, transposition))
@@ -49,6 +49,13 @@ def check(crash: Crash, record: Record) -> Finding | None:
         start,
         lineages=[lineage, wanted],
     )
+
+
+def _pairs_heads(failure: ShapeCrash) -> bool:
+    """A product of matrices does so on the axes in front of its last two."""
+    kind = failure.op.kind if failure.op else None
+    in_front = any(_from_end(one.axis) < -2 for one in failure.conflict or ())
+    return kind in (Kind.EINSUM, Kind.ATTENTION) or (kind is Kind.MATMUL and in_front)
 
 
 def _as_given(failure: ShapeCrash, lineage: AxisHistory) -> AxisHistory:
@@ -124,7 +131,8 @@ def _cause(
         return transposition.site.span, transposition
     if failure.op and failure.op.kind in (Kind.LOSS, Kind.MATMUL) and failure.op.site.span:
         is_layer = any(is_held(value) for value in failure.op.inputs)
-        if not is_layer and (wanted.layer or len(failure.op.inputs[0].shape) > 2):
+        is_split = wanted.changes and _pairs_heads(failure)
+        if not (is_layer or is_split) and (wanted.layer or len(failure.op.inputs[0].shape) > 2):
             return failure.symptom, None
     if wanted.layer and not wanted.changes:
         return place_of(wanted.layer.op), wanted.layer.op
