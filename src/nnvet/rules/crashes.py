@@ -20,6 +20,7 @@ SURE = 0.5
 _SHORT = 10
 _IF_SURE = "correct this line, rather than resize another to fit it"
 _IF_UNSURE = "find the line whose shape is not as you meant it, rather than resize another to fit"
+_MANGLES = {Clue.REGROUPS, Clue.CUTS}
 _VOTES = {
     Grounds.HISTORY: Clue.RULE_HISTORY,
     Grounds.LAYOUT: Clue.RULE_LAYOUT,
@@ -78,6 +79,9 @@ def _note_rules(found: Slice, answers: list[tuple[Grounds, Finding]]) -> dict[Li
     """For each line that a rule names, the finding of the one on the firmest grounds."""
     words: dict[Line, Finding] = {}
     firmest, brevity = answers[0][0], min(1, _SHORT / max(len(found.lines), 1))
+    # A layer is not to be resized for an array that was mangled on its way there.
+    if firmest is Grounds.SIZE and any(_MANGLES & set(one.clues) for one in found.lines.values()):
+        brevity = 0
     for grounds, finding in answers:
         if finding.cause:
             line = found.at(finding.cause)

@@ -30,7 +30,7 @@ from nnvet.analysis.shapes.variables import assigned
 from nnvet.analysis.wording import listed, shape_text
 from nnvet.model.errors import ShapeError
 from nnvet.model.events import Crash
-from nnvet.model.findings import Finding, Label, Severity
+from nnvet.model.findings import Finding, Label, Proposal, Severity
 from nnvet.model.graph import Call, Op, Value
 from nnvet.model.location import Span
 from nnvet.model.record import Record
@@ -228,6 +228,7 @@ class ShapeCrash:
         labels: Iterable[tuple[Span | None, str]] = (),
         start: Op | None = None,
         lineages: Iterable[AxisHistory] | None = None,
+        proposals: tuple[Proposal, ...] = (),
         **evidence: Any,
     ) -> Finding:
         """`start` is the op at the cause. `lineages` are those of the conflict by default."""
@@ -248,6 +249,7 @@ class ShapeCrash:
             evidence={**evidence, "lineages": stories},
             labels=tuple(Label(span, text) for span, text in dict(labels).items() if span),
             notes=(self._fails_at(), *notes),
+            proposals=proposals,
             trail=(start, self.op) if start and self.op else None,
         )
 

@@ -10,7 +10,7 @@ from itertools import permutations
 from nnvet.analysis.axes import Axis, Relation, axes_of, descent
 from nnvet.analysis.lineage import enclosing_calls
 from nnvet.analysis.shapes.conflicts import would_fit
-from nnvet.analysis.shapes.history import is_held
+from nnvet.analysis.shapes.history import AxisHistory, is_held
 from nnvet.analysis.shapes.places import is_users_op
 from nnvet.analysis.slices.clues import Clue
 from nnvet.analysis.slices.context import WITH_WEIGHTS, Context
@@ -213,13 +213,20 @@ class _Walk:
             return line
         change = f"{op.name} takes {shape_text(given.shape)} to {shape_text(value.shape)}"
         line.note(Clue.SHAPES, change, self._nearness(way))
-        relations = {descent(Axis(value, position)).relation for position in way.axes}
-        if self.conflict and relations != {Relation.KEPT}:
+        descents = [descent(Axis(value, position)) for position in way.axes]
+        if self.conflict and any(how.relation is not Relation.KEPT for how in descents):
             line.note(Clue.RESIZES, change, self._nearness(way))
         if op.kind is Kind.RESHAPE and any(
             descent(a).relation is Relation.REGROUPED for a in axes_of(value)
         ):
             line.note(Clue.REGROUPS, f"{change}, which cuts across its axes")
+        if op.kind is Kind.INDEX and self.conflict and way.side < 2 and not way.checks:
+            needed = self.conflict[1 - way.side].size
+            cut = (how.sources[0] for how in descents if how.relation is Relation.SLICED)
+            if any(axis.size == needed and AxisHistory(axis).held for axis in cut):
+                line.note(
+                    Clue.CUTS, f"cuts an axis that was built with the {needed} that is needed"
+                )
         self._note_oddities(line, way)
         return line
 

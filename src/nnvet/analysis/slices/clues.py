@@ -1,8 +1,8 @@
 """What speaks for or against a line, and how much.
 
 A weight is a log-odds. They were fitted together, by logistic regression over the lines of each
-slice, to faults planted in real model code and to tests/programs, and rounded. `DIFFERS` and
-`CHANGED` are set by judgement, since those faults have no earlier step and no history. A clue that
+slice, to faults planted in real model code and to tests/programs, and rounded. `CUTS`, `DIFFERS`
+and `CHANGED` are set by judgement, since those faults seldom show them. A clue that
 weighs nothing supplies words, or says whose arguments are worth following.
 """
 
@@ -35,6 +35,7 @@ class Clue(Enum):
     CREATES = 0.0, "makes an array from none"
     SHAPES = 1.0, "gives another shape"
     RESIZES = 1.2, "changes a refused size"
+    CUTS = 0.5, "slices an axis that had the size which is needed"
     SETS = 0.0, "is where a refused size starts"
     REGROUPS = 2.0, "reshapes across axes"
     BATCH = 1.7, "takes the batch off the first axis"

@@ -8,6 +8,7 @@ from nnvet.model.findings import Finding, Label, Severity
 from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
+from nnvet.source import edits
 from nnvet.source.text import node_at, nodes_around
 
 _METHODS: dict[type, str] = {
@@ -41,6 +42,10 @@ def check(crash: Crash, record: Record) -> Finding | None:
         span,
         fix,
         evidence={"rewritten": form},
+        proposals=edits.propose(
+            "it makes a changed copy",
+            edits.replace(edits.statement_at(span), form) if form else None,
+        ),
         labels=(Label(span, "writes in place"),) if span else (),
     )
 

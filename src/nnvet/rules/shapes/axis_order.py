@@ -14,6 +14,7 @@ from nnvet.model.kinds import Kind
 from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import Grounds, on
+from nnvet.rules.shapes._remedies import with_keyword, wrapped
 
 
 @on(Crash, grounds=Grounds.LAYOUT)
@@ -48,6 +49,11 @@ def check(crash: Crash, record: Record) -> Finding | None:
         [(cause, f"leaves {wanted.size} on axis {wanted.axis.position}")],
         start,
         lineages=[lineage, wanted],
+        proposals=wrapped(
+            cause,
+            f"{mended} is needed",
+            *(f"{{}}.{name}{tuple(order)}" for name in ("permute", "transpose")),
+        ),
     )
 
 
@@ -170,6 +176,7 @@ def check_batch_first(crash: Crash, record: Record) -> Finding | None:
                 constructor_of(layer).span,
                 f"build {layer.type} with batch_first=True",
                 [(constructor_of(layer).span, "batch_first is False")],
+                proposals=with_keyword(constructor_of(layer).span, "batch_first", "True"),
             )
     return None
 

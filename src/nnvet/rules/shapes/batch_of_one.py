@@ -12,6 +12,7 @@ from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
 from nnvet.model.training_events import Drawn
 from nnvet.rules.registry import on
+from nnvet.rules.shapes._remedies import with_keyword
 
 
 @on(Crash)
@@ -34,6 +35,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
         fix,
         [(cause, "gives a batch of 1")],
         lineages=[batch],
+        proposals=with_keyword(cause, "drop_last", "True") if loaded else (),
     )
 
 

@@ -15,6 +15,7 @@ from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
+from nnvet.rules.shapes._remedies import wrapped
 
 _DTYPE_WORDS = re.compile(
     r"dtype|scalar types?|\b(Double|Float|Half|BFloat16|Long|Int|Byte|Bool)\b"
@@ -50,6 +51,9 @@ def check(crash: Crash, record: Record) -> Finding | None:
         [(spread, f"promotes the result to {odd.dtype}"), (cause, f"{odd.dtype} starts here")],
         entry.value.op,
         lineages=(),
+        proposals=wrapped(
+            cause, f"{needed} is needed", f"{{}}.to(torch.{needed})", f'{{}}.astype("{needed}")'
+        ),
         dtype=odd.dtype,
         needed=needed,
     )

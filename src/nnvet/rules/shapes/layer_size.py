@@ -22,6 +22,7 @@ from nnvet.model.kinds import Kind
 from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import Grounds, on
+from nnvet.rules.shapes._remedies import resized
 from nnvet.source.text import node_at
 
 # A model's settings that no axis of a weight takes its size from.
@@ -170,6 +171,7 @@ def _too_few_classes(failure: ShapeCrash) -> Finding | None:
         spans[-1],
         f"build it for {largest + 1} classes, or number the labels from 0 to {classes.size - 1}",
         lineages=[classes],
+        proposals=resized(spans[-1], largest + 1),
         size=classes.size,
         needed=largest + 1,
     )
@@ -196,7 +198,15 @@ def _finding(
         labels.append((made_at(other.origin.value), f"gives {needed}"))
     labels.append((spans[-1], f"built for {size}"))
     return failure.finding(
-        "layer-size", message, spans[-1], fix, labels, weight.op, size=size, needed=needed
+        "layer-size",
+        message,
+        spans[-1],
+        fix,
+        labels,
+        weight.op,
+        proposals=resized(spans[-1], needed),
+        size=size,
+        needed=needed,
     )
 
 

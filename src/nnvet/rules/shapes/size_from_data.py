@@ -12,9 +12,11 @@ from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.record import Record
 from nnvet.rules.registry import Grounds, on
+from nnvet.rules.shapes._remedies import with_keyword
 
 NEARBY_OPS = 30
 MOST_AXES = 300
+_KEYWORDS = {"one_hot": "num_classes", "bincount": "minlength"}
 
 
 @on(Crash, grounds=Grounds.HISTORY)
@@ -39,6 +41,9 @@ def check(crash: Crash, record: Record) -> Finding | None:
                     "num_classes= or minlength=",
                     [(op.site.span, f"the largest index is {size - 1}")],
                     op,
+                    proposals=with_keyword(op.site.span, _KEYWORDS[op.name], str(needed))
+                    if op.name in _KEYWORDS
+                    else (),
                 )
     return None
 

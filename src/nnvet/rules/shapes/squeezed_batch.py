@@ -18,6 +18,7 @@ from nnvet.model.kinds import Kind
 from nnvet.model.location import Site
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
+from nnvet.rules.shapes._remedies import with_keyword
 from nnvet.source.text import node_at, nodes_around, span_of
 
 _MAKE_A_BATCH = (Kind.CREATE, Kind.IMPORT, Kind.STACK, Kind.RESHAPE, Kind.INDEX)
@@ -133,4 +134,10 @@ def _finding(failure: ShapeCrash, squeeze: Op, batch: Axis) -> Finding:
         [(squeeze.site.span, change)],
         squeeze,
         lineages=[AxisHistory(batch)],
+        proposals=tuple(
+            one
+            for name in ("dim", "axis")
+            if others
+            for one in with_keyword(squeeze.site.span, name, str(named))
+        ),
     )

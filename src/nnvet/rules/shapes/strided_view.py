@@ -9,6 +9,7 @@ from nnvet.model.findings import Finding
 from nnvet.model.kinds import Kind
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
+from nnvet.rules.shapes._remedies import renamed, wrapped
 
 _REORDERING = (Kind.TRANSPOSE, Kind.INDEX, Kind.SPLIT, Kind.EXPAND)
 _KEEPING_ORDER = (Kind.ELEMENTWISE, Kind.CAST, Kind.DROPOUT, Kind.RESHAPE)
@@ -31,4 +32,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
         "use reshape in place of view" if is_own else "call contiguous() on it first",
         [(reordered, "changes the strides, and moves no element")],
         step,
+        proposals=renamed(failure.symptom, "reshape", "it copies where it must")
+        if is_own
+        else wrapped(reordered, "it puts the elements in order", "{}.contiguous()"),
     )

@@ -24,6 +24,7 @@ from nnvet.model.kinds import Kind
 from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import Grounds, on
+from nnvet.rules.shapes._remedies import resized
 
 MOST_JOINS = 8  # deep, behind a table. A loop that joins at every turn can go on without end.
 _LOOKUPS = (Kind.EMBEDDING, Kind.INDEX, Kind.GATHER, Kind.ASSIGN)
@@ -265,6 +266,7 @@ def _finding(
         [*labels, (cause, f"sets {table.size}")],
         made.op,
         lineages=None if failure.conflict else [table],
+        proposals=resized(cause, needed),
         size=table.size,
         needed=needed,
     )

@@ -12,6 +12,7 @@ from nnvet.model.graph import Op
 from nnvet.model.kinds import Kind
 from nnvet.model.record import Record
 from nnvet.rules.registry import Grounds, on
+from nnvet.rules.shapes._remedies import renamed
 
 _DROPPING = (Kind.REDUCE, Kind.INDEX, Kind.SPLIT)
 
@@ -32,6 +33,8 @@ def check(crash: Crash, record: Record) -> Finding | None:
                     break
                 return _joined_finding(failure, link.op, link.axis.position)
     op = crash.op
+    if op and op.kind is Kind.STACK and op.site.direct and (finding := _stacked(failure, op)):
+        return finding
     if op and op.kind is Kind.CONCAT and failure.conflict and _joins_features(op, failure.conflict):
         return _joined_finding(failure, op, failure.conflict[0].axis.position)
     return None
@@ -47,6 +50,25 @@ def check_halves(crash: Crash, record: Record) -> Finding | None:
             if is_join and _sum_of(link) == other.size and _are_versions(link.op):
                 return _joined_finding(failure, link.op, link.axis.position)
     return None
+
+
+def _stacked(failure: ShapeCrash, op: Op) -> Finding | None:
+    """Parts from different lines differ only along the axis that they are to be put together on."""
+    shapes, axis = {value.shape for value in op.inputs}, op.args.get("axis", 0)
+    if len(set(map(len, shapes))) > 1 or len({value.site for value in op.inputs}) < 2:
+        return None
+    differing = [n for n, sizes in enumerate(zip(*shapes, strict=True)) if len(set(sizes)) > 1]
+    if differing != [axis % (len(op.inputs[0].shape) or 1)]:
+        return None
+    why = f"the parts differ only along axis {axis}"
+    return failure.finding(
+        "wrong-axis",
+        f"stack makes a new axis and needs parts of one shape, but {why}",
+        op.site.span,
+        "concatenate them, which lengthens that axis",
+        start=op,
+        proposals=(*renamed(op.site.span, "cat", why), *renamed(op.site.span, "concatenate", why)),
+    )
 
 
 def _are_versions(concat: Op) -> bool:

@@ -25,6 +25,7 @@ from nnvet.model.kinds import Kind
 from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import Grounds, on
+from nnvet.rules.shapes._remedies import with_shape
 from nnvet.source.frames import is_users
 from nnvet.source.text import node_at
 
@@ -59,6 +60,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
         fix,
         [(cause, f"gives {have}")],
         value.op,
+        proposals=with_shape(cause, value.shape, needed),
         needed=needed,
     )
 
