@@ -170,6 +170,10 @@ def left_unsynced(wrapper: nn.parallel.DistributedDataParallel) -> list[Tensor]:
     return [p for name, p in wrapper.module.named_parameters() if name in names]
 
 
+def collator_of(iterator: Any) -> Any:
+    return iterator._collate_fn
+
+
 def dataset_of(iterator: Any) -> Any:
     return getattr(iterator, "_dataset", None)
 

@@ -188,7 +188,7 @@ def _last_step(value: Value) -> Op | None:
 def _looks_squashed(prediction: Value, last: Op, loss: Op) -> bool:
     """For a model whose inside was not seen, an average of softmaxes, or one made by hand."""
     array, axis = prediction.array, loss.args.get("class_axis")
-    if array is None or array.size < 8 or not (array.min() >= 0 and array.std() > 0):
+    if array is None or array.size < 8 or not 0 <= array.min() < array.max() < float("inf"):
         return False
     if axis is not None:
         return bool(abs(array.sum(axis) - 1).max() < 1e-3)

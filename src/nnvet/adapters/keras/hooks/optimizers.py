@@ -15,6 +15,7 @@ from nnvet.hooks.identity import IdentityMap
 from nnvet.model.events import NonFinite, Step
 from nnvet.model.location import NOWHERE, Site
 from nnvet.model.training_events import Built, Optimizer, Scheduled, Updated, WeightsChanged
+from nnvet.model.updates import Updates
 from nnvet.source.frames import constructor_site, current_site
 
 RATE_STRIDE = 16  # steps between readings of the learning rate, since a schedule is slow to ask
@@ -57,6 +58,15 @@ class Optimizers:
         self._optimizers[optimizer] = Optimizer(constructor_site(optimizer), holds_weights=False)
         self._record.emit(Built(self._optimizers[optimizer]))
 
+    def _introduce(self, optimizer: Any) -> None:
+        """Of the optimizer that is in use. One that scales the loss has another do the update."""
+        if not isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
+            updates = self._record.state(Updates)
+            updates.optimizer = type(optimizer).__name__
+            updates.epsilon = getattr(optimizer, "epsilon", None)
+            known = self._optimizers.get(optimizer)
+            updates.built = known.built if known else NOWHERE
+
     def _schedule_made(self, schedule: Any, *args: Any, **kwargs: Any) -> None:
         self._sites[schedule] = constructor_site(schedule)
 
@@ -69,6 +79,7 @@ class Optimizers:
 
     def _apply(self, proceed: Proceed, optimizer: Any, /, *args: Any, **kwargs: Any) -> None:
         self._latest = weakref.ref(optimizer)
+        self._introduce(optimizer)
         self._quietly(proceed, optimizer, *args, **kwargs)
         handed = args[1] if len(args) > 1 else kwargs.get("trainable_variables")
         if known := self._optimizers.get(optimizer):

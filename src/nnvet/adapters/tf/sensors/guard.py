@@ -7,6 +7,7 @@ spoilt a weight. So gradients that the script mends, or that a loss scaler skips
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,15 +16,18 @@ from nnvet.adapters.tf.trace.norms import is_finite, norms_of
 from nnvet.adapters.tf.trace.recorder import Recorder, here
 from nnvet.analysis.lineage import ancestors
 from nnvet.analysis.non_finite import is_accident, is_from_gradient, is_harmful
-from nnvet.analysis.origin import has_nan, is_bad
+from nnvet.analysis.origin import has_nan, is_bad, origin_of
 from nnvet.model.contents import Contents
 from nnvet.model.events import NonFinite, Phase
-from nnvet.model.graph import Role, Value
+from nnvet.model.graph import Op, Role, Value
+from nnvet.model.kinds import Kind
 from nnvet.model.location import Site
+from nnvet.model.updates import Updates
 
 CHECK = "non-finite"
 WATCHED = "losses, gradients and weights were watched"
 MOST_SEARCHES = 20  # for the origin of a result that then turns out to be harmless
+MOST_WRITES = 5000  # in one step: more than the weights of any model that is updated by hand
 
 
 @dataclass
@@ -44,7 +48,9 @@ class Guard:
         self._searches = 0
         # Replaces the compiled calls behind some values by the ops inside them.
         self.look_inside: Callable[..., None] = lambda *values: None
+        self._writes: list[Op] = []  # the script's own to its weights, since the latest gradients
         recorder.on_export = self._exported
+        recorder.on_write = self._written
         self._record.listen(NonFinite, self._heard, first=True)
 
     def _heard(self, event: NonFinite) -> None:
@@ -56,8 +62,11 @@ class Guard:
             return
         self._record.passed(CHECK, WATCHED)
         if is_bad(loss):
-            self.report(loss, "forward", site)
+            self._blame_writes(max(self._record.step - 1, 0))
+            if not self.has_reported:
+                self.report(loss, "forward", site)
             return
+        self._writes = []
         gradients = filter(None, map(self._recorder.value_of, suspects.values()))
         # A norm can overflow though every element is finite.
         if bad := next(filter(is_bad, gradients), None):
@@ -66,8 +75,36 @@ class Guard:
             kept = {v: v.contents for v in _around(bad) if v.contents and v.stats}
             self._unapplied = _Unapplied(event, list(suspects), kept)
 
+    def _written(self, write: Op) -> None:
+        """The script has added to a weight, subtracted from it, or set it."""
+        if len(self._writes) < MOST_WRITES:
+            self._writes.append(write)
+            self._record.state(Updates).writes = self._writes
+
+    def _blame_writes(self, step: int) -> None:
+        """Report the first of the latest writes that put a NaN into a weight."""
+        writes, self._writes = self._writes, []
+        write = next((one for one in writes if any(map(has_nan, one.inputs[1:]))), None)
+        if write is None or self._unapplied or self.has_reported:
+            return
+        weight, source = write.inputs
+        # A weight's elements are read on demand. Those that it had where it is NaN now are lost.
+        now = weight.contents
+        if now and np.isnan(now.array).any():
+            weight.contents = Contents(partial(np.nan_to_num, now.array))
+        maker = origin_of(source).op
+        if maker is None or (weight in maker.inputs and maker.name in ("add", "sub")):
+            weight.contents = now  # it was NaN before
+            return
+        args = {"optimizer": "the script", "writes": [write]}
+        update = Op("update", Kind.OTHER, (weight,), write.site, args=args)
+        spoilt = Value(weight.shape, weight.dtype, op=update, contents=source.contents)
+        self._recorder.emit(NonFinite(spoilt, "optimizer", write.site, step))
+
     def settle(self) -> None:
         """Report the latest bad gradients if they have been applied by now."""
+        if self._recorder.is_rerunning:  # its numbers are let go before the next loss
+            self._blame_writes(self._record.step)
         held = self._unapplied
         if held is None or self.has_reported:
             return
@@ -88,6 +125,7 @@ class Guard:
             return
         self._searches += 1
         self.settle()
+        self._blame_writes(max(self._record.step - 1, 0))
         self.look_inside(value)
         self._recorder.values.refresh(value, data)
         if self.has_reported:

@@ -34,6 +34,7 @@ _BATCH_OPS = {"iterator_get_next", "optional_get_value"}
 _UNWRAPPING = {"OptionalHasValue", "OptionalGetValue"}
 _SIZE_OPS = {"Shape", "ShapeN", "Size", "Rank", "VariableShape", "BroadcastGradientArgs"}
 _DATALESS = {*_SIZE_OPS, "IteratorGetNextAsOptional"}
+_WRITES = {"AssignVariableOp": "assign", "AssignAddVariableOp": "add", "AssignSubVariableOp": "sub"}
 _KERAS = Path(tf.__file__).parents[1] / "keras" / "src"
 # A call that passes through these folders alone is still the user's own call of the op.
 _THIN = tuple(map(str, (Path(tf.__file__).parent, _KERAS / "ops", _KERAS / "backend")))
@@ -52,6 +53,7 @@ class Recorder:
         self.guard: _compat.OpHook | None = None  # stands between an op and its execution
         self.emit: Callable[[Event], None] = record.emit  # a rerun passes on only some events
         self.on_export: Callable[[Value, Any], None] = lambda value, data: None
+        self.on_write: Callable[[Op], None] = lambda write: None  # to a weight
         self.threads = Threads.of(record)
         self.hooks = Hooks(record, partial(setattr, self, "_is_paused", False))
         self.hooks.is_strict = lambda: self.is_rerunning
@@ -179,6 +181,9 @@ class Recorder:
                 variable.owner = variable.owner or (self.record.call and self.record.call.component)
                 self.values.bind(result[0] if isinstance(result, list) else result, variable)
             return
+        if op_type in _WRITES:
+            self._wrote(_WRITES[op_type], *inputs)
+            return
         results = [result] if isinstance(result, EagerTensor) else list(result or ())
         meaning = meaning_of(op_type, attributes)
         if meaning.kind is not Kind.EXPORT and not self._is_data(meaning, inputs, results):
@@ -188,6 +193,13 @@ class Recorder:
         is_scalar = len(results) == 1 and not op.outputs[0].shape and op.outputs[0].is_float
         if is_scalar and op.kind in (Kind.REDUCE, Kind.LOSS) and self.is_due(op.site):
             self.emit(Measured(op.outputs[0], op.taped))
+
+    def _wrote(self, name: str, handle: Any, source: Any) -> None:
+        weight = self.values.known(handle)
+        if weight and weight.role is Role.PARAMETER and isinstance(source, EagerTensor):
+            site = here()
+            inputs = (weight, self.values.of_tensor(source, site))
+            self.on_write(Op(name, Kind.ASSIGN, inputs, site))
 
     def _is_data(self, meaning: Meaning, inputs: list[Any], results: list[Any]) -> bool:
         """False for the arithmetic on sizes that most of TensorFlow's functions begin with."""

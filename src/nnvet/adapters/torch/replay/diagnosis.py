@@ -129,6 +129,15 @@ class Pass:
                 ).result
                 if isinstance(key, int | str):
                     event.details = {"sample": key}
+                elif key is None:
+                    self._collate_again(origin.value)
+        elif labels := next(filter(_is_batch_of_ignored, ancestors(origin.value)), None):
+            self._collate_again(labels)
+
+    def _collate_again(self, value: Value) -> None:
+        replay = Replay(self.tracer, self.tape)
+        with suppress(UnfaithfulError):  # else the batch alone is to blame
+            run(replay.capture(partial(self.samples.collate_again, value, replay)))
 
     def _incident(self, phase: Phase, value: Value) -> Incident:
         incident = Incident(NonFinite(value, phase, self.site, self.step))
@@ -150,6 +159,12 @@ class Pass:
 
 class _FiniteHereError(UnfaithfulError):
     """In a distributed job, this clears the rank: its bad gradients were averaged in."""
+
+
+def _is_batch_of_ignored(value: Value) -> bool:
+    """Labels, all of them negative, whose making was not traced."""
+    is_untraced = value.role is Role.BATCH and value.op is None and not value.is_float
+    return is_untraced and value.stats is not None and value.stats.high < 0
 
 
 def _agree(seen: float, again: float) -> bool:

@@ -39,6 +39,7 @@ from nnvet.model.events import Crash, NonFinite, Step
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Site
+from nnvet.model.updates import Updates
 
 # A scaler halves its factor at each skipped step. After this many in a row, scale is not the cause.
 MOST_SKIPPED_STEPS = 25
@@ -67,7 +68,7 @@ class Guard(Sensor):
         self._tracer = tracer
         self._loop = loop
         self._samples = Samples(tracer)
-        self._writes = Writes(loop)
+        self._writes = Writes(loop, tracer.record.state(Updates))
         tracer.sensors.add(self._samples)
         tracer.sensors.add(self._writes)
         self._done = False  # all that follows the first report is its consequence

@@ -7,6 +7,7 @@ from nnvet.adapters.torch.trace.contents import address_of
 from nnvet.adapters.torch.trace.sensor import Sensor
 from nnvet.model.graph import Op
 from nnvet.model.location import Site
+from nnvet.model.updates import Updates
 
 MOST_WRITES = 5000
 
@@ -17,7 +18,8 @@ class Writes(Sensor):
     name = "non-finite"
     needs_whole_steps = True
 
-    def __init__(self, loop: Loop) -> None:
+    def __init__(self, loop: Loop, updates: Updates) -> None:
+        self._updates = updates
         self._loop = loop
         # By address, since a write to `weight.data` goes to another tensor.
         self._writes: list[tuple[int | None, Op]] = []
@@ -30,6 +32,8 @@ class Writes(Sensor):
             self.clear()
 
     def clear(self) -> None:
+        if self._writes:
+            self._updates.writes = [op for _, op in self._writes]
         self._writes.clear()
 
     def written(self, op: Op, tensor: Tensor) -> None:
