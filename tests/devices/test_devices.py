@@ -44,7 +44,8 @@ def test_usual_steps_add_at_most_the_wait_before_an_update(on_device):
     assert (report["findings"], internal_failures(report)) == ([], [])
     watched, plain = json.loads(result.stdout), json.loads(on_device.plain("waits").stdout)
     added = {loop: watched[loop] - plain[loop] for loop in plain}
-    assert added == {"plain": 1, "accumulated": 1, "scaled": 0, "evaluation": 0}
+    assert (added["scaled"], added["evaluation"]) == (0, 0)
+    assert max(added["plain"], added["accumulated"]) <= 1  # CUDA counts no wait for an event
 
 
 def test_saved_step_has_the_last_good_weights(on_device, tmp_path):
