@@ -29,6 +29,7 @@ from nnvet.tools.fix.verdict import MOST_TRIED, Candidate, Survivor, Tally
 # What each kind of evidence is worth, in the costs of `slips`.
 _AGREEMENT, _WASTE, _NAMESAKE = 4.0, 2.0, 1.5
 _UNSUSPECTED = 0.5  # a line that ran, but that the conflicting values did not come through
+_GUESSES = 10  # such a line counts as ranked this many times as far down as the last suspect
 _CHEAPEST = 0.5  # next to no edit of a line costs less, so the line can wait until then
 _QUICK_S = 0.25  # a run this short is not worth cutting shorter
 _PATIENCE_S = 5.0  # beyond the time to the crash: a compilation, and a few steps more
@@ -126,9 +127,10 @@ class Search:
         histories = self._recording.histories
         ran = sorted(histories, key=lambda node: -histories[node].last)
         self._files = {node: histories[node].file for node in ran}
-        is_sliced = len({span.line for span in self._leads.suspects}) > 2
-        unsuspected = _cost_of_rank(len(ran)) + _UNSUSPECTED * is_sliced
-        unsuspected *= bool(self._leads.suspects)
+        # A lone suspect is one rule's guess, and says less about the other lines than a slice.
+        known = len({span.line for span in self._leads.suspects})
+        unsuspected = _cost_of_rank(min(len(ran), _GUESSES * known))
+        unsuspected += _UNSUSPECTED * (known > 2)
         costs = dict.fromkeys(filter(self._may_matter, ran), unsuspected)
         for rank, span in enumerate([*self._leads.suspects, *self._stack[:1]]):
             file = file_named(span.file)

@@ -229,18 +229,20 @@ def _wrong_variable(statement: Statement, node: ast.expr) -> Rewrites:
             if _words(name) & _words(written) or sorted(name) == sorted(written):
                 yield Rewrite(node, name, 3.0, f"{name} was meant")
         elif other.kind == look.kind:
-            yield Rewrite(
-                node,
-                name,
-                3.0 - _kinship(name, written) + (name not in statement.file.dotted) / 2,
-                f"{name} was meant",
-            )
+            cost = 3.0 - _kinship(name, written) + (name not in statement.file.dotted) / 2
+            cost += 2.5 * (_fits_anywhere(other) and not _fits_anywhere(look))
+            yield Rewrite(node, name, cost, f"{name} was meant")
         elif other.kind == ARRAY and look.kind in (INTEGER, "float", "NoneType"):
             yield Rewrite(node, name, 4.0 + ("." in name), f"{name} was meant")
     if look and look.kind == INTEGER:
         for size in _sizes_of_arrays(statement):
             cost = 4.0 if statement.is_local(written) else 3.0
             yield Rewrite(node, size, cost, "the size should follow the data")
+
+
+def _fits_anywhere(look: Look) -> bool:
+    """A scalar broadcasts to any shape, and a count of zero leaves nothing to go wrong."""
+    return set(look.shape) <= {1} if look.kind == ARRAY else look.detail == 0
 
 
 def _words(name: str) -> set[str]:
