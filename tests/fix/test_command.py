@@ -68,6 +68,7 @@ def test_apply_changes_only_the_edited_bytes_and_then_the_script_is_healthy(proj
     result, report = fix(project, "--apply")
 
     assert (result.status, report["applied"]) == (0, True)
+    assert " 9 |     v = np.cos(x).reshape(b, t, heads, -1)\n" in result.stderr
     assert (project / "model.py").read_bytes() == stored(MENDED)
     assert (project / "model.py").stat().st_mode & 0o777 == 0o750
 

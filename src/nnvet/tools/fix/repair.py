@@ -1,5 +1,6 @@
 """Finds a script's faults as `nnvet run` does, and settles each by trials."""
 
+import linecache
 import shlex
 import tempfile
 import time
@@ -69,11 +70,12 @@ class Repair:
 
     def apply(self) -> Report:
         """Write the edits, and give the report of the script as it then is."""
+        for edit in self.edits:  # the report quotes the lines as they were
+            linecache.getlines(edit.span.file)
         patches.write(self.edits, self._began_ns)
         for finding in self.report.findings:
-            finding.fix = "" if finding.edits else finding.fix
-        files = listed(dict.fromkeys(display_path(edit.span.file) for edit in self.edits))
-        self.report.verdict = f"repaired: the edit has been written to {files}"
+            if files := [display_path(patch.file) for patch in finding.edits]:
+                finding.fix = f"the edit has been written to {listed(files)}"
         self.report.extras["applied"] = True
         return self._latest.report or Report()
 
