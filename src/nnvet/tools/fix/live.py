@@ -89,10 +89,11 @@ _NOWHERE = open(os.devnull, "w")  # noqa: SIM115, PTH123 (a logger may keep it f
 def reseed() -> None:
     """To restore a state is many times quicker than to seed."""
     for name, state in imported_states().items():
-        if name not in _seeded:
+        if _seeded.get(name) is None:
             state.seed(0)
             _seeded[name] = state.random_state()
-        state.set_random_state(_seeded[name])
+        else:
+            state.set_random_state(_seeded[name])
 
 
 @contextmanager

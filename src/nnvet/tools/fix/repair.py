@@ -1,6 +1,7 @@
 """Finds a script's faults as `nnvet run` does, and settles each by trials."""
 
 import linecache
+import re
 import shlex
 import tempfile
 import time
@@ -26,7 +27,7 @@ from nnvet.tools.fix.verdict import Candidate, Survivor, Tally
 _UNWATCHED = SetSetting("is_watched", False)
 _NEWS_S = 10.0  # between two lines of progress
 # The machine is at fault, or a file, so an edit that gets round the error only hides it.
-_NOT_OF_THE_CODE = ("Memory", "Import", "NotFound", "Permission", "Connection", "OSError", "Syntax")
+_NOT_OF_THE_CODE = re.compile("Memory|Import|NotFound|Permission|Connection|OSE|Syntax|Indent|TabE")
 
 
 def repair(target: Target, seconds: float, tell: Callable[[str], None]) -> "Repair":
@@ -83,7 +84,7 @@ class Repair:
         first, capture = self._first, self._capture
         places = leads.places_of(finding)
         known = [one for each in self.report.findings for one in leads.proposed(each)]
-        if any(word in first.error_type for word in _NOT_OF_THE_CODE) or not first.error_type:
+        if _NOT_OF_THE_CODE.search(first.error_type) or not first.error_type:
             return self._try_each(known, finding)
         known += leads.undone(capture.target.folder, [*places, *first.frames], is_anywhere=True)
         self._tell("the script crashes; trying edits")
