@@ -34,9 +34,11 @@ def unproved(finding: Finding, tally: Tally, error: str) -> Finding:
     contenders = tally.contenders
     if not contenders:
         is_cut_short = tally.waiting or tally.is_cut_short
-        verdict = "the search was cut short" if is_cut_short else "no small edit was found"
+        verdict = "the search was cut short" if is_cut_short else "no small edit was proved"
         tried = _tried(tally) if tally.tried else "no rule has an edit for this fault"
-        return replace(finding, notes=(*finding.notes, f"not repaired: {verdict}", tried))
+        # The new finding may be of another fault, which this one had hidden.
+        refused = [_offered(one) for one in tally.survivors if one.objection][:1]
+        return replace(finding, notes=(*finding.notes, f"not repaired: {verdict}", tried, *refused))
     best = contenders[0]
     others = (
         one for one in contenders if not _share_a_line(one.candidate.place, best.candidate.place)
