@@ -13,6 +13,7 @@ from jax.extend.core import Jaxpr, JaxprEqn, Literal, Primitive, Var, new_jaxpr_
 from jax.extend.core.primitives import jit_p
 from jax.extend.source_info_util import SourceInfo
 
+from nnvet.adapters.loading import variables_of
 from nnvet.hooks.patches import Function, Patches
 from nnvet.source.frames import Author, author_of
 
@@ -282,3 +283,9 @@ def jaxpr_of_call(
 def new_jaxpr(inputs: list[Var], outputs: list[Var], eqns: list[JaxprEqn]) -> Jaxpr:
     names = _private("jax._src.core", "DebugInfo")("nnvet", "replay", None, None)
     return Jaxpr([], inputs, outputs, eqns, debug_info=names)
+
+
+def refused_weight(error: BaseException) -> tuple[Any, Any]:
+    """The leaf that Equinox was deserialising and its saved array, or None for both."""
+    found = variables_of(error, "_assert_same.<locals>._assert_same_impl")
+    return found.get("old"), found.get("new")

@@ -7,6 +7,7 @@ from pathlib import Path
 import jax
 from jax.extend.source_info_util import register_exclusion
 
+from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.hooks.ahead_of_time import AheadOfTime
 from nnvet.adapters.jax.hooks.functions import watch_aliases, watch_functions, watch_losses
 from nnvet.adapters.jax.hooks.gradients import Gradients
@@ -26,6 +27,7 @@ from nnvet.adapters.jax.sensors.scores import Scores
 from nnvet.adapters.jax.sensors.updates import Updates
 from nnvet.adapters.jax.trace.recorder import CHECK, Recorder
 from nnvet.adapters.jax.trace.tape import Tape
+from nnvet.adapters.loading import load_op
 from nnvet.hooks.imports import when_imported
 from nnvet.hooks.patches import Patches
 from nnvet.model.events import Crash
@@ -127,6 +129,8 @@ class JaxAdapter:
             crash.op, crash.call = op, op.call
         elif call := self._recorder.layer_left_by(crash.error):
             crash.call = call
+        weight, saved = _compat.refused_weight(crash.error)
+        crash.op = crash.op or load_op(crash, self.value_of(weight), saved)
         if (misfit := self._linen.misfit) and misfit[0] in map(id, error_chain(crash.error)):
             crash.traps += (misfit[1],)
         if unbatched := self._examples.explain(crash.error):

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from nnvet.adapters.loading import variables_of
+
 BaseOptimizer: Any
 CompileLoss: Any
 EpochIterator: Any
@@ -105,3 +107,17 @@ def maker_of(tensor: Any) -> Any:
     """The layer or operation that gave a symbolic tensor."""
     history = getattr(tensor, "_keras_history", None)
     return history and history.operation
+
+
+def refused_weight(error: BaseException) -> tuple[Any, Any, Any] | None:
+    """The layer, its variable and the saved array, if `set_weights` or `load_weights` raised."""
+    found = variables_of(error, "Layer.set_weights")
+    variable, saved = found.get("variable"), found.get("value")
+    # A file is read to its end, and the errors on the way are kept for one message.
+    if kept := variables_of(error, "_raise_loading_failure"):
+        assigning = variables_of(kept["ex_error"], "Variable.assign")
+        found = {"self": kept["ex_saveable"]}
+        variable, saved = assigning.get("self"), assigning.get("value")
+    layers = parts_of(found["self"]) if hasattr(found.get("self"), "_flatten_layers") else []
+    owners = (one for one in reversed(layers) if any(own is variable for own in one.weights))
+    return next(((owner, variable, saved) for owner in owners), None)

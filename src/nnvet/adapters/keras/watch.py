@@ -7,6 +7,7 @@ from nnvet.adapters.keras.hooks.methods import KerasHooks
 from nnvet.adapters.keras.hooks.optimizers import Optimizers
 from nnvet.adapters.keras.hooks.symbolic import Symbolic
 from nnvet.adapters.keras.sensors.choice import Choice
+from nnvet.adapters.keras.sensors.loading import refused_load
 from nnvet.adapters.keras.sensors.losses import Losses
 from nnvet.adapters.keras.sensors.modes import Modes
 from nnvet.adapters.keras.sensors.unbuilt import Unbuilt
@@ -50,6 +51,7 @@ class KerasAdapter:
             op = self._layers.fail_eagerly()
         if op and (crash.op is None or not (op.name == "input_check" or _met_nan(crash.op))):
             crash.op, crash.call = op, call
+        crash.op = crash.op or refused_load(crash, self._outline)
         crash.call = crash.call or call
         # Keras raises a copy of the error, without what `expect` attached to it.
         first = error_chain(crash.error)[-1]

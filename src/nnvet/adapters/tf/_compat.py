@@ -16,6 +16,7 @@ from tensorflow.python.eager.polymorphic_function.polymorphic_function import Fu
 from tensorflow.python.framework import constant_op, op_def_registry, ops
 from tensorflow.python.ops import resource_variable_ops
 
+from nnvet.adapters.loading import variables_of
 from nnvet.hooks.around import Proceed
 from nnvet.hooks.patches import Function as Plain
 from nnvet.hooks.patches import Patches
@@ -165,3 +166,9 @@ def held_by(handle: Any) -> Any:
         return None
     dtype = resource_variable_ops.get_eager_safe_handle_data(handle).shape_and_type[0].dtype
     return tf.raw_ops.ReadVariableOp(resource=handle, dtype=dtype)
+
+
+def refused_weight(error: BaseException) -> tuple[Any, Any]:
+    """The variable that a checkpoint was restoring and its saved tensor, or None for both."""
+    found = variables_of(error, "BaseResourceVariable._restore_from_tensors")
+    return found.get("self"), found.get("restored_tensor")

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from nnvet.adapters.loading import load_op
 from nnvet.adapters.tf import _compat
 from nnvet.adapters.tf.hooks.autograph import map_lines_back
 from nnvet.adapters.tf.hooks.composites import watch_losses
@@ -51,6 +52,8 @@ class TensorFlowAdapter:
             crash.error, crash.site = again, site_of_error(again)
         if op := self._recorder.refuser(crash.error):
             crash.op, crash.call = op, op.call
+        variable, saved = _compat.refused_weight(crash.error)
+        crash.op = crash.op or load_op(crash, self.value_of(variable), saved)
         if " is not in [0, " in str(crash.error):
             crash.error = _as_index_error(crash.error)
         self._functions.look_inside(*(crash.op.inputs if crash.op else ()))

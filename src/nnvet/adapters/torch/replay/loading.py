@@ -2,10 +2,10 @@
 
 from torch import Tensor, nn
 
+from nnvet.adapters.loading import load_op
 from nnvet.adapters.torch.trace.tracer import Tracer
 from nnvet.model.events import Crash
 from nnvet.model.graph import Op
-from nnvet.model.kinds import Kind
 from nnvet.source.frames import frames_of_error
 
 
@@ -19,6 +19,5 @@ def refused_load(crash: Crash, tracer: Tracer) -> Op | None:
     for name, weight in (*model.named_parameters(), *model.named_buffers()):
         saved = frame.f_locals["state_dict"].get(name)
         if isinstance(saved, Tensor) and saved.shape != weight.shape:
-            inputs = tracer.values.of(weight), tracer.values.of(saved, crash.site)
-            return Op("load", Kind.OTHER, inputs, crash.site)
+            return load_op(crash, tracer.values.of(weight), saved)
     return None

@@ -26,7 +26,8 @@ class Values:
     def of(self, tensor: Tensor, site: Site = NOWHERE) -> Value:
         """The tensor's Value; a new one, first seen at `site`, if its maker was not watched."""
         entry = self._by_id.get(id(tensor))
-        if entry is None or entry[0]() is not tensor:
+        # `torch.load` makes each tensor empty, and fills it by `set_`, which no mode sees.
+        if entry is None or entry[0]() is not tensor or _was_filled(entry[1], tensor):
             value = self.new(tensor, None, site)
             value.role = Role.PARAMETER if isinstance(tensor, nn.Parameter) else Role.INPUT
             return value
@@ -64,6 +65,10 @@ class Values:
             if reference() is not None and _is_worth_keeping(value)
         }
         self._next_sweep = max(_FIRST_SWEEP, 2 * len(self._by_id))
+
+
+def _was_filled(value: Value, tensor: Tensor) -> bool:
+    return value.shape == (0,) and value.role is Role.COMPUTED and tensor.shape != (0,)
 
 
 def _is_worth_keeping(value: Value) -> bool:
