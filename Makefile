@@ -4,7 +4,7 @@ PIP := $(BIN)/python -m pip install --quiet
 # Installed first and alone: otherwise a dependency pulls in a CUDA build of several GB.
 TORCH := torch==2.13.0
 
-.PHONY: demo test quick lint docs bench compare test-gpu bench-gpu
+.PHONY: demo test quick lint docs lock mutants bench compare test-gpu bench-gpu
 
 demo: .venv/.demo
 	$(BIN)/nnvet demo
@@ -23,6 +23,12 @@ lint: .venv/.dev
 
 docs: .venv/.dev
 	PYTHONPATH=tests $(BIN)/python tests/docs/rule_index.py
+
+lock: .venv/.dev
+	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+cpu$$//' > requirements-dev.lock
+
+mutants: .venv/.dev
+	$(BIN)/python benchmarks/mutants
 
 bench: .venv/.dev
 	$(BIN)/python benchmarks/overhead.py
@@ -58,6 +64,6 @@ compare: .venv/.dev .venv/peers
 	$(PIP) --editable .
 	touch $@
 
-.venv/.dev: .venv/.torch pyproject.toml requirements-dev.txt
-	$(PIP) --requirement requirements-dev.txt
+.venv/.dev: .venv/.torch pyproject.toml requirements-dev.txt requirements-dev.lock
+	$(PIP) --requirement requirements-dev.txt --constraint requirements-dev.lock
 	touch $@

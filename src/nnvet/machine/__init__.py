@@ -1,1 +1,4 @@
-"""Readers of what lies around a run: data files, the machine, git, GPUs."""
+"""What lies around a run: the host, its disks, git and GPUs, with their rules.
+
+Nothing here starts a device or imports a framework.
+"""

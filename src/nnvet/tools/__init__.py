@@ -1,1 +1,4 @@
-"""Work that runs the user's code again."""
+"""The commands that run the user's code again, each with its own rules and pages.
+
+They do so only through the engine.
+"""

@@ -13,6 +13,7 @@ from nnvet.model.location import Span
 from nnvet.source.frames import is_users
 from nnvet.source.text import where
 
+CODE = "known-error"
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _FRAME = re.compile(r'File "([^"\n]{1,1000})", line (\d{1,9})')
 _LISTS = ("match", "causes", "steps")
@@ -77,7 +78,7 @@ def _last_users_line(frames: Iterable[tuple[str, str]]) -> Span | None:
 def _finding(name: str, entry: Entry, symptom: Span | None) -> Finding:
     place = [f"raised at {where(symptom)}"] if symptom else []
     return Finding(
-        code="known-error",
+        code=CODE,
         severity=Severity.NOTE,
         message=entry.summary,
         symptom=symptom,

@@ -5,9 +5,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from nnvet.model.figures import Curve
-from nnvet.model.findings import UNEXPLAINED_CRASH, Check, Finding, Report, RunStatus, Status
+from nnvet.model.findings import (
+    UNEXPLAINED_CRASH,
+    Check,
+    Finding,
+    Report,
+    RunStatus,
+    Severity,
+    Status,
+)
 from nnvet.rules.distributed.first_rank import merged_findings
 from nnvet.rules.distributed.replica_drift import replica_drift
+from nnvet.rules.errors.known_error import CODE as KNOWN_ERROR
 from nnvet.runner.collector import Collector
 from nnvet.runner.processes.board import Part
 from nnvet.runner.session import NO_TRAINING
@@ -17,8 +26,14 @@ _WORST_FIRST = (RunStatus.FAILED, RunStatus.STOPPED, RunStatus.RUNNING, RunStatu
 
 def merged(parts: Sequence[Part], collector: Collector) -> Report:
     ranks = {part.rank: part for part in parts if part.rank is not None}
-    for finding in _findings(parts, ranks):
-        collector.add(finding)
+    findings = list(_findings(parts, ranks))
+    # A parent passes a child's error on as text, and the catalogue then adds nothing.
+    is_explained = any(
+        one.code != KNOWN_ERROR and one.severity is Severity.ERROR for one in findings
+    )
+    for finding in findings:
+        if not (is_explained and finding.code == KNOWN_ERROR):
+            collector.add(finding)
     report = Report(collector.findings(), list(_checks(parts, ranks)))
     report.title = next((part.title for part in parts if part.title), "")
     report.outcome = _outcome(parts)
