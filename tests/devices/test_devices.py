@@ -28,6 +28,7 @@ def test_index_out_of_range_is_located(name, on_device):
 
     assert (report["findings"][0]["cause"] or {}).get("line") in lines, result.stderr
     assert "device-side assert" in result.stderr
+    assert not internal_failures(report)
 
 
 def test_capture_of_a_graph_is_left_alone(on_device):

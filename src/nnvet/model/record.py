@@ -73,6 +73,8 @@ class Record:
         self._most_ops = most_ops
         # Told of each of the script's errors on its way out of a hook.
         self.raised: Callable[[Exception], None] = lambda error: None
+        # Whether an error that nnvet met is the script's own, and about to end it: a stopped GPU's.
+        self.is_scripts: Callable[[Exception], bool] = lambda error: False
         # Told of each blind check, with the error of nnvet's own that is behind it, if one is.
         self.went_blind: Callable[[Check, Exception | None], None] = lambda check, error: None
         # The Value of any watched framework's array.
@@ -193,6 +195,8 @@ class Record:
         self._leave_out(Check(name, Status.NOT_CHECKED, detail, is_blind=is_blind), None)
 
     def failed_inside(self, name: str, error: Exception) -> None:
+        if self.is_scripts(error):
+            return
         detail = f"nnvet failed here: {type(error).__name__}: {error}"
         self._leave_out(Check(name, Status.NOT_CHECKED, detail, is_blind=True), error)
 

@@ -36,7 +36,8 @@ def has_stopped(error: BaseException) -> bool:
     if _STOPPED in str(error):
         return True
     try:
-        getattr(accelerator(), "synchronize", object)()
+        if not is_capturing():
+            getattr(accelerator(), "synchronize", object)()
     except RuntimeError as again:
         return _STOPPED in str(again)
     return False

@@ -21,7 +21,7 @@ from nnvet.adapters.threads import NOTHING, TRAINS, Threads
 from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.trace.components import Components
 from nnvet.adapters.torch.trace.contents import Copier
-from nnvet.adapters.torch.trace.devices import is_capturing
+from nnvet.adapters.torch.trace.devices import has_stopped, is_capturing
 from nnvet.adapters.torch.trace.fast_path import FastPath
 from nnvet.adapters.torch.trace.pacing import (
     DETAIL,
@@ -82,6 +82,7 @@ class _Exit:
 class Tracer:
     def __init__(self, record: Record) -> None:
         self.record = record
+        record.is_scripts = lambda error: self.values.has_device and has_stopped(error)
         self.values = Values()
         self.components = Components(self.values)
         self.recorder = Recorder(record, self.values, self.components)
