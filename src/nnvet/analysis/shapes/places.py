@@ -40,7 +40,8 @@ def sized_at(held: Value) -> Site:
 def built_at(op: Op) -> Span | None:
     """The constructor line of the layer that ran `op`, or else the line of `op` itself."""
     layer = layer_around(op.call)
-    if layer is None:
+    # Under a library's decorator, the user's own `forward` passes for a library's.
+    if layer is None or len(op.site.frames) > len(layer.site.frames):
         return op.site.span
     # A library's stack may be made of copies of a layer that the user built.
     parts = takewhile(lambda call: call is not layer, enclosing_calls(op.call))

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterable
+from itertools import takewhile
 
 from nnvet.analysis.axes import Relation
 from nnvet.analysis.lineage import ancestors
@@ -110,7 +111,8 @@ def _explain(
     chief = min((expansion, *alike), key=lambda one: one.indirectness)
     if first in expanded and expanded[first].op.kind not in CREATING:
         chief = expanded[first]
-    cause = _line_of(chief, expanded.values())
+    line = _line_of(chief, expanded.values())
+    cause = boundary.site.span if boundary and _served(failure, boundary, chief) else line
     made = (a.value for one in failure.conflict or () if one is not small for a in one.axes)
     big = (value for value in made if value in failure.names)
     names = listed(expanded or [failure.name_of(next(big, chief.op.outputs[0]))])
@@ -127,12 +129,24 @@ def _explain(
         or f"repeat {left} along the batch axis, as {example} is",
         [
             (boundary.site.span if boundary else None, f"{left} still {have} {stays}"),
-            (cause, f"batch {expansion.before} -> {expansion.after}"),
+            (line, f"batch {expansion.before} -> {expansion.after}"),
         ],
         chief.op,
         expanded=list(expanded),
         left_behind=behind,
         factor=expansion.after // expansion.before,
+    )
+
+
+def _served(failure: ShapeCrash, boundary: Call, expansion: Expansion) -> bool:
+    """Whether another line has since made the same call with success, so that this one is odd."""
+    stack, depth = failure.crash.site.spans, len(boundary.site.frames)
+    since = takewhile(lambda op: op.number > expansion.op.number, failure.latest_ops())
+    others = {op.site.spans for op in since if op.outputs} - {stack}
+    return len(stack) > depth > 0 and any(
+        other[:-depth] == stack[:-depth]
+        and other[len(other) - depth + 1 :] == stack[len(stack) - depth + 1 :]
+        for other in others
     )
 
 
