@@ -93,3 +93,16 @@ def test_an_error_in_the_catalogue_is_explained(tmp_path):
     finding, printed = finding_of("import torch\ntorch.optim.SGD([], lr=0.1)\n", tmp_path)
     assert (finding["code"], finding["symptom"]["line"]) == ("known-error", 2)
     assert "cannot explain" not in printed
+
+
+def test_a_plain_number_for_a_loss_is_followed_to_its_line(tmp_path):
+    source = """\
+import torch
+def last(x, steps):
+    noise = torch.randn_like(x) if steps else 0
+    return 2 * noise
+x = torch.randn(3)
+torch.nn.functional.mse_loss(last(x, 0), x)
+"""
+    finding, _ = finding_of(source, tmp_path)
+    assert finding["cause"]["line"] == 4

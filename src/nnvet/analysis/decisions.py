@@ -122,9 +122,11 @@ class Search:
         for component in components:
             self._built.setdefault(component.type, (component.copy_of or component).built.spans)
 
-    def behind(self, nodes: Iterable[ast.expr], stack: Sequence[Span]) -> Iterator[Source]:
+    def behind(
+        self, nodes: Iterable[ast.expr], stack: Sequence[Span], past_arithmetic: bool = True
+    ) -> Iterator[Source]:
         """All that the expressions at `stack` came through, nearest first."""
-        return self.run([_Step(node, tuple(stack)) for node in nodes])
+        return self.run([_Step(node, tuple(stack)) for node in nodes], past_arithmetic)
 
     def run(self, starts: list[_Step], past_arithmetic: bool = True) -> Iterator[Source]:
         queue, seen = deque(starts), set[tuple[ast.expr, Path]]()

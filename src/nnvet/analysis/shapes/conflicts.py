@@ -120,6 +120,8 @@ def _is_matrix(value: Value) -> bool:
 
 
 def _scored(op: Op) -> Iterable[Pair]:
+    if not all(isinstance(op.args[role], Value) for role in ("prediction", "target")):
+        return ()
     prediction, target = axes_of(op.args["prediction"]), axes_of(op.args["target"])
     if op.args.get("class_axis") is not None and len(target) == len(prediction) - 1:
         del prediction[op.args["class_axis"]]

@@ -6,6 +6,7 @@ import traceback
 from math import prod
 
 from nnvet.analysis.axes import Axis, Relation, axes_of
+from nnvet.analysis.decisions import Search
 from nnvet.analysis.shapes.conversions import entry_of
 from nnvet.analysis.shapes.failure import ShapeCrash
 from nnvet.analysis.shapes.history import AxisHistory, is_held
@@ -19,7 +20,7 @@ from nnvet.analysis.shapes.places import (
 from nnvet.analysis.shapes.variables import attributes_read
 from nnvet.analysis.wording import shape_text
 from nnvet.model.events import Crash
-from nnvet.model.findings import Finding
+from nnvet.model.findings import Finding, Suspect
 from nnvet.model.graph import Op, Role, Shape, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Span
@@ -93,6 +94,33 @@ def check_count(crash: Crash, record: Record) -> Finding | None:
         source.op,
         lineages=map(AxisHistory, axes_of(value)),
     )
+
+
+@on(Crash)
+def check_number(crash: Crash, record: Record) -> Finding | None:
+    """A loss was given a plain number. It has no lineage, so the source is followed."""
+    op = crash.op
+    given = [op.args.get(role) for role in ("prediction", "target")] if op else []
+    position = next((n for n, one in enumerate(given) if isinstance(one, int | float)), None)
+    if op is None or position is None:
+        return None
+    call = node_at(op.site.spans[0]) if op.site.frames else None
+    arguments = call.args[position : position + 1] if isinstance(call, ast.Call) else []
+    sources = Search().behind(arguments, op.site.spans, past_arithmetic=False)
+    # A call that the search cannot enter is a library's, which most likely makes an array.
+    ends = [
+        s.span for s in sources if s.kind != "passed" and not isinstance(node_at(s.span), ast.Call)
+    ]
+    failure = ShapeCrash(crash, record)
+    finding = failure.finding(
+        "wrong-rank",
+        f"{failure.refuser} is given the plain number {given[position]}, where it needs an array",
+        ends[0] if len(ends) == 1 else None,
+        "give an array on every path, also where the number comes from",
+        lineages=(),
+    )
+    finding.suspects = tuple(Suspect(span, "may give a plain number") for span in ends)
+    return finding
 
 
 def _unpacks_shape(failure: ShapeCrash) -> bool:
