@@ -71,8 +71,9 @@ class ModuleCalls:
         if level is MODELS and is_own:
             callee = call[0]
             repeat = self._repeats.get((id(callee), _getframe(2).f_lasti))
-            if repeat is None or (known := repeat[0]).noted_in != tracer.segment:
+            if repeat is None or repeat[0].noted_in != tracer.segment:
                 return not _is_slight(callee) and not _compat.jit_tracing()
+            known = repeat[0]
             tracer.budget.left += known.work
             if (
                 tracer.budget.left < RESUMES_AT
