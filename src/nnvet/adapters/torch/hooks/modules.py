@@ -99,6 +99,7 @@ class ModuleCalls:
             return True
         known.noted_in = tracer.segment
         tracer.budget.left += known.work
+        self._sensors.model_called(call[0], call[1:], kwargs, known.site)
         return known, random_state() if known.is_random else None
 
     def _noted(
