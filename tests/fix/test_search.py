@@ -108,6 +108,19 @@ def test_an_edit_that_only_avoids_the_fault_is_refused(tmp_path):
     assert "only by keeping code from running" in found["objections"]
 
 
+def test_the_data_is_not_resized_to_fit(tmp_path):
+    source = """\
+        import numpy as np
+        def model(x):
+            return x + x.T
+        print(model(np.ones((3, 7))))
+        """
+    found = searched(tmp_path, dedent(source))
+
+    assert found["proved"] is None or "(3, 7)" in found["proved"]
+    assert "only by resizing the data" in found["objections"]
+
+
 def test_the_users_own_check_is_not_bent(tmp_path):
     source = """\
         import numpy as np

@@ -15,7 +15,7 @@ from nnvet.adapters.state import imported_states
 from nnvet.analysis.trees import Array, leaves, with_leaves
 from nnvet.model.changes import EditSource
 from nnvet.tools.fix.live import Ended, Interrupt, attempt, reseed
-from nnvet.tools.fix.recording import Call, Name, name_of, noting_calls, tracing
+from nnvet.tools.fix.recording import Call, Name, Shapes, name_of, noting_calls, tracing
 from nnvet.tools.fix.values import is_array
 
 FINITE, BATCH, LENGTH, INDEPENDENT, HEEDED = "finite", "batch", "length", "independent", "heeded"
@@ -33,6 +33,7 @@ class Behaviour:
     digest: tuple[float, ...] = ()  # of its weights, or else of its other arrays
     unused: int | None = None  # parameters without a gradient, if any got one
     skips_code: bool = False  # that had run, such as the line that crashed
+    inputs: Shapes = field(default_factory=list)  # of the model's first call
     holds: dict[tuple[str, int], bool] = field(default_factory=dict)  # by check and variant
 
     def gives_the_same(self, other: "Behaviour", noise: Collection[int]) -> bool:
@@ -130,6 +131,7 @@ def _vary(
         nonlocal digest
         if name_of(frame.f_code) == model:
             call = Call(frame)
+            behaviour.inputs = call.shapes
             if (outputs := _outputs(call, {})) is not None:
                 digest = _digest(outputs)
                 behaviour.holds.update(_checks(call, digest))

@@ -19,6 +19,7 @@ from nnvet.tools.fix.statements import File, Visit, file_named
 from nnvet.tools.fix.values import is_array
 
 Tracer = Callable[[FrameType, str, Any], Any]
+Shapes = list[tuple[int | None, ...]]
 Name = tuple[str, str]  # a function's file and qualified name
 
 # The executions that are kept of each statement: a model's first layers, and the failing step.
@@ -83,9 +84,12 @@ class Call:
         )
 
     @property
+    def shapes(self) -> Shapes:
+        return [tuple(one.shape) for one in leaves(self.arguments, is_array).values()]
+
+    @property
     def takes_a_batch(self) -> bool:
-        arrays = leaves(self.arguments, is_array).values()
-        return self.code.co_name != "__init__" and any(len(one.shape) > 1 for one in arrays)
+        return self.code.co_name != "__init__" and any(len(shape) > 1 for shape in self.shapes)
 
 
 @dataclass
@@ -154,11 +158,11 @@ class Recording:
         moment = self.histories[node].last if node in self.histories else 0
         return {name for name, call in self._firsts.items() if call.began < moment}
 
-    def model_call(self, error: BaseException) -> Name | None:
-        """The function that takes a whole batch: a method if there is one, such as `forward`."""
+    def model_call(self, error: BaseException) -> Call | None:
+        """The first call of the function that takes a whole batch: a method, if there is one."""
         for calls in (self.calls_of(error), self._firsts.values()):
             batched = [call.code for call in calls if call.takes_a_batch]
             methods = [code for code in batched if "." in code.co_qualname]
             if code := next(iter(methods or batched), None):
-                return name_of(code)
+                return self._firsts[name_of(code)]
         return None

@@ -88,13 +88,13 @@ class Repair:
             return self._try_each(known, finding)
         known += leads.undone(capture.target.folder, [*places, *first.frames], is_anywhere=True)
         self._tell("the script crashes; trying edits")
-        deadline = time.monotonic() + capture.seconds
         observer = Searching(Leads(places, known), capture.seconds, self._news)
         outcome = self._with_news(_UNWATCHED, SetSetting("observer", observer))
         if outcome.error and not outcome.is_timed_out:
             detail = f"the search ended early: {outcome.error}"
             self.report.checks.append(Check("search", Status.NOT_CHECKED, detail, is_blind=True))
         tally: Progress = outcome.observed or Progress(waiting=known, is_cut_short=True)
+        deadline = time.monotonic() + capture.seconds / 2
         tally.waiting.sort(key=lambda candidate: candidate.cost)
         while tally.waiting and tally.waiting[0].cost < tally.bound and time.monotonic() < deadline:
             tally.note(candidate := tally.waiting.pop(0))

@@ -21,7 +21,7 @@ from nnvet.source.frames import site_of_error
 from nnvet.tools.fix.behaviour import Course, differing_lines, examine
 from nnvet.tools.fix.evidence import Evidence, Phrases
 from nnvet.tools.fix.live import Ended, LiveScript, attempt, counting
-from nnvet.tools.fix.recording import Call, Name, Recording, noting_calls, tracing
+from nnvet.tools.fix.recording import Call, Name, Recording, name_of, noting_calls, tracing
 from nnvet.tools.fix.slips import Rewrite, rewrites_of
 from nnvet.tools.fix.statements import RAISES, Statement, file_named, parts_of
 from nnvet.tools.fix.verdict import MOST_TRIED, Candidate, Survivor, Tally
@@ -33,6 +33,7 @@ _GUESSES = 10  # such a line counts as ranked this many times as far down as the
 _CHEAPEST = 0.5  # next to no edit of a line costs less, so the line can wait until then
 _QUICK_S = 0.25  # a run this short is not worth cutting shorter
 _PATIENCE_S = 5.0  # beyond the time to the crash: a compilation, and a few steps more
+_OVERTIME = 0.8  # of the limit; the trial itself is stopped at twice the limit
 _MOST_WAITING = 200  # as many trials of their own as fit in the usual time limit
 
 
@@ -81,7 +82,9 @@ class Search:
             self._push(cost + _CHEAPEST, self._expand, node, cost)
         while self._queue and self._queue[0].cost < self._bound:
             tally.reached = max(tally.reached, self._queue[0].cost)
-            if time.monotonic() > deadline or len(tally.waiting) >= _MOST_WAITING:
+            # An edit that has been found is worth nothing until its rivals have been tried.
+            overtime = _OVERTIME * seconds * (self._bound < MOST_TRIED)
+            if time.monotonic() > deadline + overtime or len(tally.waiting) >= _MOST_WAITING:
                 return
             heapq.heappop(self._queue).act()
             tell()
@@ -104,7 +107,8 @@ class Search:
         self._held = [call.function for call in self._calls]  # for `find_functions` to find
         self._script.find_functions()
         course = tally.course
-        course.model = self._recording.model_call(error)
+        if model := self._recording.model_call(error):
+            course.model, tally.inputs = name_of(model.code), model.shapes
         for span in self._stack[:1]:
             file = file_named(span.file)
             node = file.by_line.get(span.line)

@@ -324,6 +324,8 @@ def _wrong_function(statement: Statement, node: ast.expr) -> Rewrites:
         name = callee.attr if isinstance(callee, ast.Attribute) else callee.id
         start = statement.text(callee).removesuffix(name)
         for other in (other for group in _CONFUSED if name in group for other in group):
+            if other.endswith("_like") and ARRAY not in _kinds_given_to(statement, node):
+                continue
             text = statement.rewritten(node, {callee: start + other})
             yield Rewrite(node, text, 2.0, f"{other} was meant, not {name}")
 
@@ -443,6 +445,8 @@ def _missing_op(statement: Statement, node: ast.expr) -> Rewrites:
     if look is None or (isinstance(parent, ast.Attribute) and parent.attr in ("dtype", "device")):
         return
     ops = dict(_common_ops(look))
+    if isinstance(node, ast.Attribute) and node.attr == "T":
+        ops.pop("{}.T", None)  # it is taken out instead
     for template, (names, functions) in _idioms(statement.file).items():
         if all(map(statement.has, names)):
             cost = 3.0 if statement.function in functions else 4.0

@@ -16,6 +16,7 @@ from nnvet.tools.fix.behaviour import (
     Behaviour,
     reads_the_same,
 )
+from nnvet.tools.fix.recording import Shapes
 
 # Costs are as in `slips`. An edit that costs this much more than another is no rival to it.
 MARGIN = 1.5
@@ -55,11 +56,16 @@ class Survivor:
         return self.candidate.cost
 
 
+def _sizes(shapes: Shapes) -> list[int]:
+    return [math.prod(filter(None, shape)) for shape in shapes]
+
+
 @dataclass
 class Tally:
     """How a search stands."""
 
     printed: str = ""  # before the crash
+    inputs: Shapes = field(default_factory=list)  # of the model's first call
     survivors: list[Survivor] = field(default_factory=list)
     waiting: list[Candidate] = field(default_factory=list)  # for a trial of their own
     tried: int = 0
@@ -77,9 +83,9 @@ class Tally:
 
     def _objections(self, survivor: Survivor) -> Iterator[str]:
         own = survivor.behaviour
-        if flaw := survivor.objection or self._flaw_of(own):
+        if flaw := survivor.objection or self._flaw_of(survivor):
             yield flaw
-        sound = [one for one in self.survivors if not self._flaw_of(one.behaviour)]
+        sound = [one for one in self.survivors if not self._flaw_of(one)]
         for check in (check for check, holds in own.holds.items() if not holds):
             # Many a correct model has a fixed length, so that only decides between equals.
             most = survivor.cost + _EQUAL if check[0] == LENGTH else math.inf
@@ -89,7 +95,12 @@ class Tally:
         if any(other.unused is not None and other.unused < (own.unused or 0) for other in others):
             yield "left parameters unused"
 
-    def _flaw_of(self, behaviour: Behaviour) -> str:
+    def _flaw_of(self, survivor: Survivor) -> str:
+        behaviour = survivor.behaviour
+        # A batch of one, or one as large as the length, hides a wrong axis.
+        is_size = all(edit.text.isdigit() for edit in survivor.candidate.edits)
+        if is_size and behaviour.inputs and _sizes(behaviour.inputs) != _sizes(self.inputs):
+            return "only by resizing the data"
         if behaviour.skips_code:
             return "only by keeping code from running"
         pairs = zip(self.printed.splitlines(), behaviour.printed.splitlines(), strict=False)
