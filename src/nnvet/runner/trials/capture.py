@@ -4,13 +4,11 @@ The first has no library loaded, as under `nnvet run`. Later ones are forked fro
 imported what the earlier ones did, once an unchanged run from there has agreed with the first.
 """
 
-import io
 import os
 import signal
 import subprocess
 import threading
 import time
-import tokenize
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -31,7 +29,7 @@ from nnvet.runner.trials import orders
 from nnvet.runner.trials.orders import Order, ScriptOutcome, Settings
 from nnvet.runner.trials.preloading import Import, Needs, Variables
 from nnvet.runner.trials.server import CAN_FORK, Server, ServerLostError, python_running
-from nnvet.source.edits import edited
+from nnvet.source.edits import edited_content
 
 NO_LIMIT_S = 40 * 86_400.0  # about the longest that a timer can wait on Windows
 # A trial stops itself at its limit. It is killed if native code keeps it from doing so.
@@ -279,9 +277,7 @@ def _contents(edits: Sequence[EditSource], folder: Path) -> dict[Path, bytes]:
     for edit in edits:
         by_file[(folder / edit.span.file).resolve()].append(edit)
     for file, own in by_file.items():
-        content = file.read_bytes()
-        encoding, _ = tokenize.detect_encoding(io.BytesIO(content).readline)
-        contents[file] = edited(content.decode(encoding), own).encode(encoding)
+        contents[file] = edited_content(file.read_bytes(), own)
     return contents
 
 
