@@ -3,7 +3,7 @@
 from xml.etree import ElementTree
 
 import pytest
-from harness.launch import forked
+from harness.launch import forked, fresh
 
 MODEL = """\
 from torch import nn
@@ -134,10 +134,10 @@ sys.exit(status)
 """
 
 
-def run_suite(folder, *flags):
+def run_suite(folder, *flags, launch=forked):
     for name, text in {"model.py": MODEL, "test_suite.py": SUITE, "launch.py": LAUNCHER}.items():
         (folder / name).write_text(text)
-    return forked("python", "launch.py", *flags, folder=folder)
+    return launch("python", "launch.py", *flags, folder=folder)
 
 
 def failures_in(folder):
@@ -165,7 +165,7 @@ def watched(request, tmp_path_factory):
 
 
 def test_without_the_option_nothing_is_loaded_or_changed(tmp_path):
-    result = run_suite(tmp_path)
+    result = run_suite(tmp_path, launch=fresh)  # a fork has nnvet loaded already
 
     assert set(failures_in(tmp_path)) == FAIL_ANYWAY
     assert result.stdout.endswith("loaded: nnvet nnvet.pytest_plugin\n")

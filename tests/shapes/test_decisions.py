@@ -77,6 +77,8 @@ def decide(tmp_path, monkeypatch):
     def run(files, *words):
         for name, text in files.items():
             (tmp_path / name).write_text(text)
+            # pytest has imported the tests' own folders, such as `data`, under their names.
+            monkeypatch.delitem(sys.modules, name.removesuffix(".py"), raising=False)
         monkeypatch.chdir(tmp_path)
         monkeypatch.syspath_prepend(tmp_path)
         monkeypatch.setattr(sys, "argv", ["main.py", *words])
