@@ -99,7 +99,9 @@ class ModuleCalls:
             return True
         known.noted_in = tracer.segment
         tracer.budget.left += known.work
-        self._sensors.model_called(call[0], call[1:], kwargs, known.site)
+        given = call[1] if len(call) > 1 else next(iter(kwargs.values()), None)
+        if type(given) is Tensor and known.conditions.gradients:
+            tracer.fast_path.batch = weakref.ref(given)
         return known, random_state() if known.is_random else None
 
     def _noted(

@@ -2,7 +2,6 @@
 
 import sys
 import weakref
-from collections.abc import Callable
 from dataclasses import dataclass
 from traceback import walk_stack
 from typing import Any, Literal
@@ -49,7 +48,6 @@ class Modes(Sensor):
         # Models that ran since the latest update; None for those in training mode.
         self._in_step: dict[int, tuple[weakref.ref[nn.Module], Site] | None] = {}
         self._trained_at = NOWHERE
-        self._batch: Callable[[], object] = lambda: None  # the latest that was trained on
         # The first batch of a step that each line ran without gradients.
         self._first_batches: dict[Site, tuple[int, Fingerprint]] = {}
         self._comparisons = 0
@@ -97,9 +95,9 @@ class Modes(Sensor):
     def _batch_of(self, given: object, site: Site) -> Literal["trained", "repeated"] | None:
         if not isinstance(given, torch.Tensor):
             return None
-        is_trained = self._tracer.detailed and given is self._batch()
+        is_trained = self._tracer.detailed and given is self._tracer.fast_path.batch()
         if torch.is_grad_enabled():
-            self._batch = weakref.ref(given)
+            self._tracer.fast_path.batch = weakref.ref(given)
         elif self._comparisons < MOST_COMPARISONS and not self._tracer.is_fast:
             # Monte Carlo dropout may go through a whole data set before it comes round again.
             self._comparisons += 1

@@ -71,6 +71,8 @@ class FastPath:
         self.notes: list[tuple[Any, ...]] = []
         self.latest: deque[tuple[Any, ...]] = deque(maxlen=LATEST_CALLS)
         self._earlier: list[tuple[Any, ...]] = []  # of the pass before
+        # The latest that was trained on: all that a sensor needs to know of a fast model call.
+        self.batch: Callable[[], object] = lambda: None
         self._wanted = 0
         self._steps_to_go = FIRST_STEPS
         self._spot_checks = accumulate(chain(SPOT_CHECK_GAPS, repeat(SPOT_CHECK_GAPS[-1])))
