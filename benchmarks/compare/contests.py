@@ -74,7 +74,6 @@ def e3nn_can_state(case):
 
 
 CONTESTS = [
-    Contest("Crash", tools.PYTHON, crashes, lambda case: False, 0, "in_torch"),
     Contest(
         "Crash inside a PyTorch model",
         tools.TORCHLENS,
