@@ -53,12 +53,7 @@ __all__ = sorted(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'nnvet' has no attribute {name!r}")
-    import random  # not at the top: under `python -m nnvet` it could be the user's own random.py
-
-    state = random.getstate()  # importing rich draws from it, and it is the caller's
-    module = importlib.import_module(f"nnvet.{_HOMES[name]}")
-    random.setstate(state)
-    return getattr(module, name)
+    return getattr(importlib.import_module(f"nnvet.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

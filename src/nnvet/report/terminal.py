@@ -7,13 +7,10 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import TextIO
 
-from rich.cells import cell_len
-from rich.console import Console
-from rich.text import Text
-
 from nnvet.model import figures
 from nnvet.model.findings import Check, Finding, Label, Patch, Report, Severity, Status, Suspect
 from nnvet.report.alerts import inert
+from nnvet.report.console import Console, Text, cell_len
 from nnvet.report.masking import masked_line, masked_report
 from nnvet.source.text import where
 

@@ -1,7 +1,6 @@
 """Runs a script under a session, and ends as the script would have."""
 
 import os
-import random
 import shlex
 import sys
 import threading
@@ -227,10 +226,8 @@ def _show(report: Report, ending: Ending) -> None:
         _tell_if_nothing_was_seen(report)
     if stream is None or stream.closed or not (worth_showing or unexplained or ending.interrupted):
         return
-    state = random.getstate()  # importing rich draws from it, and the program may go on
     from nnvet.report import terminal
 
-    random.setstate(state)
     if worth_showing:
         if ending.error:
             print(file=stream)

@@ -10,8 +10,6 @@ from typing import Any
 import numpy as np
 import psutil
 from numpy.typing import NDArray
-from rich.console import Console
-from rich.progress import Progress
 
 from nnvet.data.reading.layout import Dialect
 from nnvet.data.reading.opening import opened
@@ -20,6 +18,7 @@ from nnvet.data.reading.summary import summarise
 from nnvet.data.tables import Summary
 from nnvet.model.amounts import size_text
 from nnvet.model.errors import InputError
+from nnvet.report.console import Console, Progress
 
 
 def read_summary(file: Path, dialect: Dialect) -> Summary:
