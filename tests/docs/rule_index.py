@@ -17,6 +17,7 @@ FAMILIES = {
     "shapes": "Shapes",
     "numerics": "NaNs",
     "training": "Silent faults",
+    "probe": "Faults with no symptom",
     "distributed": "Several processes",
     "jax": "JAX's traps",
     "keras": "Keras's and TensorFlow's traps",

@@ -48,7 +48,7 @@ def command(
 ) -> int:
     """Rehearse a script on a little of its data, and end in go or no-go."""
     from nnvet.engine.sandbox import require_fence
-    from nnvet.tools.preflight import Preflight
+    from nnvet.tools.preflight.command import Preflight
 
     require_fence(allow_unfenced)
     return Preflight(target, outputs, Extent(samples, epochs, seconds), data, contract).rehearse()

@@ -63,6 +63,7 @@ class Session:
         self.is_stopped = False
         self.tell: Callable[[str], None] = tell
         self.after_news: list[Callable[[], None]] = []  # of a finding or a gap
+        self.after_start: list[Callable[[], None]] = []  # for hooks that go over the watch's
         self.gaps = Gaps()
         self.config = load_config(folder)
         self._collector = self.new_collector()
@@ -86,6 +87,8 @@ class Session:
         redirect_warnings(self._patches, self._note_warning)
         for framework in FRAMEWORKS:
             self._patches.on_undo(when_imported(framework, partial(self._attach, framework)))
+        for listener in self.after_start:
+            listener()
 
     def _note_warning(self, warning: WarningMessage) -> None:
         words = str(warning.message)

@@ -236,7 +236,7 @@ class ScriptCapture(Capture):
                 cwd=self.folder,
                 stdin=subprocess.DEVNULL,
                 stdout=None if settings.is_shown else subprocess.DEVNULL,
-                stderr=log,
+                stderr=None if settings.is_live else log,
             ).returncode
         return None
 

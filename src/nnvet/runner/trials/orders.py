@@ -31,6 +31,7 @@ class Settings:
     environment: Mapping[str, str | None] = field(default_factory=dict)
     is_fresh: bool = False  # a new Python, with its own imports, hash seed and unseeded generators
     is_shown: bool = False  # it prints to the tool's standard output as it goes, and is fresh
+    is_live: bool = False  # if it is shown: so are its standard error, and findings as they come
     observer: "Observer | None" = None
 
 

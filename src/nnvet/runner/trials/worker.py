@@ -35,8 +35,9 @@ def work(home: Path) -> NoReturn:
         assert children.joined is not None
         children.joined.move_to(Layout.load(home))
         learner = Learner()
-        _send(2, home / orders.STDERR)
         order: Order = orders.load(home / orders.ORDER)
+        if not order.settings.is_live:
+            _send(2, home / orders.STDERR)
         if not order.settings.is_shown:
             _send(1, home / orders.STDOUT)
         status = _Worker(order, children.joined, learner).run(order.seconds)
@@ -54,7 +55,8 @@ def _send(descriptor: int, file: Path) -> None:
 
 class _Unwatched(Session):
     def start(self) -> None:
-        pass
+        for listener in self.after_start:
+            listener()
 
     def crashed(self, error: BaseException) -> None:
         pass
@@ -70,7 +72,8 @@ class _Worker(Trial):
         is_hooked = settings.is_watched or settings.stop or settings.steps is not None
         options = Options(settings.stop, settings.armed_step)
         session = (Session if is_hooked else _Unwatched)(options, target.folder)
-        session.tell = lambda line: None
+        if not settings.is_live:
+            session.tell = lambda line: None
         super().__init__(target, session, inside, Outputs(fail_on=None))
         self._job = Job(session, self._outputs) if settings.is_watched else None
         if settings.observer:
@@ -88,10 +91,8 @@ class _Worker(Trial):
 
     def _count(self, step: Step) -> None:
         if step.number + 1 >= (self._settings.steps or 0) and os.getpid() == self._process:
-            self.session.is_live = False
             self.session.record.step = step.number + 1
-            self.session.record.review()
-            self.halt()
+            self.stop()
 
     def _hand_in(self, ending: Ending) -> Report:
         outcome = _outcome_of(ending)

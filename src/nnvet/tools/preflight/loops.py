@@ -11,6 +11,7 @@ import threading
 from collections.abc import Generator, Iterable, Iterator, Sized
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.machinery import SourceFileLoader
 from itertools import count, islice, repeat
 from statistics import median_low
@@ -18,6 +19,8 @@ from time import perf_counter
 from types import CodeType, FrameType
 from typing import Any
 
+from nnvet.adapters.frameworks import FRAMEWORKS
+from nnvet.hooks.imports import when_imported
 from nnvet.hooks.patches import Function, Patches
 from nnvet.model.location import Span
 from nnvet.model.rehearsal import GLANCE_S, Cut, Pass, Rehearsal
@@ -209,10 +212,17 @@ class _Loops:
 _loops: _Loops | None = None
 
 
-def cut_loops(rehearsal: Rehearsal, patches: Patches) -> None:
-    """From now on, the script and the user's modules get a gate on each loop."""
+def cut_short(rehearsal: Rehearsal, patches: Patches) -> None:
+    """From now on, each loop of the user's gets a gate, and each framework cuts its own."""
     global _loops
     _loops = _Loops(rehearsal)
+
+    def attach(framework: str) -> None:
+        with rehearsal.record.shield(f"{framework}-rehearsal"):
+            FRAMEWORKS[framework].cut_short(rehearsal, patches)
+
+    for framework in FRAMEWORKS:
+        when_imported(framework, partial(attach, framework))
 
     def gated(source: bytes, file: str) -> bytes | ast.Module:
         # A mistake in the syntax is left for Python to report.

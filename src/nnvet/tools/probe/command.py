@@ -1,0 +1,78 @@
+"""Runs the script for the probes, cuts a long one short, and makes the report."""
+
+import shlex
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from nnvet.config import load_config
+from nnvet.model.findings import Check, Finding, Report, RunStatus, Status
+from nnvet.model.rehearsal import Extent, Rehearsal
+from nnvet.runner.collector import Collector
+from nnvet.runner.script import Target
+from nnvet.runner.trials.capture import NO_LIMIT_S, ScriptCapture
+from nnvet.runner.trials.orders import ScriptOutcome, Settings
+from nnvet.runner.trials.trial import Trial
+from nnvet.source.loops import draws_one_by_one
+from nnvet.tools.preflight.loops import cut_short
+from nnvet.tools.probe.base import Reruns
+from nnvet.tools.probe.probing import Conclusion, Probing
+
+# A rehearsal only has to get through its loops; what it learns does not count.
+_REHEARSAL = Extent(samples=16, epochs=2, seconds=60)
+# A follow-up runs the script several times, so it gets this many times the time of one run.
+_RERUNS = 6
+
+
+@dataclass
+class _Rehearsing(Probing):
+    def start(self, trial: Trial) -> None:
+        cut_short(Rehearsal(trial.session.record, _REHEARSAL, 0, draws_one_by_one), trial.patches)
+        super().start(trial)
+
+
+def probe(target: Target, probing: Probing, tell: Callable[[str], None]) -> tuple[Report, int]:
+    """The watch's report with the probes' results, and the script's own exit status."""
+    outcome = _run(target, Settings(is_shown=True, is_live=True, observer=probing))
+    report = outcome.report or Report(outcome=RunStatus.FAILED)
+    why = f"the script gave the probes no chance to run ({outcome.error})"
+    conclusions: list[Conclusion] = outcome.observed or [
+        Conclusion(kind.name, [Check(kind.name, Status.NOT_CHECKED, why)]) for kind in probing.kinds
+    ]
+    if waiting := {one.name for one in conclusions if one.awaits_ending and not one.findings}:
+        tell("running the script again with its loops cut short, to see what follows training")
+        kinds = [kind for kind in probing.kinds if kind.name in waiting]
+        rehearsing = _Rehearsing(kinds, _REHEARSAL.seconds, probing.intents, is_rehearsal=True)
+        later = _run(target, Settings(observer=rehearsing)).observed or ()
+        settled = {one.name: one for one in later if _is_settled(one)}
+        conclusions = [settled.get(one.name, one) for one in conclusions]
+    follow_up(conclusions, Reruns(target, _RERUNS * probing.seconds, tell))
+    add_to(report, conclusions, load_config(target.folder).words("ignore"))
+    report.fix_command = shlex.join(["nnvet", "fix", *target.words])
+    return report, outcome.status
+
+
+def _run(target: Target, settings: Settings) -> ScriptOutcome:
+    """The observer stops it. A time limit would also count the loading of data."""
+    with ScriptCapture(target, settings=settings, seconds=NO_LIMIT_S) as capture:
+        return capture.run()
+
+
+def _is_settled(conclusion: Conclusion) -> bool:
+    statuses = {check.status for check in conclusion.checks}
+    return bool(conclusion.follow_ups or statuses - {Status.NOT_CHECKED})
+
+
+def follow_up(conclusions: Iterable[Conclusion], reruns: Reruns) -> None:
+    for conclusion in conclusions:
+        for experiment in conclusion.follow_ups:
+            conclusion.gather(experiment.run(reruns))
+
+
+def add_to(report: Report, conclusions: Sequence[Conclusion], ignored: Sequence[str]) -> None:
+    collector = Collector(ignored)
+    for finding in (*report.findings, *(f for one in conclusions for f in one.findings)):
+        collector.add(finding)
+    report.findings = collector.findings()
+    for one in conclusions:
+        report.checks += [replace(check, is_context=True) for check in one.checks]
+        report.figures += [r for r in one.results if not isinstance(r, Check | Finding)]

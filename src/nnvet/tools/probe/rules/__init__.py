@@ -1,0 +1,1 @@
+"""The probes. Each subclass of `Probe` in this folder runs; it needs no registering."""
