@@ -1,25 +1,9 @@
 """Every fault program is located, and every healthy one is left in peace."""
 
-import re
-
 import pytest
-from harness.cases import cases_in, internal_failures, plain, watched
+from harness.cases import as_parameters, cases_in, internal_failures, plain, watched
 
 AREAS = ("shapes", "numerics", "training", "stacks", "distributed", "jax", "keras", "tf")
-HEAVY = re.compile(
-    r"^(import|from) (keras|tensorflow|transformers|diffusers|lightning|accelerate|torch_geometric)"
-    r"|torch\.compile|torch\.distributed",
-    re.MULTILINE,
-)
-
-
-def as_parameters(cases):
-    return [
-        pytest.param(case, id=case.name, marks=[pytest.mark.slow] * bool(HEAVY.search(case.source)))
-        for case in cases
-    ]
-
-
 CASES = cases_in(*AREAS)
 
 

@@ -20,12 +20,19 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 from harness.launch import forked
 
 PROGRAMS = Path(__file__).parents[1] / "programs"
 KERAS_BACKENDS = ("jax", "tensorflow", "torch")
 _CAUSE = re.compile(r"\s*# cause$")
 _EDIT = re.compile(r"(\s*)# (fixed|added): ?(.*)")
+HEAVY = re.compile(
+    r"^(import|from) (keras|tensorflow|transformers|diffusers|lightning|accelerate|torch_geometric)"
+    r"|torch\.compile|torch\.distributed",
+    re.MULTILINE,
+)
 
 
 @dataclass(frozen=True)
@@ -85,6 +92,13 @@ def cases_in(*areas):
         else:
             cases.append(case)
     return cases
+
+
+def as_parameters(cases):
+    return [
+        pytest.param(case, id=case.name, marks=[pytest.mark.slow] * bool(HEAVY.search(case.source)))
+        for case in cases
+    ]
 
 
 def watched(source, folder, *flags, env=None, command="run"):

@@ -129,8 +129,11 @@ class Calls:
             yield
 
     def is_heard(self) -> bool:
+        return not self._is_busy and self.is_here()
+
+    def is_here(self) -> bool:
         """A loader's worker, and a replay, run the script's code too."""
-        return not self._is_busy and self._place == (os.getpid(), get_ident(), Isolation.depth)
+        return self._place == (os.getpid(), get_ident(), Isolation.depth)
 
     def hook(
         self, describe: Describe, when: Callable[[], object] = lambda: True

@@ -7,6 +7,7 @@ from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
 
 DISTANCES = ("mse", "l1", "huber", "sub")
+BY_HAND = ("sub", "eq", "ne", "gather", "mul", "index")  # the ops with which one may compare
 # These move elements about, and leave each as it is.
 MOVING = (Kind.COPY, Kind.CAST, Kind.RESHAPE, Kind.TRANSPOSE, Kind.INDEX, Kind.SPLIT)
 _WEIGHTED = (Kind.LINEAR, Kind.CONV, Kind.EMBEDDING, Kind.RECURRENT, Kind.OPAQUE)
@@ -44,7 +45,7 @@ class Pass:
     def _comparison(self, op: Op) -> Comparison | None:
         # scores[arange(n), labels]
         is_pick = op.kind is Kind.INDEX and len(op.inputs) == 3 and len(op.inputs[0].shape) == 2
-        by_hand = is_pick or op.name in ("sub", "eq", "ne", "gather", "mul")
+        by_hand = is_pick if op.kind is Kind.INDEX else op.name in BY_HAND
         if len(op.inputs) < 2 or not (op.kind is Kind.LOSS or by_hand):
             return None
         pair = op.inputs[::2] if is_pick else op.inputs[:2]

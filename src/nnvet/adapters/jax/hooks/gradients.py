@@ -17,7 +17,7 @@ from nnvet.hooks.patches import Function, Patches
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Site, Span
-from nnvet.source.frames import current_site
+from nnvet.source.frames import Author, author_of, current_site
 
 CHECK = "jax-gradients"
 MOST_LOSSES = 1000
@@ -42,6 +42,8 @@ class Gradients:
 
     def _vjp(self, proceed: Proceed, function: Function, /, *primals: Any, **options: Any) -> None:
         recorder, values, caller = self._recorder, self._values, sys._getframe(2)
+        while caller.f_back and author_of(caller.f_code.co_filename) is Author.NNVET:
+            caller = caller.f_back  # a tool has hooked it too
         # JAX's own wrapper of the public name lies in between.
         is_grad = any(map(_compat.is_called_by_grad, filter(None, (caller, caller.f_back))))
         is_outermost = is_grad and not values.gradient_depth
