@@ -20,6 +20,17 @@ def last_name(node: ast.expr, file: str) -> str:
     return full_name(node, file).rpartition(".")[2]
 
 
+def written_as(name: str, file: str) -> str:
+    """The reverse: `nn.ReLU` for `torch.nn.ReLU`, after `from torch import nn`."""
+    tree, package = tree_of(file), name.partition(".")[0]
+    ways = [
+        alias + name.removeprefix(full)
+        for alias, full in (_aliases(tree) if tree else {}).items()
+        if name.startswith(f"{full}.")
+    ]
+    return min(ways, key=len, default=f'__import__("{package}"){name.removeprefix(package)}')
+
+
 def _resolve(node: ast.expr, aliases: dict[str, str]) -> str:
     match node:
         case ast.Name(name):

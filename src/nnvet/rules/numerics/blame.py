@@ -33,6 +33,7 @@ class Blame:
     labels: tuple[Label, ...] = ()
     suspects: tuple[Suspect, ...] = ()
     proposals: tuple[Proposal, ...] = ()
+    source: Source | None = None  # of the learning rate
 
     def decided_by(self, source: Source | None) -> "Blame":
         """The cause is where the number was set, unless that is a plain constant of its file."""

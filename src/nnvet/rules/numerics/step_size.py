@@ -53,7 +53,7 @@ def blame_for_steps(step: Step, rate: float | None, record: Record) -> Blame:
 def _lowered(blame: Blame, source: Source | None) -> Blame:
     rate = number_in(source)
     proposals = set_to(source, float(f"{rate / 10:.3g}"), "a tenth of the rate") if rate else ()
-    return replace(blame, proposals=proposals).decided_by(source)
+    return replace(blame, proposals=proposals, source=source).decided_by(source)
 
 
 def _among(blame: Blame, places: dict[Span | None, Source | None], why: str) -> Blame:
