@@ -32,6 +32,7 @@ class Loss:
     ignored: int | None = None  # the label that does not count
     reduction: str = "mean"
     weights: Array | None = None  # of each sample or position
+    is_masked: bool = False  # whether anything else may keep some of its terms from counting
     path: Path | None = None  # of the call's argument that is the target, if one is
 
 
@@ -64,15 +65,26 @@ class Tap:
             patches.on_undo(when_imported(name, attach))
 
 
+def load_in_process(patches: Patches) -> None:
+    """PyTorch's loaders start no workers, so that a data set's code runs where it can be seen."""
+
+    def attach() -> None:
+        from nnvet.adapters.torch.tools.batches import without_workers
+
+        without_workers(patches)
+
+    when_imported("torch", attach)
+
+
 def is_array(thing: Any) -> bool:
     """Of any framework."""
     return hasattr(type(thing), "__array__") and hasattr(thing, "dtype")
 
 
-def as_numpy(thing: Any) -> Array | None:
+def as_numpy(thing: Any, most: int = MOST_ELEMENTS) -> Array | None:
     """None if it is too large, or has no plain numbers. It may share the memory of `thing`."""
     try:
-        if math.prod(thing.shape) > MOST_ELEMENTS:
+        if math.prod(thing.shape) > most:
             return None
         if "torch" in sys.modules and hasattr(thing, "detach"):
             from nnvet.adapters.torch.trace.contents import to_numpy

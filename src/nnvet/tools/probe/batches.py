@@ -8,7 +8,7 @@ The first batches from each place are kept. `follow` tells of all, for a probe t
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -56,9 +56,13 @@ class Batch:
         return self.losses[0].target if self.losses else None
 
     @property
+    def main(self) -> Array:
+        """Its largest input."""
+        return max(self.inputs.values(), key=np.size)
+
+    @property
     def size(self) -> int:
-        """The length of the first axis of its largest input."""
-        return len(max(self.inputs.values(), key=np.size))
+        return len(self.main)
 
     @property
     def bytes(self) -> int:
@@ -90,7 +94,7 @@ class Batches(Listener):
         super().__init__(watched)
         self._streams: dict[object, Stream] = {}
         self._followers: list[Callable[[Batch], None]] = []
-        self._open: Batch | None = None  # whose losses may be yet to come
+        self.current: Batch | None = None  # whose losses may be yet to come
         self._inner: list[Loss] = []  # that ran inside the call in progress
         self._scores: dict[Value, None] = {}  # traced since the latest call
         self._weights: set[frozenset[Shape]] = set()  # the shapes that each model has
@@ -128,9 +132,9 @@ class Batches(Listener):
         fed = self._tap.fed(call)
         if fed is None and _has_no_weights(call):  # a loss, a metric or a transform
             self._add(inner)
-        elif fed is None and self._goes_on(call) and self._open:
-            self._open.later_calls.append(call)
-            self._open.outputs = _outputs_of(call)
+        elif fed is None and self._goes_on(call) and self.current:
+            self.current.later_calls.append(call)
+            self.current.outputs = _outputs_of(call)
             self._add(inner)
         elif fed is None or fed.inputs:
             self._close()
@@ -138,7 +142,7 @@ class Batches(Listener):
 
     def _goes_on(self, call: ModelCall) -> bool:
         """Whether it is the next stage for the open batch, as a decoder is after an encoder."""
-        batch = self._open
+        batch = self.current
         if not (batch and batch.call) or batch.losses or batch.step != self.watched.record.step:
             return False
         earlier = [batch.call, *batch.later_calls]
@@ -162,10 +166,12 @@ class Batches(Listener):
         stream = self._streams[key]
         is_step = call.sort != "model" and (fed or has_gradients)
         step = self.watched.record.step - bool(call.sort == "compiled" and has_gradients)
-        self._open = Batch(stream, max(step, 0), inputs, {} if is_step else _outputs_of(call), call)
+        self.current = Batch(
+            stream, max(step, 0), inputs, {} if is_step else _outputs_of(call), call
+        )
         self._add(fed.losses if fed else inner)
         if inner and not fed:
-            _set_labels_apart(self._open, inner)
+            _set_labels_apart(self.current, inner)
 
     def _data_of(self, call: ModelCall) -> Arrays:
         """A function is given its weights and the optimizer's state too."""
@@ -187,7 +193,7 @@ class Batches(Listener):
         return is_deep or any(weights <= shapes for weights in self._weights)
 
     def _close(self) -> None:
-        batch, self._open = self._open, None
+        batch, self.current = self.current, None
         if batch is None:
             return
         stream = batch.stream
@@ -203,7 +209,7 @@ class Batches(Listener):
             follower(batch)
 
     def _wants_targets(self) -> bool:
-        return bool(self._open and self._open.stream.count < MOST_BATCHES)
+        return bool(self.current and self.current.stream.count < MOST_BATCHES)
 
     def _compared(self, loss: Loss) -> None:
         if self.watched.calls.is_heard():
@@ -212,10 +218,10 @@ class Batches(Listener):
             self._inner.append(loss)
 
     def _add(self, losses: list[Loss]) -> None:
-        if self._open and not (self._open.stream.is_fed and self._open.losses):
-            known = {(one.kind, one.site.span) for one in self._open.losses}
-            self._open.losses += [one for one in losses if (one.kind, one.site.span) not in known]
-            del self._open.losses[_MOST_LOSSES:]
+        if self.current and not (self.current.stream.is_fed and self.current.losses):
+            known = {(one.kind, one.site.span) for one in self.current.losses}
+            self.current.losses += [one for one in losses if (one.kind, one.site.span) not in known]
+            del self.current.losses[_MOST_LOSSES:]
 
     def _ran(self, op: Op) -> None:
         """`Measured` comes only for a place's first turns, and not for a count of hits."""
@@ -239,14 +245,14 @@ class Batches(Listener):
     def _read_scores(self, call: ModelCall | None) -> list[Loss]:
         """Gives the open batch its traced losses, and returns those from inside `call`."""
         scores, self._scores = self._scores, {}
-        found = {one.op: one for score in scores for one in Pass(score).comparisons()}
-        losses = [loss for one in found.values() if (loss := _loss_of(one))]
+        found = {one.op: (one, walk) for walk in map(Pass, scores) for one in walk.comparisons()}
+        losses = [loss for pair in found.values() if (loss := _loss_of(*pair))]
         is_function = call and call.sort == "compiled"
         inner = [one for one in losses if call and is_function and _is_in(one.site, call.site)]
         outer = [one for one in losses if one not in inner]
         self._add(outer)
-        if self._open and self._open.call and self._open.call.sort == "differentiated":
-            _set_labels_apart(self._open, outer)
+        if self.current and self.current.call and self.current.call.sort == "differentiated":
+            _set_labels_apart(self.current, outer)
         return inner
 
 
@@ -271,12 +277,19 @@ def _outputs_of(call: ModelCall) -> Arrays:
     return arrays_in(as_parts(call.result))
 
 
-def _loss_of(found: Comparison) -> Loss | None:
+def _loss_of(found: Comparison, walk: Pass) -> Loss | None:
     op, target = found.op, found.target.array
     if target is None:
         return None
     expects, ignored = op.args.get("expects", ""), op.args.get("ignore_index")
-    return Loss(op.name, op.site, target, found.prediction.array, expects, ignored)
+    later = {op.outputs[0]}
+    for one in walk.ops:
+        later.update(() if later.isdisjoint(one.inputs) else one.outputs)
+    # A mask is an array that joins the terms on their way to the score.
+    joined = (v for one in walk.ops if later.intersection(one.inputs) for v in one.inputs)
+    loss = Loss(op.name, op.site, target, found.prediction.array, expects, ignored)
+    loss.is_masked = any(value.shape and value not in later for value in joined)
+    return loss
 
 
 def _set_labels_apart(batch: Batch, losses: list[Loss]) -> None:
@@ -296,9 +309,7 @@ def _repeat_losses(batch: Batch) -> None:
         if first.path in batch.inputs and first.path:
             target = batch.inputs[first.path]
             batch.labels = {**batch.labels, first.path: target}
-            loss = Loss(first.kind, first.site, target, None, first.expects, first.ignored)
-            loss.path = first.path
-            batch.losses.append(loss)
+            batch.losses.append(replace(first, target=target, prediction=None))
     _drop_labels(batch)
 
 

@@ -11,7 +11,7 @@ from nnvet.adapters.batches import CHECK, Fed, Loss, Tap, arrays_in
 from nnvet.adapters.calls import ModelCall
 from nnvet.adapters.keras import _compat
 from nnvet.adapters.keras.trace.vocabulary import loss_meaning
-from nnvet.analysis.trees import Path
+from nnvet.analysis.trees import Path, parts
 from nnvet.hooks.around import Proceed, after
 from nnvet.hooks.identity import IdentityMap
 from nnvet.hooks.patches import Patches, Setting
@@ -85,8 +85,7 @@ class _Loops:
     def _loss(self, model: Any, path: Path, target: Any) -> Loss:
         loss = getattr(model, "loss", None)
         for key in path:
-            with suppress(LookupError):
-                loss = loss[key] if isinstance(loss, dict | list | tuple) else loss
+            loss = dict(parts(loss)).get(key, loss)
         with suppress(ValueError):
             loss = keras.losses.get(loss) if isinstance(loss, str) else loss
         function, settings = getattr(loss, "fn", loss), _compat.loss_settings(loss)
@@ -100,4 +99,15 @@ class _Loops:
             expects=meaning.get("expects", ""),
             ignored=settings.get("ignore_class"),
             reduction="sum" if getattr(loss, "reduction", "") == "sum" else "mean",
+            is_masked=not is_stock or _masks_itself(model),
         )
+
+
+def _masks_itself(model: Any) -> bool:
+    """A mask reaches the loss through the layers, and a step of the user's own may make one."""
+    layers = _compat.parts_of(model)
+    has_mask = any(
+        getattr(one, "mask_zero", isinstance(one, keras.layers.Masking)) for one in layers
+    )
+    steps = (getattr(type(model), name) for name in ("train_step", "compute_loss"))
+    return has_mask or not all(step.__module__.startswith("keras.") for step in steps)

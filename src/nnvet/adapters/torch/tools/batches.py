@@ -7,6 +7,7 @@ from typing import Any
 
 from torch import Tensor
 from torch.nn import functional
+from torch.utils.data import DataLoader
 
 from nnvet.adapters.batches import CHECK, MOST_ELEMENTS, Loss, Tap, as_numpy
 from nnvet.adapters.torch import _compat
@@ -16,7 +17,7 @@ from nnvet.adapters.torch.trace.tracer import live_tracers
 from nnvet.adapters.torch.trace.vocabulary import Spec, spec_of
 from nnvet.analysis.training.comparisons import BY_HAND
 from nnvet.hooks.around import Proceed
-from nnvet.hooks.patches import Patches, Setting
+from nnvet.hooks.patches import Function, Patches, Setting
 from nnvet.model.graph import Op, Role
 from nnvet.model.kinds import Kind
 from nnvet.source.frames import current_site
@@ -33,6 +34,17 @@ def listen(tap: Tap, patches: Patches) -> None:
     for tracer in live_tracers():
         tracer.recorder.before_op = partial(_keep_operands, tap)
         patches.on_undo(partial(setattr, tracer.recorder, "before_op", None))
+
+
+def without_workers(patches: Patches) -> None:
+    def make(original: Function) -> Function:
+        def iterate(loader: Any) -> Any:
+            vars(loader).update(num_workers=0, persistent_workers=False, timeout=0)
+            return original(loader)
+
+        return iterate
+
+    patches.wrap(DataLoader, "__iter__", make)
 
 
 class _Losses:
@@ -58,6 +70,7 @@ class _Losses:
             loss.expects = (spec.defaults or {}).get("expects", "")
             loss.ignored = given.arguments.get("ignore_index")
             loss.reduction = given.arguments["reduction"]
+            loss.is_masked = loss.reduction == "none" or given.arguments.get("weight") is not None
             self._tap.compared(loss)
 
 

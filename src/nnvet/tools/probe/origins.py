@@ -1,0 +1,150 @@
+"""Follows a batch back to the lines of the user's data code that made it.
+
+The watch does not see NumPy, pandas or plain lists. So the script runs once more, and `Recorder`
+notes what each of its statements read and made. A probe yields a `Question`:
+
+    class Unscaled(Question):
+        def answer(self, history, batches):  # in the rerun; unseeded data differs there
+            batch = batches.training[0]
+            way = trail(history.given(batch, batch.main))  # from the model back to the source
+            first = [made for made in way if made.array.max() > 100][-1]
+            yield Finding(..., cause=first.span)
+
+    yield Unscaled(otherwise=(finding_without_a_line,), batches=2)
+"""
+
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from nnvet.adapters import frameworks
+from nnvet.adapters.batches import load_in_process
+from nnvet.adapters.calls import Calls, ModelCall
+from nnvet.analysis.trees import Array
+from nnvet.model.rehearsal import Extent, Rehearsal
+from nnvet.runner.run import Ending
+from nnvet.runner.trials.capture import ScriptCapture
+from nnvet.runner.trials.orders import Settings
+from nnvet.runner.trials.trial import Observer, Trial
+from nnvet.source.loops import draws_one_by_one
+from nnvet.tools.preflight.loops import cut_short
+from nnvet.tools.probe.base import FollowUp, Reruns, Result, Watched
+from nnvet.tools.probe.batches import Batch, Batches
+from nnvet.tools.probe.probing import Conclusion
+from nnvet.tools.probe.recorder import Made, Recorder
+from nnvet.tools.probe.rows import affine_map, keys_of, share_in
+
+_SHORT = Extent(samples=256, epochs=2, seconds=60)
+
+
+@dataclass(kw_only=True)
+class Question(FollowUp):
+    otherwise: tuple[Result, ...] = ()  # what stands if the rerun gives no answer
+    batches: int | None = None  # stop after training on so many; None to go through the script
+    is_cut: bool = False  # whether its loops are cut short, to reach the end of a long one
+
+    @abstractmethod
+    def answer(self, history: "History", batches: Batches) -> Iterator[Result]: ...
+
+    def run(self, reruns: Reruns) -> Iterator[Result]:
+        reruns.tell("running the script again, to see which lines make its data")
+        settings = Settings(observer=_Asking(self))
+        with ScriptCapture(reruns.target, settings=settings, seconds=reruns.seconds) as capture:
+            yield from capture.run().observed or self.otherwise
+
+
+class History:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self.made = recorder.made  # in order
+
+    def given(self, batch: Batch, array: Array) -> Made:
+        """`array`, an input or a target of `batch`, with the data that it came from."""
+        keys, width = keys_of(array), array[0].size
+
+        def fit(made: Made) -> tuple[bool, float, int]:
+            if made.array is None or made.array.size % width:
+                return False, 0, 0
+            held = np.unique(keys_of(made.array.reshape(-1, width)))
+            both = np.isin(held, keys).sum()
+            sizes = len(held), len(np.unique(keys))
+            return both >= 0.9 * min(sizes), both / (sum(sizes) - both), -made.order
+
+        best = max(self.made, key=fit, default=None)
+        parents = [best] if best and fit(best)[0] else self.read_at(batch)
+        return Made(batch.stream.site, array, parents, len(self.made), batch.step)
+
+    def read_at(self, batch: Batch) -> list[Made]:
+        """What the statement that handed `batch` to the model read."""
+        return self._recorder.read_at(batch.stream.site)
+
+
+def ancestors(made: Made, through: Callable[[Made], bool] = lambda made: True) -> list[Made]:
+    """All that `made` came from, nearest first."""
+    found: dict[Made, None] = {}
+    waiting = deque(made.parents)
+    while waiting:
+        if (one := waiting.popleft()) not in found:
+            found[one] = None
+            waiting += one.parents if through(one) else ()
+    return list(found)
+
+
+def operands(made: Made) -> list[Made]:
+    """The arrays that `made` was made of, also through a data set, a loader or a dict."""
+    return [one for one in ancestors(made, lambda one: one.array is None) if one.array is not None]
+
+
+def trail(made: Made) -> list[Made]:
+    """`made`, the array that it mostly came from, and so on back to the source."""
+    way = [made]
+    while found := operands(way[-1]):
+        way.append(max(found, key=lambda one: _kinship(way[-1].numbers, one.numbers)))
+    return way
+
+
+def _kinship(child: Array, parent: Array) -> tuple[float, ...]:
+    """Whether it has the same rows, or else the same but for their scale, or the same numbers."""
+    width = child[0].size if child.ndim else 1
+    is_alike = not parent.size % width and (child.ndim > 1 or parent.ndim == 1)
+    rows = share_in(child, parent.reshape(-1, width)) if is_alike else 0
+    numbers = share_in(child.ravel()[:1000], parent.ravel()) if child.dtype.kind == "f" else 0
+    is_scaled = affine_map(parent, child) is not None
+    return round(rows, 1), is_scaled, rows > 0, numbers > 0.5, parent.size
+
+
+@dataclass
+class _Asking(Observer):
+    question: Question
+
+    def start(self, trial: Trial) -> None:
+        self._trial = trial
+        record = trial.session.record
+        if self.question.is_cut:
+            cut_short(Rehearsal(record, _SHORT, 0, draws_one_by_one), trial.patches)
+        self._watched = Watched(record, Calls(record, self._tell), trial.patches)
+        trial.session.after_start.append(self._listen)
+
+    def _listen(self) -> None:
+        watched = self._watched
+        frameworks.listen(watched.calls, watched.patches)
+        load_in_process(watched.patches)
+        self._batches = watched.listener(Batches)
+        self._recorder = Recorder(watched)
+
+    def _tell(self, call: ModelCall) -> None:
+        self._batches.heard(call)
+        batch, wanted = self._batches.current, self.question.batches
+        if wanted and batch and batch.stream.training and batch.stream.count >= wanted:
+            self._trial.halt()
+
+    def result(self, ending: Ending) -> list[Result]:
+        self._recorder.stop()
+        conclusion = Conclusion("origins")
+        with np.errstate(all="ignore"):
+            conclusion.gather(self.question.answer(History(self._recorder), self._batches))
+        failure = self._watched.record.checks.get(conclusion.name)
+        return [*(conclusion.results or self.question.otherwise), *filter(None, [failure])]
