@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from dataclasses import dataclass, field, replace
 from inspect import isfunction
 from threading import get_ident
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from nnvet.adapters.threads import NOTHING, Seat, Threads
 from nnvet.engine.capture import UnavailableError, run
@@ -93,6 +93,7 @@ class Calls:
         self.hooks = Hooks(record)
         self.optimizers: IdentityMap[Any, weakref.ref[Any]] = IdentityMap()  # by weight
         self.pauses: list[Callable[[], AbstractContextManager[object]]] = []  # for `unwatched`
+        self.before: list[Callable[[ModelCall], None]] = []  # told of a call that has yet to run
         self._record, self._tell = record, tell
         self._place = os.getpid(), get_ident(), Isolation.depth
         self._attached: list[Callable[[Calls, Patches], None]] = []
@@ -163,7 +164,10 @@ class Calls:
 
     def described(self, describe: Describe, /, *args: Any, **kwargs: Any) -> ModelCall | None:
         with self.unwatched(), suppress(UnavailableError):
-            return describe(*args, **kwargs)
+            call = describe(*args, **kwargs)
+            for listener in self.before if call else ():
+                listener(cast(ModelCall, call))
+            return call
         return None
 
     def new(

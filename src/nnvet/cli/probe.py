@@ -1,5 +1,7 @@
 """`nnvet probe`."""
 
+import shlex
+
 import click
 
 from nnvet.cli._sandbox import consent_option
@@ -18,6 +20,12 @@ from nnvet.runner.script import Target
     help="The model is meant to pass this probe, though the script does not show it.",
 )
 @click.option(
+    "--resume-with",
+    default="",
+    metavar="ARGS",
+    help="The arguments that make the script go on from its checkpoint.",
+)
+@click.option(
     "--seconds",
     type=click.IntRange(1, 86_400),
     default=30,
@@ -32,6 +40,7 @@ def command(
     outputs: Outputs,
     only: tuple[str, ...],
     assume: tuple[str, ...],
+    resume_with: str,
     seconds: int,
     allow_unfenced: bool,
 ) -> int:
@@ -45,9 +54,14 @@ def command(
     kinds = {kind.name: kind for kind in all_probes()}
     for name in sorted({*only, *assume} - kinds.keys()):
         raise InputError(f"there is no probe {name!r}; there are: {', '.join(kinds)}")
+    try:
+        resume_arguments = tuple(shlex.split(resume_with))
+    except ValueError as error:
+        raise InputError(f"--resume-with cannot be split into words: {error}") from error
     require_fence(allow_unfenced)
     chosen = [kind for name, kind in kinds.items() if name in only or not only]
-    report, status = probe(target, Probing(chosen, seconds, frozenset(assume)), alert)
+    probing = Probing(chosen, seconds, frozenset(assume), resume_arguments=resume_arguments)
+    report, status = probe(target, probing, alert)
     report.title = f"nnvet probe {' '.join(target.words)}"
     report.verdict = "" if report.findings else "nnvet: the probes found nothing"
     publish(report, outputs, Ending())

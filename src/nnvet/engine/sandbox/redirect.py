@@ -22,6 +22,7 @@ _REMOVALS = {Use.REMOVE, Use.REMOVE_EMPTY, Use.REMOVE_TREE, Use.REMOVE_ANY}
 _NO_FOLLOWING = {Use.READ_LINK, Use.CREATE, Use.MOVE_FROM, Use.MOVE_TO, *_REMOVALS}
 # With any of these, a path is not what it seems, or another listed function is given it.
 _INDIRECT = ("dir_fd", "src_dir_fd", "dst_dir_fd", "opener", "uri")
+_LOOKUPS = ("stat", "statvfs", "access", "exists", "isdir", "isfile", "file_exists_v2")
 
 
 class Redirection:
@@ -30,6 +31,8 @@ class Redirection:
     def __init__(self, scratch: Scratch, patches: Patches) -> None:
         self.scratch, self._patches = scratch, patches
         self._thread = threading.local()
+        # Told of each path as the script gave it, its use, and whether it is only looked for.
+        self.listeners: list[Callable[[str, Use, bool], None]] = []
         self.take_view()
         for module in FUNCTIONS:
             when_imported(module, partial(self._patch, module))
@@ -101,6 +104,9 @@ class Redirection:
         for position, use in enumerate(uses):
             path = argument(position)
             use = _of_mode(argument(position + 1)) if use is Use.OPEN else use
+            if use and isinstance(path, str | os.PathLike):
+                for listener in self.listeners:
+                    listener(os.fsdecode(path), use, original.__name__ in _LOOKUPS)
             real = use and self._locate(path, use, kwargs.get("follow_symlinks", True))
             if use is None or real is None:
                 continue

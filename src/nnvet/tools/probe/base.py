@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar, TypeVar, cast
 
 from nnvet.adapters.calls import Calls, ModelCall
+from nnvet.engine.sandbox.redirect import Redirection
 from nnvet.hooks.patches import Patches
 from nnvet.model.figures import Figure
 from nnvet.model.findings import Check, Finding, Status
@@ -40,8 +41,10 @@ class Watched:
     record: Record
     calls: Calls
     patches: Patches  # for a listener's own hooks
+    redirection: Redirection  # of the script's files
     intents: frozenset[str] = frozenset()  # the probes that the user asserts to apply
     is_rehearsal: bool = False  # its loops are cut short, as in preflight
+    resume_arguments: tuple[str, ...] = ()  # that make the script go on from its checkpoint
     is_whole: bool = False  # it has run to its end; known when the probes conclude
     listeners: dict[type, "Listener"] = field(default_factory=dict)
 

@@ -2,32 +2,19 @@
 
 import shlex
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from nnvet.config import load_config
 from nnvet.model.findings import Check, Finding, Report, RunStatus, Status
-from nnvet.model.rehearsal import Extent, Rehearsal
 from nnvet.runner.collector import Collector
 from nnvet.runner.script import Target
 from nnvet.runner.trials.capture import NO_LIMIT_S, ScriptCapture
 from nnvet.runner.trials.orders import ScriptOutcome, Settings
-from nnvet.runner.trials.trial import Trial
-from nnvet.source.loops import draws_one_by_one
-from nnvet.tools.preflight.loops import cut_short
 from nnvet.tools.probe.base import Reruns
 from nnvet.tools.probe.probing import Conclusion, Probing
 
-# A rehearsal only has to get through its loops; what it learns does not count.
-_REHEARSAL = Extent(samples=16, epochs=2, seconds=60)
 # A follow-up runs the script several times, so it gets this many times the time of one run.
 _RERUNS = 6
-
-
-@dataclass
-class _Rehearsing(Probing):
-    def start(self, trial: Trial) -> None:
-        cut_short(Rehearsal(trial.session.record, _REHEARSAL, 0, draws_one_by_one), trial.patches)
-        super().start(trial)
 
 
 def probe(target: Target, probing: Probing, tell: Callable[[str], None]) -> tuple[Report, int]:
@@ -41,7 +28,7 @@ def probe(target: Target, probing: Probing, tell: Callable[[str], None]) -> tupl
     if waiting := {one.name for one in conclusions if one.awaits_ending and not one.findings}:
         tell("running the script again with its loops cut short, to see what follows training")
         kinds = [kind for kind in probing.kinds if kind.name in waiting]
-        rehearsing = _Rehearsing(kinds, _REHEARSAL.seconds, probing.intents, is_rehearsal=True)
+        rehearsing = replace(probing, kinds=kinds, seconds=2 * probing.seconds, is_rehearsal=True)
         later = _run(target, Settings(observer=rehearsing)).observed or ()
         settled = {one.name: one for one in later if _is_settled(one)}
         conclusions = [settled.get(one.name, one) for one in conclusions]

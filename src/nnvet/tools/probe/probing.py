@@ -14,15 +14,20 @@ from nnvet.engine.capture import UnavailableError, UnfaithfulError
 from nnvet.model.events import Step
 from nnvet.model.findings import Check, Finding, Status
 from nnvet.model.record import Record
+from nnvet.model.rehearsal import Extent, Rehearsal
 from nnvet.runner.gaps import Gaps
 from nnvet.runner.run import Ending
 from nnvet.runner.session import tell
 from nnvet.runner.trials.trial import Halt, Observer, Trial
+from nnvet.source.loops import draws_one_by_one
+from nnvet.tools.preflight.loops import cut_short
 from nnvet.tools.probe import rules
 from nnvet.tools.probe.base import FollowUp, Probe, Result, Watched
 
 # However slow they are, since accumulation and a first evaluation need a few.
 _LEAST_ROUNDS = 8
+# A rehearsal only has to get through its loops; what it learns does not count.
+_REHEARSAL = Extent(samples=16, epochs=2, seconds=60)
 
 
 def all_probes() -> list[type[Probe]]:
@@ -80,25 +85,33 @@ class Probing(Observer):
     seconds: float
     intents: frozenset[str] = frozenset()
     is_rehearsal: bool = False
+    resume_arguments: tuple[str, ...] = ()
 
     def start(self, trial: Trial) -> None:
+        if self.is_rehearsal:
+            record = trial.session.record
+            cut_short(Rehearsal(record, _REHEARSAL, 0, draws_one_by_one), trial.patches)
+        self.attach(trial)
+
+    def attach(self, trial: Trial) -> None:
         self._trial, self._process = trial, os.getpid()
         self._began: float | None = None
         self._heard = 0
         record = trial.session.record
         calls = Calls(record, self._tell)
-        self._watched = Watched(record, calls, trial.patches, self.intents, self.is_rehearsal)
+        given = (self.intents, self.is_rehearsal, self.resume_arguments)
+        self.watched = Watched(record, calls, trial.patches, trial.inside.redirection, *given)
         trial.session.after_start.append(self._listen)
 
     def _listen(self) -> None:
-        watched = self._watched
+        watched = self.watched
         frameworks.listen(watched.calls, watched.patches)
         self._probes = [watched.listener(kind) for kind in self.kinds]
         watched.record.listen(Step, lambda step: self._stop_if_late(step.number))
 
     def _tell(self, call: ModelCall) -> None:
-        record = self._watched.record
-        for listener in list(self._watched.listeners.values()):
+        record = self.watched.record
+        for listener in list(self.watched.listeners.values()):
             with record.shield(getattr(listener, "name", "probes")):
                 listener.heard(call)
         self._heard += 1
@@ -113,7 +126,7 @@ class Probing(Observer):
             self._trial.stop()
 
     def result(self, ending: Ending) -> list[Conclusion]:
-        watched, error = self._watched, ending.error
+        watched, error = self.watched, ending.error
         watched.is_whole = error is None and not self.is_rehearsal
         conclusions = []
         for probe in self._probes:
