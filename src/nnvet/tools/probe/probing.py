@@ -125,7 +125,10 @@ class Probing(Observer):
         if is_late and os.getpid() == self._process:
             self._trial.stop()
 
-    def result(self, ending: Ending) -> list[Conclusion]:
+    def result(self, ending: Ending) -> object:
+        return self.conclusions(ending)
+
+    def conclusions(self, ending: Ending) -> list[Conclusion]:
         watched, error = self.watched, ending.error
         watched.is_whole = error is None and not self.is_rehearsal
         conclusions = []

@@ -33,7 +33,9 @@ class Trainer:
             loss.backward()
             self.descent.step()
             with torch.no_grad():
-                for slow, fast in zip(self.average.parameters(), self.net.parameters()):
+                for slow, fast in zip(
+                    self.average.parameters(), self.net.parameters(), strict=True
+                ):
                     slow.lerp_(fast, 0.05)
             self.step += 1
         state = {"net": self.net.state_dict(), "descent": self.descent.state_dict()}

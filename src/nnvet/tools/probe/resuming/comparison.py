@@ -47,7 +47,7 @@ class Resumption:
             states = (self.first.state, self.start.state, self.start.next_state)
             first, now, then = (state[key].count if key in state else None for state in states)
             if first is not None and saved.count is not None and first <= saved.count:
-                goes_on = now == saved.count > first and then == saved.count + 1
+                goes_on = now == saved.count > first and (then or 0) > saved.count
                 if goes_on or now == saved.count + 1:
                     return bool(self.restored)
         return len({piece.digest for piece in self.restored}) > 1 and self._has_moments()
@@ -67,7 +67,9 @@ class Resumption:
             for key, piece in self.first.state.items()
             if key in self.save.state and self.save.state[key].digest != piece.digest
         }
-        found = []
+        # Keras builds an optimizer in its first step, unless it was loaded.
+        unbuilt = (self.start.next_state.keys() & self.save.state.keys()) - self.start.state.keys()
+        found = [one for key in unbuilt if (one := self.start.next_state[key]).is_optimizer]
         for key, piece in self.start.state.items():
             is_fresh = (piece.type, piece.digest) in moved
             after = self.start.next_state.get(key, piece)
@@ -86,7 +88,7 @@ class Resumption:
     def _is_copy(self, key: tuple[str, str]) -> bool:
         """An average that starts again from the loaded weights."""
         piece, saved = self.start.state[key], self.save.state.get(key)
-        return bool(piece.shapes and saved and saved.digest != piece.digest)
+        return bool(piece.scope.file and piece.shapes and saved and saved.digest != piece.digest)
 
     @cached_property
     def repeats_data(self) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 from nnvet.adapters.calls import ModelCall
 from nnvet.analysis.trees import flatten
 from nnvet.engine.sandbox.uses import Use
+from nnvet.engine.subject import as_parts
 from nnvet.model.events import Step
 from nnvet.model.location import Span
 from nnvet.source.frames import current_site
@@ -26,7 +27,7 @@ class Start:
 
     step: int
     state: State  # before its first step
-    next_state: State = field(default_factory=dict)  # before its second
+    next_state: State = field(default_factory=dict)  # two steps on
 
 
 @dataclass
@@ -71,6 +72,7 @@ class History(Listener):
         self._read: State | None = None
         self._counts: State = {}  # as of the latest step, since a save may come after `fit`
         self._counts_calls = False
+        self._compiled: ModelCall | None = None  # the latest step, if a library compiled it
         self._process = os.getpid()
         watched.calls.before.append(self._before)
         watched.redirection.listeners.append(watched.calls.hooks.callback("resume", self._used))
@@ -98,6 +100,9 @@ class History(Listener):
                 return
             with self.watched.calls.unwatched():
                 state = self._counts | Reader().read_stack()
+                if call := self._compiled:
+                    state |= Reader().read_step("given", call.args)
+                    state |= Reader().read_step("returned", as_parts(call.result))
             save = self._waiting = Save(step, current_site().span, state)
         self._saves[path] = save
         self.story.save = self.story.save or save
@@ -118,21 +123,25 @@ class History(Listener):
 
     def _before(self, call: ModelCall) -> None:
         """Whether a compiled call trains is known only once it has run."""
-        latest, step = self._latest, self.story.steps
-        is_second = latest and not latest.next_state and step > latest.step
-        is_wanted = is_second or self._waiting or not latest
+        is_wanted = self._has_moved_on() or self._waiting or not self._latest
         may_train = call.training or call.sort == "compiled"
         self._read = Reader().read_stack() if is_wanted and may_train else None
 
+    def _has_moved_on(self) -> bool:
+        """Two steps, since a first call may only build."""
+        latest = self._latest
+        return bool(latest and not latest.next_state and self.story.steps > latest.step + 1)
+
     def heard(self, call: ModelCall) -> None:
         story, state, self._read = self.story, self._read, None
-        step = story.steps
+        step, has_moved_on = story.steps, self._has_moved_on()
         if not call.training:
             return
         # The watch hears of a compiled step only once its results are ready.
         self._counts_calls = call.sort != "model"
         story.steps += self._counts_calls
         self._counts = library_counts()
+        self._compiled = call if call.sort == "compiled" and not call.site.direct else None
         if len(story.batches) == step < _MOST_STEPS:
             reader, given = Reader(), [*enumerate(call.args), *call.kwargs.items()]
             small = [(k, v) for k, v in given if len(list(flatten(v, 64))) <= _BATCH_ARRAYS]
@@ -140,7 +149,9 @@ class History(Listener):
         if state is None:
             return
         state |= self._counts
-        if self._latest and not self._latest.next_state and step > self._latest.step:
+        if self._compiled:
+            state |= Reader().read_step("given", call.args)
+        if self._latest and has_moved_on:
             self._latest.next_state = state
         if self._waiting or not self._latest:
             self._latest = Start(step, state)

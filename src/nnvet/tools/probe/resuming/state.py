@@ -3,9 +3,10 @@
 import math
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from traceback import walk_stack
 from types import SimpleNamespace
@@ -63,6 +64,12 @@ class Reader:
                 piece = Piece(f"{library}'s global generator", _LIBRARY, library, is_generator=True)
                 pieces.append(self._digested(piece, state))
         return {(piece.scope.function, piece.name): piece for piece in pieces}
+
+    def read_step(self, side: str, values: Iterable[Any]) -> State:
+        """While a library's compiled step has the state, as on JAX, the variables are empty."""
+        found = [part for value in values if isinstance(value, tuple) for part in value]
+        piece = partial(Piece, "the state of the compiled step", _LIBRARY, is_optimizer=True)
+        return {(side, str(n)): self._digested(piece(), part) for n, part in enumerate(found)}
 
     def digest(self, thing: Any) -> int:
         return self._digested(Piece("", _LIBRARY), thing).digest
