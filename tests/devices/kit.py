@@ -28,6 +28,9 @@ class Cuda:
     def side_stream(self):
         return torch.cuda.stream(torch.cuda.Stream())
 
+    def data_parallel(self, model):
+        return torch.nn.DataParallel(model, [0, 1] if torch.cuda.device_count() > 1 else [0, 0])
+
     def waits_in(self, work):
         with warnings.catch_warnings(record=True, action="always") as caught:
             torch.cuda.set_sync_debug_mode("warn")
@@ -97,6 +100,29 @@ class StandIn:
     @contextmanager
     def side_stream(self):
         yield
+
+    def data_parallel(self, model):
+        """Only the copying between devices is missing from a build without CUDA."""
+
+        def unheard(function):
+            def native(*args):
+                with torch._C.DisableTorchFunction():
+                    return function(*args)
+
+            return native
+
+        comm = torch.nn.parallel.comm
+        comm.broadcast_coalesced = unheard(
+            lambda some, *_: [[one.detach() for one in some], [one.clone() for one in some]]
+        )
+        comm.scatter = unheard(
+            lambda x, devices, *_: tuple(map(torch.clone, x.chunk(len(devices))))
+        )
+        comm.gather = unheard(lambda tensors, dim, *_: torch.cat(tensors, dim))
+        comm.reduce_add_coalesced = unheard(
+            lambda lists, *_: tuple(map(sum, zip(*lists, strict=True)))
+        )
+        return torch.nn.DataParallel(model, [0, 0])
 
     def waits_in(self, work):
         before = self._native.sim_waits()

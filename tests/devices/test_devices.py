@@ -62,3 +62,13 @@ def test_steps_that_a_scaler_skips_are_no_fault(on_device):
     result, report, _ = on_device.watched("skipped_steps")
 
     assert (result.stdout, report["findings"], internal_failures(report)) == ("True\n", [], [])
+
+
+@pytest.mark.parametrize(("fault", "mark"), [("crash", 0), ("value", 1), ("gradient", 2)])
+def test_fault_in_a_replica_of_data_parallel_is_located(fault, mark, on_device):
+    result, report, lines = on_device.watched("data_parallel", FAULT=fault)
+
+    assert not internal_failures(report)
+    causes = [(finding["cause"] or {}).get("line") for finding in report["findings"]]
+    assert causes == [lines[mark]], result.stderr
+    assert result.stdout == on_device.plain("data_parallel", FAULT=fault).stdout

@@ -93,6 +93,16 @@ UNDONE = {
         LOG,
     ),
     "queue": ("KEPT = queue.Queue()", "self.kept.put(1)", "KEPT.qsize()"),
+    "thread": (
+        "KEPT = []",
+        "one = threading.Thread(target=lambda: print(KEPT.append(1))); one.start(); one.join()",
+        "KEPT",
+    ),
+    "pool": (
+        "import concurrent.futures; KEPT = []; pool = concurrent.futures.ThreadPoolExecutor(1)",
+        "pool.submit(lambda: KEPT.append(1)).result()",
+        "KEPT",
+    ),
 }
 REFUSED = {
     "iterator": ("KEPT = itertools.count()", "next(self.kept)", "KEPT"),
@@ -104,9 +114,9 @@ REFUSED = {
         LOG,
     ),
     "writer": ("KEPT = csv.writer(open('log', 'w', 1))", "self.kept.writerow([1])", LOG),
-    "thread": (
+    "waiting": (
         "KEPT = []",
-        "one = threading.Thread(target=lambda: print('a')); one.start(); one.join()",
+        "done = threading.Event(); threading.Thread(target=done.set).start(); done.wait()",
         "",
     ),
 }

@@ -104,6 +104,7 @@ class Joined(Event):
 
     rank: int
     size: int
+    job: str = ""  # the same in all its ranks, and in no other job that is running on this machine
 
 
 @dataclass(eq=False)

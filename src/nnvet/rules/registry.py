@@ -17,7 +17,7 @@ Answer = Finding | Iterable[Finding] | None
 C = TypeVar("C", bound=Callable[[Any, Record], Answer])
 
 # The families that read a record. Others are called directly by their commands.
-WATCHING = ("shapes", "numerics", "training", "keras", "jax", "errors")
+WATCHING = ("shapes", "numerics", "training", "keras", "jax", "errors", "distributed")
 
 
 class Grounds(IntEnum):

@@ -164,6 +164,50 @@ def collectives_so_far() -> int:
         return 0
 
 
+def default_store() -> Any:
+    return torch.distributed.distributed_c10d._get_default_store()
+
+
+def intercept_collectives(issue: Callable[..., Any]) -> Callable[[], None]:
+    """`issue(run, op, arguments by name)` answers for each. Returns the way to undo that."""
+    library = torch.library.Library("c10d", "IMPL")
+    below = _C._dispatch_keyset_full_after(_C.DispatchKey.BackendSelect)
+    set_callback = pkgutil.resolve_name(f"{_FRAMES}.set_eval_frame")
+
+    def kernel_for(op: Any, names: list[str]) -> Callable[..., Any]:
+        def kernel(keys: Any, *args: Any) -> Any:
+            callback = set_callback(None)  # Dynamo is to compile nothing from here on
+            try:
+                given = dict(zip(names, args, strict=False))
+                return issue(lambda: op.redispatch(keys & below, *args), op, given)
+            finally:
+                set_callback(callback)
+
+        hide_from_dynamo(kernel)
+        return kernel
+
+    for name in (one for one in _C._dispatch_get_all_op_names() if one.startswith("c10d::")):
+        op = getattr(torch.ops.c10d, name.removeprefix("c10d::")).default
+        if "process_group" in (names := [one.name for one in op._schema.arguments]):
+            library.impl(op, kernel_for(op, names), "BackendSelect", with_keyset=True)
+    return library._destroy
+
+
+def wait_for(returned: Any) -> None:
+    """For the work that a collective has returned. NCCL has none if it uses the current stream."""
+    boxed = returned[-1] if type(returned) is tuple else returned
+    if boxed is not None and (work := _C._distributed_c10d.Work.unbox(boxed)) is not None:
+        work.wait()
+
+
+def as_if_done(op: Any, results: Any) -> Any:
+    """What the collective `op` returns, with its work over."""
+    future: Any = torch.futures.Future()
+    future.set_result(results)
+    work = _C._distributed_c10d._create_work_from_future(future).boxed()
+    return (None, work, (results, work))[len(op._schema.returns)]
+
+
 def left_unsynced(wrapper: nn.parallel.DistributedDataParallel) -> list[Tensor]:
     """The parameters that the wrapper was told to leave to each rank."""
     names = wrapper.parameters_to_ignore

@@ -4,9 +4,10 @@ import os
 
 import torch
 
+from nnvet.adapters.torch.hooks.collectives import Collectives
 from nnvet.adapters.torch.hooks.construction import Construction
 from nnvet.adapters.torch.hooks.functions import FunctionCalls
-from nnvet.adapters.torch.hooks.joining import when_joined
+from nnvet.adapters.torch.hooks.joining import job_name, when_joined
 from nnvet.adapters.torch.hooks.loop import Loop
 from nnvet.adapters.torch.hooks.modules import ModuleCalls
 from nnvet.adapters.torch.hooks.probation import Probation
@@ -31,7 +32,7 @@ from nnvet.adapters.torch.trace.unheard import failures_to_try
 from nnvet.model.events import Crash, Joined
 from nnvet.model.graph import Value
 from nnvet.model.record import Record
-from nnvet.model.replica import Resumed
+from nnvet.model.replica import Leaving, Resumed
 
 
 class TorchAdapter:
@@ -39,6 +40,7 @@ class TorchAdapter:
         self.tracer = tracer = Tracer(record)
         self.sensors = tracer.sensors
         self._crashes = Crashes(tracer)
+        self._joins = 0
         self._is_rank = False
         try:
             Construction(tracer)
@@ -51,7 +53,8 @@ class TorchAdapter:
             self._guard = Guard(tracer, self.loop)
             self.sensors.add(self._guard)
             tracer.start(FunctionCalls(tracer))
-            when_joined(tracer.patches, self._join)
+            leave = tracer.hooks.callback(Collectives.name, lambda: record.emit(Leaving()))
+            when_joined(tracer.patches, self._join, leave)
         except Exception:
             tracer.stop()
             raise
@@ -80,7 +83,12 @@ class TorchAdapter:
             if size > 1 and not self._is_rank:
                 self._is_rank = True
                 self.sensors.add(Replicas(tracer, self.loop))
-            tracer.record.emit(Joined(rank, size))
+            self._joins += 1
+            if self._joins == 1:
+                with tracer.record.shield(Collectives.name):
+                    Collectives(tracer)
+            job = job_name()
+            tracer.record.emit(Joined(rank, size, job and f"{job} {self._joins}"))
 
     def value_of(self, thing: object) -> Value | None:
         value = self.tracer.value_of(thing)

@@ -34,8 +34,8 @@ def _moment(finding: Finding) -> tuple[int, ...]:
     evidence = finding.evidence
     if evidence.get("phase") not in _PHASES:
         return ()
-    inherited = evidence.get("reason") == "other-rank"
-    return evidence["step"], inherited, _PHASES.index(evidence["phase"])
+    reason, phase = evidence.get("reason"), _PHASES.index(evidence["phase"])
+    return evidence["step"], reason == "other-rank", phase, reason == "untraced"
 
 
 def _for_ranks(finding: Finding, ranks: list[int]) -> Finding:

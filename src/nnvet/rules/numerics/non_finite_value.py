@@ -28,7 +28,7 @@ def check(event: NonFinite, record: Record) -> Finding:
     state = state_of(event.value) if event.phase == "forward" else "not finite"
     headline = f"{subject} is {state}{moment_of(event, record)}"
     if event.from_elsewhere and record.rank is not None:
-        return with_context(_from_other_rank(headline), event)
+        return with_context(_from_other_rank(headline, event), event)
     origin = _origin_in_sight(event.value) if is_bad(event.value) else None
     if origin is None or _is_out_of_sight(origin) or (event.unverified and origin.op is None):
         earliest = origin.value if origin and not event.unverified else None
@@ -140,11 +140,11 @@ def _came_in(value: Value, headline: str, record: Record) -> Finding:
     return Finding(CODE, Severity.ERROR, message, span, None, fix, {"reason": key}, labels)
 
 
-def _from_other_rank(headline: str) -> Finding:
+def _from_other_rank(headline: str, event: NonFinite) -> Finding:
     return Finding(
-        "non-finite-gradient",
+        CODE if event.phase == "forward" else "non-finite-gradient",
         Severity.ERROR,
-        f"{headline}; this rank's own gradients are finite, so it came from another",
+        f"{headline}; this rank's own share is finite, so it came from another",
         fix="watch every rank, with a folder that all hosts share (the setting ranks-dir)",
         evidence={"reason": "other-rank"},
     )

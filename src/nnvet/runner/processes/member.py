@@ -38,7 +38,14 @@ class Member:
         session.record.listen(Replica, lambda replica: setattr(self, "_replica", replica))
 
     def _join(self, event: Joined) -> None:
-        if os.getpid() == self._process and self.rank is None:
+        if os.getpid() != self._process or self.has_left:
+            return
+        if event.job and event.size > 1:
+            from nnvet.runner.processes.ledger import Ledger
+
+            with self._session.record.shield("collectives"):
+                Ledger(self._session, event.job, event.rank)
+        if self.rank is None:
             self.rank, self.size = event.rank, event.size
             if self.name():
                 self._session.record.rank = event.rank

@@ -223,7 +223,7 @@ class FunctionCalls(TorchFunctionMode):
         tracer.tape.hold(op.inputs, tensors)
         args = op.operands[::-1] if op.spec.reflected else op.operands
         conditions = Conditions.now(random=op.kind in _MAYBE_RANDOM)
-        return Entry(func, args, op.keywords, op.inputs, op.site, conditions)
+        return Entry(func, args, op.keywords, op.inputs, op.site, conditions, tracer.tape.listen())
 
     def _end(self, op: TorchOp, tensors: list[Tensor], entry: Entry | None, result: Any) -> None:
         tracer = self._tracer

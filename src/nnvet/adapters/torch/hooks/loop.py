@@ -25,6 +25,7 @@ from nnvet.adapters.torch.trace.gradients import (
 from nnvet.adapters.torch.trace.nesting import tensors_in
 from nnvet.adapters.torch.trace.pacing import DETAIL, FAST, WORK_OF_PASS
 from nnvet.adapters.torch.trace.sensor import Sensors
+from nnvet.adapters.torch.trace.shards import local
 from nnvet.adapters.torch.trace.tracer import Tracer
 from nnvet.hooks.around import Proceed
 from nnvet.hooks.identity import IdentityMap
@@ -154,6 +155,7 @@ class Loop:
             if tracer.level is not FAST:
                 self._pass_site = current_site()
                 self._sensors.before_backward(loss, self._pass_site)
+                tracer.tape.answers_in_backward = tracer.tape.listen()
             self.unfinished = weakref.ref(loss)
             proceed(*args, **kwargs)
             self.unfinished = None
@@ -165,9 +167,9 @@ class Loop:
     def _read_loss(self, loss: Tensor, unscaled: Tensor | None) -> float:
         """Sets `self.loss`, and returns the factor by which a scaler multiplied it."""
         self.loss = None
-        if loss.numel() != 1 or loss.is_meta:
+        if (loss := local(loss)).numel() != 1 or loss.is_meta:
             return 1.0
-        number = (loss if unscaled is None else unscaled).item()
+        number = (loss if unscaled is None else local(unscaled)).item()
         self.loss = number if type(number) is float else None
         return _scale_of(loss.item(), number) if self.scaled and self.loss else 1.0
 

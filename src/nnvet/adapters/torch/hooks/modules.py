@@ -272,7 +272,8 @@ class ModuleCalls:
 
         taped_args, taped_kwargs = encode((args, kwargs), on_tensor, _weakly)
         tracer.tape.hold(inputs, tensors)
-        return Entry(weakref.ref(callee), taped_args, taped_kwargs, inputs, site, conditions)
+        taped = (weakref.ref(callee), taped_args, taped_kwargs)
+        return Entry(*taped, inputs, site, conditions, tracer.tape.listen())
 
     def _note_call(self, callee: Any, site: Site, gradients: bool) -> None:
         """Without a backward pass to end it, a segment ends when a call comes round again."""

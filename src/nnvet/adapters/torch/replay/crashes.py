@@ -49,7 +49,10 @@ class Crashes:
 
         def fails_alike(outcome: Outcome) -> None:
             again = outcome.raised
-            is_alike = type(again) is type(error) and str(again) == str(error)
+            # `DataParallel` raises a replica's error again, with its traceback in the message.
+            is_alike = type(again) is type(error) and str(error).rstrip().endswith(
+                str(again).rstrip()
+            )
             if not (is_alike or (again and _left_fused_layer(error))):
                 raise UnfaithfulError("the failing call did not fail alike when rerun")
 

@@ -19,6 +19,7 @@ from nnvet.adapters.torch.replay.step import Replay
 from nnvet.adapters.torch.replay.update import writes_that_spoil
 from nnvet.adapters.torch.trace.contents import is_finite
 from nnvet.adapters.torch.trace.nesting import tensors_in
+from nnvet.adapters.torch.trace.shards import SHARDED, local
 from nnvet.adapters.torch.trace.tape import Entry, Tape
 from nnvet.adapters.torch.trace.tracer import Tracer, exact_copier
 from nnvet.analysis.lineage import ancestors, enclosing_calls
@@ -55,6 +56,7 @@ class Pass:
     site: Site
     step: int
     live: GradientTrace | None  # set if the pass was traced in full as it ran
+    is_exact: bool = True  # whether the replay had all that the other ranks sent
 
     def bad_loss(self) -> Incident:
         if self.live is not None:
@@ -83,6 +85,8 @@ class Pass:
             incident.event.from_elsewhere = isinstance(error, _FiniteHereError)
         else:
             self._look_into_data(incident.event)
+            if not self.is_exact:
+                incident.event.details = {**incident.event.details, "stood_in": True}
         gc.collect()  # the script's next step needs all the memory that its last one had
         return incident
 
@@ -90,31 +94,43 @@ class Pass:
         """The loss or the first bad gradient, with all the numbers that led to it."""
         replay = Replay(self.tracer, self.tape)
         trace = GradientTrace(replay.recorder)
+        gathered = {id(sharded): weight for weight, sharded in SHARDED.items()}
+        parameters = [gathered.get(id(one), one) for one in parameters]
 
         def play() -> tuple[float | None, Value | None]:
             replay.run_up_to([self.loss])
             if self.loss not in replay.tensors:
                 raise UnfaithfulError("the step was not being taped")
             loss = replay.tensors[self.loss]
-            number = None if self.number is None else loss.item()
+            number = None if self.number is None else local(loss).item()
             if phase == "forward":
                 return number, replay.value_for(self.loss)
             replay.differentiate(loss, parameters)
             return number, _first_bad(trace, parameters)
 
         try:
-            bad: Value = run(replay.capture(play, self._check)).result[1]
+            bad: Value = run(replay.capture(play, partial(self._check, replay))).result[1]
+            self.is_exact = replay.others.is_exact
             return bad
         finally:
             trace.detach()
             replay.tensors.clear()
 
-    def _check(self, outcome: Outcome) -> None:
+    def _check(self, replay: Replay, outcome: Outcome) -> None:
         if isinstance(outcome.raised, torch.cuda.OutOfMemoryError):
             raise outcome.raised
         must_end(outcome)
         again, bad = outcome.result
-        if self.number is not None and not _agree(self.number, again):
+        if replay.others.sent_bad_numbers:
+            raise _FiniteHereError("this rank's own share of the step was finite")
+        if not replay.others.is_exact:
+            if (
+                bad is None
+                or not is_bad(bad)
+                or math.isfinite(again or 0) != math.isfinite(self.number or 0)
+            ):
+                raise UnfaithfulError("it depends on the other ranks' share, which was not kept")
+        elif self.number is not None and not _agree(self.number, again):
             raise UnfaithfulError(f"the replay gave a loss of {again:g}, not {self.number:g}")
         if bad is None:
             raise _FiniteHereError("the gradients were finite when the step was run again")

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from nnvet.adapters.torch import _compat
+from nnvet.adapters.torch.replay.other_ranks import protect_fsdp
 from nnvet.adapters.torch.trace.contents import address_of, is_readable
 from nnvet.adapters.torch.trace.devices import random_state, set_random_state
 from nnvet.adapters.torch.trace.recorder import TorchOp
@@ -26,9 +27,12 @@ _OTHER_RANKS = "the step talks to other ranks"  # which are not replaying, so th
 _COLLECTIVES = ("all", "reduce", "broadcast", "gather", "scatter", "send", "recv", "barrier")
 _FORBIDDEN = {
     "torch.serialization.save": "the model saves a file as it runs",
-    "torch.distributed._functional_collectives.": _OTHER_RANKS,
-    "torch.distributed.fsdp.": _OTHER_RANKS,
+    # The older kinds of sharding and replication.
+    "torch.distributed.fsdp._runtime_utils.": _OTHER_RANKS,
+    "torch.distributed._composable.fsdp.": _OTHER_RANKS,
+    "torch.nn.parallel.distributed.DistributedDataParallel._pre_forward": _OTHER_RANKS,
 }
+_WITH_OTHER_RANKS = ("torch.distributed._functional_collectives.", "torch.distributed.fsdp.")
 
 
 class Protection:
@@ -46,9 +50,10 @@ class Protection:
         self._copies: dict[int, Tensor] = {}
         self._read_only: set[int | None] = set()  # addresses of memory
         self._bytes = 0
+        self.may_talk = False  # whether the other ranks' part in each collective is played
 
     @contextmanager
-    def on(self) -> Iterator[None]:
+    def on(self) -> Iterator[Effects]:
         self._scripts = {value for _, value in self._values.live()}
         with self._isolation as isolation, ExitStack() as stack:
             stack.callback(self._copies.clear)
@@ -58,12 +63,15 @@ class Protection:
             stack.enter_context(torch.autograd.set_multithreading_enabled(False))
             if isolation.is_strict:
                 self._hold_back(isolation.effects)
-            yield
+            yield isolation.effects
 
     def _hold_back(self, effects: Effects) -> None:
         effects.forbidden.update(self.forbidden)
         effects.drop(torch, "save")
         if torch.distributed.is_available() and torch.distributed.is_initialized():
+            effects.replace(nn.parallel.DistributedDataParallel, "forward", _without_wrapper)
+        if torch.distributed.is_available() and not self.may_talk:
+            effects.forbidden.update(dict.fromkeys(_WITH_OTHER_RANKS, _OTHER_RANKS))
             for name in dir(torch.distributed.ProcessGroup):
                 if name.lstrip("_").startswith(_COLLECTIVES):
                     effects.refuse(torch.distributed.ProcessGroup, name, _OTHER_RANKS)
@@ -96,7 +104,7 @@ class Protection:
         self._copies.update((id(tensor), tensor) for tensor in tensors)
 
     def copy(self, tensor: Tensor, value: Value) -> Tensor:
-        refuse_sharded(tensor)
+        self._refuse_sharded(tensor)
         twin = tensor.clone()
         self._values.bind(twin, value)
         self.adopt([twin])
@@ -113,22 +121,29 @@ class Protection:
         if not self._read_only.isdisjoint(filter(None, map(address_of, written))):
             raise Refused("the step writes to weights, or to other tensors too large to copy")
 
+    def _refuse_sharded(self, tensor: Tensor) -> None:
+        """Any op on a DTensor may be a collective."""
+        if not self.may_talk and type(tensor) is not Tensor and hasattr(tensor, "device_mesh"):
+            raise Refused(_OTHER_RANKS)
+
     def _guard(self, thing: Any, undo: ExitStack) -> object | None:
         if type(thing) is torch.Generator:
             undo.callback(thing.set_state, thing.get_state())
             return thing
         if not issubclass(type(thing), Tensor):
-            return None
+            return thing if protect_fsdp(thing, undo) else None
         with _compat.without_modes():
             return self._stand_in(thing, undo)
 
     def _stand_in(self, tensor: Tensor, undo: ExitStack) -> Tensor:
-        refuse_sharded(tensor)
+        self._refuse_sharded(tensor)
         known = self._values.known(tensor)
         is_new = known is not None and known.op is not None and known not in self._scripts
-        if is_new or id(tensor) in self._copies or not is_readable(tensor):
+        if is_new or id(tensor) in self._copies:
             return tensor
         self._read_only.add(address_of(tensor))
+        if not is_readable(tensor):
+            return tensor
         is_weight = isinstance(tensor, nn.Parameter) or (tensor.requires_grad and tensor.is_leaf)
         if is_weight or self._bytes + tensor.nbytes > MOST_COPIED_BYTES:
             undo.callback(_put_back, tensor, tensor.detach(), tensor.requires_grad)
@@ -172,7 +187,7 @@ class ProtectionByCopies(Protection):
         return module
 
     def _stand_in(self, tensor: Tensor, undo: ExitStack) -> Tensor:
-        refuse_sharded(tensor)
+        self._refuse_sharded(tensor)
         if id(tensor) in self._copies or nn.parameter.is_lazy(tensor):
             return tensor
         if id(tensor) in self._buffers:  # a write could tie the buffer itself into a graph
@@ -242,18 +257,16 @@ def _refill(tensor: Tensor, memory: Tensor, before: Tensor) -> None:
         tensor.detach_()
 
 
-def refuse_sharded(tensor: Tensor) -> None:
-    """Any op on a DTensor may be a collective."""
-    if type(tensor) is not Tensor and hasattr(tensor, "device_mesh"):
-        raise Refused(_OTHER_RANKS)
-
-
 def _put_back(tensor: Tensor, memory: Tensor, requires_grad: bool) -> None:
     """Undoes `weight.data = ...`, which writes to no memory."""
     if tensor.data_ptr() != memory.data_ptr():
         tensor.data = memory
     if tensor.requires_grad != requires_grad:
         tensor.requires_grad_(requires_grad)
+
+
+def _without_wrapper(original: object, wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return wrapper.module(*args, **kwargs)
 
 
 def _without_reentry(original: object, function: Any, keeps_random: bool, *args: Any) -> Any:

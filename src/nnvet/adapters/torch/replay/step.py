@@ -4,6 +4,7 @@ import sys
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,7 +12,10 @@ from torch import Tensor
 from torch.autograd.function import BackwardCFunction
 
 from nnvet.adapters.torch import _compat
+from nnvet.adapters.torch.replay.helpers import work_alone
 from nnvet.adapters.torch.replay.isolation import Protection
+from nnvet.adapters.torch.replay.other_ranks import OtherRanks
+from nnvet.adapters.torch.trace.contents import is_finite
 from nnvet.adapters.torch.trace.devices import set_random_state
 from nnvet.adapters.torch.trace.nesting import decode, tensors_in
 from nnvet.adapters.torch.trace.recorder import Recorder, TorchOp
@@ -20,6 +24,7 @@ from nnvet.adapters.torch.trace.tracer import Tracer, exact_copier
 from nnvet.adapters.torch.trace.vocabulary import Spec, spec_of
 from nnvet.engine.capture import Outcome, UnfaithfulError
 from nnvet.engine.rerun import Rerun, must_end
+from nnvet.hooks.around import Proceed
 from nnvet.hooks.patches import Function, Patches
 from nnvet.model.graph import Foreign, Role, Value
 from nnvet.model.location import Site
@@ -50,6 +55,7 @@ class Replay:
         self._tape = tape
         self.tensors: dict[Value, Tensor] = {}  # by the Value that was first seen
         self.protection = Protection(tracer.values)
+        self.protection.may_talk, self.others = tracer.hears_collectives, OtherRanks(tracer)
         self.recorder: Recorder = _CheckingRecorder(tracer, self.protection)
 
     def capture(
@@ -60,8 +66,21 @@ class Replay:
 
     @contextmanager
     def _isolated(self) -> Iterator[None]:
-        with self._outer.borrowed(self.recorder), self.protection.on():
-            yield
+        with self._outer.borrowed(self.recorder), self.protection.on() as effects:
+            work_alone(effects, self._outer, self.protection)
+            patches, hook = Patches(), partial(self._outer.hooked, around=self._apply)
+            self.protection.on_exit(patches.undo)
+            patches.wrap(torch.autograd.Function, "apply", hook)
+            with self.others.played(effects):
+                yield
+
+    def _apply(self, proceed: Proceed, function: type, /, *args: Any, **kwargs: Any) -> None:
+        """What moves a tensor between ranks, devices or wrappers does so with no op to hear."""
+        results = tensors_in(proceed(function, *args, **kwargs))
+        if not function.__module__.startswith("torch.distributed."):
+            results = [one for one in results if not self._outer.values.known(one)]
+        if results:
+            self._outer.link(function.__name__, tensors_in(args), results)
 
     def run_up_to(self, values: Sequence[Value]) -> None:
         for entry in self._tape.runnable_for(values):
@@ -75,6 +94,7 @@ class Replay:
         tracer = self._outer
         args, kwargs = decode((entry.args, entry.kwargs), self._restore)
         callee = entry.callee
+        self.others.expect(entry.answers)
         with under(entry.conditions):
             tracer.splice = (sys._getframe(), entry.site)
             if isinstance(callee, weakref.ref):
@@ -88,6 +108,8 @@ class Replay:
         for original, tensor in zip(entry.outputs, outputs, strict=False):
             if original.tracks_gradient and not tensor.requires_grad:
                 tensor.requires_grad_()  # as the script did, which is no op of the tape
+            if (answer := self._tape.overwritten.get(original)) and is_finite(tensor):
+                self.others.receive([tensor], answer.tensors(), [tensor])
             if original.role is Role.BATCH:
                 self.value_for(original).role = Role.BATCH
         return result
@@ -147,6 +169,7 @@ class Replay:
 
         # The ops of a `backward` that is written in Python are traced as a forward pass's are.
         patches.wrap(BackwardCFunction, "apply", lambda original: tracer.hooked(original, traced))
+        self.others.expect(self._tape.answers_in_backward)
         try:
             torch.autograd.grad(loss, parameters, torch.ones_like(loss), allow_unused=True)
         finally:

@@ -11,7 +11,7 @@ from torch.optim import Optimizer
 
 from nnvet.adapters.torch.hooks.loop import Update, parameters_of
 from nnvet.adapters.torch.replay.step import Replay
-from nnvet.adapters.torch.trace.contents import address_of
+from nnvet.adapters.torch.trace.contents import address_of, is_readable
 from nnvet.adapters.torch.trace.nesting import tensors_in
 from nnvet.adapters.torch.trace.recorder import TorchOp
 from nnvet.adapters.torch.trace.tape import Tape
@@ -26,7 +26,7 @@ def writes_that_spoil(
 ) -> list[Op]:
     """The traced writes to `weight`; none unless the copy spoils the very same elements."""
     code = getattr(inspect.unwrap(type(optimizer).step), "__code__", None)
-    if code is None or not is_users(code.co_filename):
+    if code is None or not is_users(code.co_filename) or not is_readable(weight):
         return []
     # The state from before the update is gone. As a rule, a first update begins with none.
     for keeps_state in (False, True) if update.step == 0 else (True,):

@@ -30,6 +30,7 @@ from nnvet.adapters.torch.trace.devices import Reading
 from nnvet.adapters.torch.trace.gradients import leaves_of, tensor_norms
 from nnvet.adapters.torch.trace.nodes import has_node
 from nnvet.adapters.torch.trace.sensor import Sensor
+from nnvet.adapters.torch.trace.shards import local
 from nnvet.adapters.torch.trace.tape import Tape
 from nnvet.adapters.torch.trace.tracer import Tracer
 from nnvet.adapters.torch.trace.unheard import tape_loss
@@ -95,7 +96,7 @@ class Guard(Sensor):
 
     def _pass(self, loss: Tensor, site: Site, tape: Tape | None = None) -> Pass:
         tracer = self._tracer
-        number = loss.item() if loss.numel() == 1 else None
+        number = local(loss).item() if local(loss).numel() == 1 else None
         if tracer.over_budget and tape is None:
             with tracer.record.shield(self.name):
                 tape_loss(tracer, loss, site, for_gradients=math.isfinite(number or 0.0))
@@ -200,16 +201,14 @@ class Guard(Sensor):
     def _bad_weights(self, parameters: Sequence[Tensor], nan_only: bool = True) -> Incident | None:
         """Blame the latest update. An infinite weight may be a mask, unless it is new."""
         for p in parameters if self._writes and nan_only else ():
-            if (writes := self._writes.to(p)) and p.isnan().any():
+            if (writes := self._writes.to(p)) and local(p).isnan().any():
                 return bad_update_by_hand(self._tracer, writes, p)
         latest = self._loop.latest_update
         if latest is None or (optimizer := latest.optimizer()) is None:
             return None
-        finite = set(map(id, _finite_among(parameters)))
-        own = set(map(id, parameters_of(optimizer)))
+        own = set(map(id, parameters_of(optimizer))) - set(map(id, _finite_among(parameters)))
         for p in parameters:
-            is_bad = id(p) in own and id(p) not in finite and is_readable(p)
-            if is_bad and (not nan_only or p.isnan().any()):
+            if id(p) in own and is_readable(local(p)) and (not nan_only or local(p).isnan().any()):
                 return bad_update(self._tracer, optimizer, latest, p)
         return None
 
@@ -352,6 +351,7 @@ def _holds(owner: Any, parameter: Tensor) -> bool:
 
 
 def _finite_among(parameters: Sequence[Tensor]) -> list[Tensor]:
-    readable = [p for p in parameters if is_readable(p) and p.is_floating_point() and p.numel()]
-    largest = tensor_norms([p.detach() for p in readable], order=math.inf)
+    floats = (p for p in parameters if p.is_floating_point())
+    readable = [p for p in floats if is_readable(local(p)) and local(p).numel()]
+    largest = tensor_norms([local(p).detach() for p in readable], order=math.inf)
     return [p for p, size in zip(readable, largest, strict=True) if math.isfinite(size)]

@@ -23,7 +23,7 @@ from nnvet.hooks.around import Proceed
 from nnvet.hooks.identity import IdentityMap
 from nnvet.model.graph import Op
 from nnvet.model.location import NOWHERE, Site
-from nnvet.model.replica import Act, Deed, Replica, Sample, Weight
+from nnvet.model.replica import Act, Deed, Progress, Replica, Sample, Weight
 from nnvet.source.frames import current_site
 
 MOST_ACTS = 200
@@ -93,6 +93,7 @@ class Replicas(Sensor):
             self._replica.shares_work = True
 
     def model_called(self, model: nn.Module, args: Any, kwargs: Any, site: Site) -> None:
+        self._tracer.record.state(Progress).passes += torch.is_grad_enabled()
         if self._unsynced is None and torch.is_grad_enabled() and model in self._wrapped_parts:
             self._unsynced = (Deed.BYPASS, site)
 

@@ -34,6 +34,9 @@ class Components:
         self._known[module] = component
         return component
 
+    def alias(self, copy: nn.Module, module: nn.Module) -> None:
+        self._known[copy] = self.of(module)
+
     def describe(self, model: nn.Module) -> None:
         """Give each part of `model` its path and settings, and each parameter its owner."""
         prefix = self.of(model).path
@@ -48,6 +51,8 @@ class Components:
                 weights.append(value := self._values.of(parameter, component.built))
                 if value.owner is None:
                     value.name, value.owner = name, component
+                    if hasattr(parameter, "device_mesh"):  # sharding made it, but set no size
+                        value.op, value.site = None, component.built
             for name, buffer in module.named_buffers(recurse=False):
                 value = self._values.of(buffer, component.built)
                 value.name, value.owner, value.role = name, component, Role.BUFFER

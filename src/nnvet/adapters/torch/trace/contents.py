@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from nnvet.adapters.slabs import Slabs
 from nnvet.adapters.torch import _compat
+from nnvet.adapters.torch.trace.shards import local
 from nnvet.model.contents import Contents
 
 SAMPLE_SIZE = 1024
@@ -39,11 +40,12 @@ class Copier:
         return self._budget <= 0 and not self.exact
 
     def copy(self, tensor: Tensor) -> Contents | None:
-        if not is_readable(tensor):
+        if not is_readable(elements := local(tensor) if self.exact else tensor):
             return None
-        elements = tensor.detach()
+        is_shard = elements is not tensor and elements.shape != tensor.shape
+        elements = elements.detach()
         size = elements.numel()
-        whole = size <= (self._most_elements if self._budget > 0 else SAMPLE_SIZE)
+        whole = size <= (self._most_elements if self._budget > 0 else SAMPLE_SIZE) and not is_shard
         screened = whole or self.exact or (self._screens and tensor.is_cpu)
         is_inexact = elements.is_floating_point() or elements.is_complex()
         if whole:
@@ -74,11 +76,12 @@ def is_readable(tensor: Tensor) -> bool:
 
 def address_of(tensor: Tensor) -> int | None:
     """Of the tensor's memory, which its views share."""
+    tensor = local(tensor) if hasattr(tensor, "device_mesh") else tensor
     return tensor.untyped_storage().data_ptr() if is_readable(tensor) else None
 
 
 def is_finite(tensor: Tensor) -> bool:
-    elements = (tensor.coalesce().values() if tensor.is_sparse else tensor).detach()
+    elements = (tensor.coalesce().values() if tensor.is_sparse else local(tensor)).detach()
     if elements.dtype in _REDUCIBLE and type(elements) is Tensor and elements.numel():
         # Both ends are NaN if any element is, and finding them takes no memory.
         return all(math.isfinite(end.item()) for end in elements.aminmax())

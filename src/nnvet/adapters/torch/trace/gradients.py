@@ -9,6 +9,7 @@ from torch import Tensor
 
 from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.trace.nodes import has_node, node_of
+from nnvet.adapters.torch.trace.shards import SHARDED, local
 
 # With these, what comes in every step needs no loop in Python.
 _GRADIENT, _IS_THERE = attrgetter("grad"), partial(is_not, None)
@@ -25,7 +26,7 @@ def leaves_of(loss: Tensor) -> list[Tensor]:
             if earlier is not None and earlier not in seen:
                 seen.add(earlier)
                 nodes.append(earlier)
-    return [node.variable for node in nodes if hasattr(node, "variable")]
+    return [SHARDED.get(n.variable, n.variable) for n in nodes if hasattr(n, "variable")]
 
 
 def gradients_of(parameters: Sequence[Tensor]) -> list[Tensor]:
@@ -41,7 +42,7 @@ def norms_of(parameters: Sequence[Tensor]) -> list[float | None]:
 def unread_norms(tensors: list[Tensor], order: float = 2) -> Sequence[Tensor]:
     """Each tensor's norm, left on its device."""
     if not _PLAIN.issuperset(zip(map(type, tensors), map(_TRAITS, tensors))):  # noqa: B905
-        tensors = list(map(_local, tensors))
+        tensors = list(map(_dense, tensors))
     return _compat.norms(tensors, order) if tensors else ()
 
 
@@ -56,9 +57,6 @@ def tensor_norms(tensors: Sequence[Tensor], order: float = 2) -> list[float]:
     return torch.stack([norm.to(device) for norm in norms]).tolist()
 
 
-def _local(tensor: Tensor) -> Tensor:
-    """A plain tensor of the elements in this process: a sharded one's norm is a collective."""
-    tensor = tensor.detach()
-    if tensor.is_sparse:
-        return tensor.coalesce().values()
-    return tensor.to_local() if hasattr(tensor, "to_local") else tensor
+def _dense(tensor: Tensor) -> Tensor:
+    tensor = local(tensor).detach()
+    return tensor.coalesce().values() if tensor.is_sparse else tensor

@@ -6,7 +6,7 @@ the tensors, only those that came from outside the tape are kept: in the main, t
 
 import weakref
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -14,6 +14,7 @@ from torch import Tensor
 
 from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.trace.devices import RandomState, random_state
+from nnvet.adapters.torch.trace.shards import MOST_KEPT_BYTES, SHARE_OF_EACH
 from nnvet.model.graph import Role, Value
 from nnvet.model.location import Site
 
@@ -44,6 +45,27 @@ class Conditions:
 
 
 @dataclass(slots=True, eq=False)
+class Answer:
+    """What a collective has brought from the other ranks."""
+
+    op: object
+    shapes: list[torch.Size]
+    _kept: list[tuple[Tensor, int]] = field(default_factory=list)
+
+    def keep(self, tensors: Sequence[Tensor]) -> None:
+        self._kept = [(tensor, _version_of(tensor)) for tensor in tensors]
+
+    def tensors(self) -> list[Tensor] | None:
+        """None if they were too large to keep, or have been written to since."""
+        intact = [tensor for tensor, version in self._kept if _version_of(tensor) == version]
+        return intact if len(intact) == len(self.shapes) else None
+
+
+def _version_of(tensor: Tensor) -> int:
+    return 0 if tensor.is_inference() else _compat.version_of(tensor)
+
+
+@dataclass(slots=True, eq=False)
 class Entry:
     callee: Any  # a function, or a weak reference to a module
     args: tuple[Any, ...]  # with Values for tensors, and weak references for other objects
@@ -51,6 +73,7 @@ class Entry:
     inputs: Sequence[Value]
     site: Site
     conditions: Conditions
+    answers: Sequence[Answer] = ()  # of its collectives, and of any up to the next entry
     outputs: Sequence[Value] = ()
 
 
@@ -63,8 +86,29 @@ class Tape:
         self._bytes = 0
         self._has_large = False  # an input that is not kept alive
         self.kept: list[object] = []  # what entries refer to weakly, and nothing else holds
+        self._answers: list[Answer] = []
+        self._room_for_answers = MOST_KEPT_BYTES
+        self.answers_in_backward: Sequence[Answer] = ()
+        self.overwritten: dict[Value, Answer] = {}  # by a collective that the script called
         if earlier is not None:
             earlier.earlier = None
+
+    def listen(self) -> list[Answer]:
+        """The answers from now until the next call of this."""
+        self._answers = []
+        return self._answers
+
+    def hear(self, answer: Answer, size: int, value: Value | None) -> bool:
+        """Whether there is room for its tensors. `value` is what it has written over."""
+        if len(self._answers) >= MOST_CALLS:
+            return False
+        self._answers.append(answer)
+        if size > self._room_for_answers * SHARE_OF_EACH:
+            return False
+        self._room_for_answers -= size
+        if value in self.makers:
+            self.overwritten[value] = answer
+        return True
 
     def hold(self, values: Sequence[Value], tensors: Sequence[Tensor]) -> None:
         for value, tensor in zip(values, tensors, strict=True):

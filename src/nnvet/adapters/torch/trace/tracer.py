@@ -35,11 +35,13 @@ from nnvet.adapters.torch.trace.pacing import (
 )
 from nnvet.adapters.torch.trace.recorder import Recorder
 from nnvet.adapters.torch.trace.sensor import Sensors
+from nnvet.adapters.torch.trace.shards import Gathering
 from nnvet.adapters.torch.trace.tape import MOST_CALLS, Entry, Tape
 from nnvet.adapters.torch.trace.values import Values
 from nnvet.hooks.around import Gate, Hooks
 from nnvet.hooks.patches import Function, Patches
 from nnvet.model.graph import Call, Op, Role, Value
+from nnvet.model.kinds import Kind
 from nnvet.model.location import Site
 from nnvet.model.record import Record
 from nnvet.source.frames import current_site, error_chain, is_users, site_of
@@ -107,7 +109,9 @@ class Tracer:
         self._stack = _Stack()
         self._hears_ops = False  # whether the mode belongs on the stack, unless muted
         self._is_leaving = False  # whether `leave_at_next_line` has been tried at this level
+        self.hears_collectives = False
         self.begin_segment(detailed=True)
+        self.gathering = Gathering(self)
 
     @property
     def detailed(self) -> bool:
@@ -138,6 +142,17 @@ class Tracer:
         floor, outer = self.splice
         inner = site_of(frame, floor)
         return Site(inner.frames + outer.frames, inner.direct if inner.frames else False)
+
+    def link(self, name: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        """Record as one op what made `outputs` out of the function mode's hearing."""
+        was_muted, self.muted, site = self.muted, True, self.site(sys._getframe(1))
+        try:
+            values = tuple(self.values.of(tensor, site) for tensor in inputs)
+            self.recorder.keep_contents(values, inputs)
+            op = Op(name, Kind.OTHER, values, site, call=self.recorder.record.call)
+            self.recorder.complete(op, outputs)
+        finally:
+            self.muted = was_muted
 
     def refused(
         self, error: Exception, op: Op, tensors: Sequence[Tensor], entry: Entry | None
