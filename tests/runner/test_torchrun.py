@@ -1,6 +1,7 @@
 """Ranks that PyTorch's launcher starts give one report between them."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness.launch import fresh
@@ -83,3 +84,24 @@ def test_rank_replaces_an_older_report_at_once_and_the_last_one_out_completes_it
         ]
 
     assert outcomes == ["running", "running", "running", "completed"]
+
+
+def test_tasks_of_srun_that_join_each_other_give_one_report(tmp_path):
+    start = """dist.init_process_group(
+        "gloo", f"file://{__file__}.store", rank=int(os.environ["SLURM_PROCID"]), world_size=2)"""
+    source = JOB.replace('dist.init_process_group("gloo")', start.replace("\n", ""))
+    (tmp_path / "train.py").write_text(source)
+    step = {"SLURM_NTASKS": "2", "SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "TMPDIR": str(tmp_path)}
+
+    def task(rank):
+        words = ["run", "--json", "report.json", "train.py", "nan"]
+        return fresh("nnvet", *words, folder=tmp_path, env={**step, "SLURM_PROCID": rank})
+
+    with ThreadPoolExecutor(2) as pool:
+        results = list(pool.map(task, "01"))
+
+    report = json.loads((tmp_path / "report.json").read_text())
+    [finding] = report["findings"]
+    assert (finding["cause"]["line"], finding["evidence"]["ranks"]) == (15, [1])
+    assert report["outcome"] == "completed"
+    assert "".join(result.stderr for result in results).count("error[non-finite-gradient]") == 1

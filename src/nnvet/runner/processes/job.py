@@ -9,8 +9,10 @@ import uuid
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nnvet.adapters.frameworks import FRAMEWORKS
+from nnvet.model.events import Joined
 from nnvet.model.findings import UNEXPLAINED_CRASH, Report, RunStatus
 from nnvet.report.outputs import Outputs
 from nnvet.runner.processes.board import Board, Part
@@ -20,6 +22,9 @@ from nnvet.runner.processes.merge import merged, of_child
 from nnvet.runner.processes.orders import Orders
 from nnvet.runner.session import Session
 from nnvet.source.frames import error_chain, site_of_error
+
+if TYPE_CHECKING:
+    from nnvet.runner.processes.launched import Launched
 
 # A parent that is a rank itself, as under Lightning, ends at about the same time as the others.
 WAIT_FOR_PEERS_S = 10.0
@@ -38,19 +43,34 @@ class Job:
         self._session = session
         self._outputs = outputs
         self._process = os.getpid()
-        self._launched = None
+        self._launched: Launched | None = None
         rank, size = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
         if rank.isdecimal() and size.isdecimal() and int(size) > 1:
-            from nnvet.runner.processes.launched import Launched
-
-            self._launched = Launched(session, outputs, int(rank), int(size))
-            self._board, self._member = self._launched.board, self._launched.member
+            self._take_part(int(rank), int(size))
         else:
             self._board = Board(Path(tempfile.gettempdir(), f"nnvet-job-{uuid.uuid4().hex}"))
             self._member = Member(session, self._board, outputs)
+            session.record.listen(Joined, self._join)
         # For reports in mid-run, which must not write over what the children have found.
         self.outputs = _SharedOutputs(outputs.files, outputs.fail_on, share=self._share)
         self.children = Descent(self._orders, session)
+
+    def _take_part(self, rank: int, size: int) -> None:
+        from nnvet.runner.processes.launched import Launched
+
+        self._launched = Launched(self._session, self._outputs, rank, size)
+        self._board, self._member = self._launched.board, self._launched.member
+
+    def _join(self, event: Joined) -> None:
+        """The tasks of `srun` may as well be separate runs, until they join each other."""
+        get = os.environ.get
+        is_task = get("SLURM_STEP_ID") or get("ENVIRONMENT") != "BATCH"  # not the batch script
+        is_rank = (get("SLURM_PROCID"), get("SLURM_NTASKS")) == (str(event.rank), str(event.size))
+        is_alone = os.getpid() == self._process and self._launched is None
+        if is_alone and is_task and is_rank and event.size > 1:
+            self._member.has_left = True
+            self._board.close()
+            self._take_part(event.rank, event.size)
 
     @property
     def was_launched(self) -> bool:

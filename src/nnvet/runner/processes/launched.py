@@ -22,6 +22,7 @@ from nnvet.runner.processes.merge import merged
 from nnvet.runner.session import Session
 
 _JOB = ("MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT")
+_SLURM_STEP = ("SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT")
 
 
 class Launched:
@@ -29,7 +30,12 @@ class Launched:
         self._session = session
         self._outputs = outputs
         self._size = size
-        self._on_one_host = os.environ.get("LOCAL_WORLD_SIZE", str(size)) == str(size)
+        self._by_srun = "SLURM_PROCID" in os.environ and "TORCHELASTIC_RUN_ID" not in os.environ
+        hosts = os.environ.get("SLURM_STEP_NUM_NODES") or os.environ.get("SLURM_NNODES", "1")
+        is_spread = self._by_srun and hosts != "1"
+        self._on_one_host = (
+            os.environ.get("LOCAL_WORLD_SIZE", str(size)) == str(size) and not is_spread
+        )
         self.board = Board(self._folder())
         self._file = f"rank-{rank}"
         self.member = member = Member(session, self.board, outputs, self._file)
@@ -44,7 +50,7 @@ class Launched:
         member.post()
 
     def _folder(self) -> Path:
-        job = [getpass.getuser(), *map(os.environ.get, _JOB)]
+        job = [getpass.getuser(), *map(os.environ.get, _JOB + _SLURM_STEP * self._by_srun)]
         name = f"nnvet-ranks-{hashlib.sha256(repr(job).encode()).hexdigest()[:16]}"
         if self._on_one_host:
             return Path(tempfile.gettempdir(), name)
