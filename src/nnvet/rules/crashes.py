@@ -20,13 +20,7 @@ SURE = 0.55
 _SHORT = 10
 _IF_SURE = "correct this line, rather than resize another to fit it"
 _IF_UNSURE = "find the line whose shape is not as you meant it, rather than resize another to fit"
-_MANGLES = {Clue.REGROUPS, Clue.CUTS}
-_VOTES = {
-    Grounds.HISTORY: Clue.RULE_HISTORY,
-    Grounds.LAYOUT: Clue.RULE_LAYOUT,
-    Grounds.SIZE: Clue.RULE_SIZE,
-    Grounds.SYMPTOM: Clue.RULE_SYMPTOM,
-}
+_MANGLES = {Clue.REGROUPS, Clue.CUTS, Clue.OVERWRITES, Clue.NAMESAKE}
 
 ChangedLines = Callable[[str], set[int]]
 
@@ -79,8 +73,9 @@ def _note_rules(found: Slice, answers: list[tuple[Grounds, Finding]]) -> dict[Li
     """For each line that a rule names, the finding of the one on the firmest grounds."""
     words: dict[Line, Finding] = {}
     firmest, brevity = answers[0][0], min(1, _SHORT / max(len(found.lines), 1))
-    # A layer is not to be resized for an array that was mangled on its way there.
-    if firmest is Grounds.SIZE and any(_MANGLES & set(one.clues) for one in found.lines.values()):
+    # A layer is not to be resized for an array or a size that was mangled on its way there.
+    marks = (one.clues.get(clue) for one in found.lines.values() for clue in _MANGLES)
+    if firmest is Grounds.SIZE and 1 in marks:
         brevity = 0
     for grounds, finding in answers:
         if finding.cause:
@@ -88,8 +83,10 @@ def _note_rules(found: Slice, answers: list[tuple[Grounds, Finding]]) -> dict[Li
             if line not in words:
                 words[line], line.span = finding, finding.cause
             if grounds is firmest:
-                line.note(_VOTES[grounds], finding.message)
+                line.note(Clue.RULE, finding.message)
+                line.note(Clue.RULE_MENDS, amount=Clue.MENDS in line.clues)
                 line.note(Clue.SHORT, amount=brevity)
+                line.note(Clue.VERY_SHORT, amount=brevity**2)
             else:
                 line.note(Clue.RULE_OUTRANKED, finding.message)
     return words

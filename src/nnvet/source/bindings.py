@@ -34,6 +34,15 @@ def own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
                 yield from own_nodes(node)
 
 
+@lru_cache(maxsize=16)
+def all_statements(tree: ast.Module) -> list[ast.AST]:
+    """Many times quicker than a walk of every expression."""
+    found = list(own_nodes(tree))
+    for node in found:
+        found += own_nodes(node) if isinstance(node, Function | ast.ClassDef) else ()
+    return found
+
+
 @lru_cache(maxsize=512)
 def bindings_in(scope: ast.AST) -> dict[str, list[Binding]]:
     """By target as it is written: `x`, `self.size`, `batch['x']`."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from itertools import combinations
 
 from nnvet.analysis.axes import Axis, Relation, axes_of, descent
@@ -19,22 +18,6 @@ def conflict_in(op: Op) -> Pair | None:
     with suppress(LookupError, TypeError, ValueError):  # an argument that the adapter left out
         return next(filter(_differ, _MUST_MATCH[op.kind](op)), None)
     return None
-
-
-def would_fit(op: Op, operand: Value, shape: Shape) -> bool:
-    """Whether `op` would have had no conflict, if `operand` had had this shape."""
-    other = replace(operand, shape=shape)
-    inputs = tuple(other if one is operand else one for one in op.inputs)
-    args = {key: other if one is operand else one for key, one in op.args.items()}
-    with suppress(LookupError, TypeError, ValueError):
-        pairs = list(_MUST_MATCH[op.kind](Op(op.name, op.kind, inputs, op.site, args=args)))
-        stretches = op.kind in (Kind.ELEMENTWISE, Kind.MATMUL)
-        exact = op.kind is Kind.MATMUL  # its first pair is the one that is summed over
-        return operand in op.inputs and not any(
-            _differ(pair) and not (stretches and place >= exact and 1 in _sizes(pair))
-            for place, pair in enumerate(pairs)
-        )
-    return False
 
 
 def _differ(pair: Pair) -> bool:

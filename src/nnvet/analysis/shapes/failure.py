@@ -31,8 +31,9 @@ from nnvet.analysis.wording import listed, shape_text
 from nnvet.model.errors import ShapeError
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding, Label, Proposal, Severity
-from nnvet.model.graph import Call, Op, Value
-from nnvet.model.location import Span
+from nnvet.model.graph import Call, Op, Role, Value
+from nnvet.model.kinds import Kind
+from nnvet.model.location import NOWHERE, Site, Span
 from nnvet.model.record import Record
 from nnvet.source.frames import error_chain
 from nnvet.source.names import full_name
@@ -194,7 +195,21 @@ class ShapeCrash:
             for source in filter(None, (assigned(name, span) for name in names)):
                 if isinstance(source, ast.Call) and _is_tensor_class(source.func, span):
                     return span_of(source, span)
-        return made_at(value)
+        return (self.import_of(value) or NOWHERE).span or made_at(value)
+
+    def import_of(self, value: Value) -> Site | None:
+        """A loader's batch has no history. This is where its function brings such data in."""
+        span, rank = value.site.span, len(value.shape)
+        if value.op or value.role is not Role.BATCH or span is None:
+            return None
+        sites = {
+            there: op.site
+            for op in self.latest_ops()
+            if op.kind is Kind.IMPORT and (there := op.site.span)
+            if (there.file, there.function) == (span.file, span.function) != (span.file, "<module>")
+            if any(0 <= rank - len(one.shape) <= 1 for one in op.outputs)
+        }
+        return sites.popitem()[1] if len(sites) == 1 else None
 
     def noun_for(self, value: Value) -> str:
         """For the subject of a sentence."""
@@ -258,7 +273,8 @@ class ShapeCrash:
         within = f", in {function}" if function and not function.startswith("<") else ""
         data = [value for value in self.operands if not is_held(value)] or self.operands
         shapes = listed((shape_text(value.shape) for value in data), most=4)
-        return f"fails at {where(self.symptom)}{within}: {self.refuser} of {shapes}"
+        given = f": {self.refuser} of {shapes}" if data else ""
+        return f"fails at {where(self.symptom)}{within}{given}"
 
 
 def _is_tensor_class(callee: ast.expr, span: Span) -> bool:

@@ -13,10 +13,11 @@ from itertools import pairwise
 
 from nnvet.analysis.axes import Axis, axes_of
 from nnvet.analysis.shapes.conflicts import Pair, asked_for
-from nnvet.analysis.shapes.variables import Function, assigned, assignments
+from nnvet.analysis.shapes.variables import assigned, assignments
 from nnvet.model.events import Crash
 from nnvet.model.graph import Value
 from nnvet.model.location import Site, Span
+from nnvet.source.bindings import Function
 from nnvet.source.frames import is_users, was_raised_on_purpose
 from nnvet.source.text import nodes_around
 

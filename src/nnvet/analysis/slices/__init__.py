@@ -1,8 +1,8 @@
 """The slice of a crash: every line that its sizes and values came through, best suspect first.
 
-`lines` holds the slice. `arrays`, `values` and `writing` add lines and clues to it, and `clues`
-says what each clue weighs. A clue rests on the record's kinds and shapes, or on the structure of
-the source: never on what something is called, nor on a framework's words.
+`lines` holds the slice. `arrays` and `values` add lines to it; they, `mends`, `writing` and
+`variables` add clues; and `clues` says what each weighs. A clue rests on the record's kinds and
+shapes, or on the structure of the source: never on a particular name, nor on a framework's words.
 """
 
 from nnvet.analysis.shapes.failure import ShapeCrash

@@ -4,25 +4,28 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import permutations
 
 from nnvet.analysis.axes import Axis, Relation, axes_of, descent
 from nnvet.analysis.lineage import enclosing_calls
-from nnvet.analysis.shapes.conflicts import would_fit
 from nnvet.analysis.shapes.history import AxisHistory, is_held
-from nnvet.analysis.shapes.places import is_users_op
+from nnvet.analysis.shapes.places import (
+    constructor_of,
+    is_in_constructor,
+    is_users_op,
+    layer_around,
+)
 from nnvet.analysis.slices.clues import Clue
 from nnvet.analysis.slices.context import WITH_WEIGHTS, Context
 from nnvet.analysis.slices.lines import MOST_OPS, Line, Slice
+from nnvet.analysis.slices.mends import Mends
 from nnvet.analysis.wording import shape_text
-from nnvet.model.graph import Op, Role, Shape, Value
+from nnvet.model.graph import Call, Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Site
 
 _PRODUCTS = (Kind.MATMUL, Kind.EINSUM, Kind.ATTENTION, Kind.RECURRENT)
-_MOST_AXES = 6  # whose 720 orders are all tried
-# These are told an axis or a shape, so the op that refuses may itself be what is wrong.
+_MOST_CHECKS = 2  # a wrong shape seldom gets past more
+# These are told an axis or a shape.
 _TOLD = (
     *(Kind.RESHAPE, Kind.TRANSPOSE, Kind.EXPAND, Kind.REPEAT, Kind.CONCAT, Kind.STACK),
     *(Kind.SPLIT, Kind.INDEX, Kind.REDUCE, Kind.ALONG, Kind.PAD, Kind.CREATE),
@@ -51,6 +54,7 @@ class _Walk:
         self.found, self.failure = found, found.failure
         conflict = [one.axis for one in self.failure.conflict or ()]
         self.conflict, self.context = conflict, Context(found)
+        self.mends = Mends(self.context)
         self.operands = list(dict.fromkeys((*(a.value for a in conflict), *self.failure.operands)))
 
     def run(self) -> None:
@@ -82,14 +86,25 @@ class _Walk:
                 line.note(Clue.CALLS, "makes the call that fails", 1 / depth)
                 continue
             line.note(Clue.FAILS, "the error is raised here")
-            if op is None and site.direct:
-                line.note(Clue.RAISES)
-            elif op and op.kind in _TOLD and is_users_op(op):
-                line.note(Clue.TOLD, f"{op.name} is told an axis or a shape that does not fit")
-            elif not site.direct:
-                line.note(Clue.IN_LIBRARY)
+            line.note(Clue.RAISES, amount=op is None and site.direct)
+            line.note(Clue.HAS_WORKED, amount=self.context.passed_before)
+            self.mends.note_failure(line)
+            if op and op.inputs and is_users_op(op) and _lacks_axis(op):
+                line.note(Clue.OWN_SETTING, f"{op.name} is told an axis that its input lacks")
             if self.conflict and all(map(self.context.is_usual, self.operands[:2])):
                 line.note(Clue.BOTH_USUAL, "what it is given has the shapes that other lines use")
+
+        if not any(map(is_held, self.operands)):
+            self._note_layer(failure.crash.call, "builds the layer that refuses")
+
+    def _note_layer(self, call: Call | None, reason: str) -> None:
+        """For a library's layer whose weights the record does not show."""
+        if (layer := layer_around(call)) and (site := constructor_of(layer.component)).span:
+            line = self.found.at(site.span, alone=True)
+            line.sites += [site] if site not in line.sites else []
+            line.note(Clue.PASSES)
+            line.note(Clue.BUILDS, reason)
+            line.note(Clue.SETS)
 
     def _step(self, way: _Way) -> Iterator[_Way]:
         value, op = way.value, way.value.op
@@ -151,7 +166,6 @@ class _Walk:
             if site not in line.sites:
                 line.sites.append(site)
             line.note(Clue.NEAR, amount=self._nearness(way))
-            line.note(Clue.UNCHECKED, amount=1 / (1 + way.checks))
             line.note(Clue.UNCONFIRMED, amount=not way.is_confirmed)
         return line
 
@@ -167,16 +181,24 @@ class _Walk:
             if not is_held(value):
                 self._line(way, value.site)
             return
-        line = self._line(
-            way, self.context.builder(value) if is_held(value) else value.site, is_held(value)
-        )
-        if line is None:
+        if is_held(value):
+            for place, site in enumerate(self.context.builders_of(value)):
+                if line := self._line(way, site, alone=True):
+                    line.note(Clue.ALSO_RIGHT, amount=place)
+                    self._note_weight(line, way)
             return
-        size = value.shape[min(way.axes)]
-        if not is_held(value):
-            line.note(Clue.CREATES, f"makes {shape_text(value.shape)}", self._nearness(way))
+        imported, shape = self.failure.import_of(value), shape_text(value.shape)
+        if line := self._line(way, imported or value.site):
+            line.note(Clue.CREATES, f"makes {shape}", self._nearness(way))
+            if imported and self.context.passed_before:
+                line.note(Clue.DIFFERS, f"brings in {shape}, unlike the samples before")
+            self.mends.note(line, value)
             self._note_oddities(line, way)
-            return
+
+    def _note_weight(self, line: Line, way: _Way) -> None:
+        value = way.value
+        size = value.shape[min(way.axes)]
+        self.mends.note(line, value)
         line.note(
             Clue.BUILDS,
             f"builds {value.full_name} as {shape_text(value.shape)}",
@@ -187,21 +209,19 @@ class _Walk:
         other = self.conflict[1 - way.side]
         if value is self.operands[way.side]:
             line.note(Clue.TAKES, f"is built for {size}, and is given {other.size}")
-            if self.context.is_lone(other.value):
-                line.note(Clue.TAKES_ODD)
+        if size == self.conflict[way.side].size:
+            line.note(Clue.SETS, f"sets the {size} that meets {other.size}")
         if size == self.conflict[way.side].size and not way.is_confirmed:
             mine, theirs = (self.context.builders[one] for one in (size, other.size))
-            line.note(Clue.SETS, f"sets the {size} that meets {other.size}")
             if mine < theirs:
                 line.note(
                     Clue.OUTVOTED,
                     f"more layers are built for {other.size} than for {size}",
                     math.log(theirs / max(mine, 1)),
                 )
-            if value.shape[:2] == (size, size):
-                line.note(Clue.SQUARE, f"both takes and gives {size}, and meets {other.size}")
-            if other.size in self.context.awaited and size not in self.context.awaited:
-                line.note(Clue.AWAITED, f"a layer yet to run takes {other.size}")
+            met = AxisHistory(other).held
+            is_square = met is not None and met.value.shape[:2] == (other.size, other.size)
+            line.note(Clue.ONLY_USE, amount=mine == 1 and len(value.shape) > 1 and is_square)
 
     def _note_op(self, way: _Way, op: Op, given: Value) -> Line | None:
         line, value = self._line(way, op.site), way.value
@@ -209,24 +229,27 @@ class _Walk:
             return line
         if any(self.context.keeps_shape(call) for call in enclosing_calls(op.call)):
             line.note(Clue.IN_FINISHED)
+        descents = [descent(Axis(value, position)) for position in way.axes]
+        changed = [how for how in descents if how.relation is not Relation.KEPT]
+        if changed and op.kind is Kind.OTHER and not any(map(is_held, op.inputs)):
+            self._note_layer(op.call, f"builds the layer that gives {shape_text(value.shape)}")
+        if way.checks <= _MOST_CHECKS:
+            self.mends.note(line, value)
+            _note_habits(line, op, value)
         if not (way.axes and is_users_op(op)) or given.shape == value.shape:
             return line
         change = f"{op.name} takes {shape_text(given.shape)} to {shape_text(value.shape)}"
         line.note(Clue.SHAPES, change, self._nearness(way))
-        descents = [descent(Axis(value, position)) for position in way.axes]
-        if self.conflict and any(how.relation is not Relation.KEPT for how in descents):
-            line.note(Clue.RESIZES, change, self._nearness(way))
         if op.kind is Kind.RESHAPE and any(
             descent(a).relation is Relation.REGROUPED for a in axes_of(value)
         ):
             line.note(Clue.REGROUPS, f"{change}, which cuts across its axes")
-        if op.kind is Kind.INDEX and self.conflict and way.side < 2 and not way.checks:
-            needed = self.conflict[1 - way.side].size
-            cut = (how.sources[0] for how in descents if how.relation is Relation.SLICED)
-            if any(axis.size == needed and AxisHistory(axis).held for axis in cut):
-                line.note(
-                    Clue.CUTS, f"cuts an axis that was built with the {needed} that is needed"
-                )
+        needed = self.conflict[1 - way.side].size if self.conflict and way.side < 2 else None
+        for axis in (axis for how in changed for axis in how.sources[:1] if axis.size == needed):
+            reason = f"{change}, and so loses the {needed} that is needed"
+            line.note(Clue.PARTS, reason, not way.is_confirmed)
+            if op.kind is Kind.INDEX and not way.checks and AxisHistory(axis).held:
+                line.note(Clue.CUTS, reason)
         self._note_oddities(line, way)
         return line
 
@@ -234,9 +257,8 @@ class _Walk:
         value, op, operand = way.value, way.value.op, self.operands[way.side]
         shape = shape_text(value.shape)
         if op and self.context.loses_batch(op, value):
-            line.note(
-                Clue.BATCH, f"takes the batch off the first axis: {shape}", 1 / (1 + way.checks)
-            )
+            checks = way.checks if way.is_confirmed or 0 not in way.axes else 0
+            line.note(Clue.BATCH, f"takes the batch off the first axis: {shape}", 1 / (1 + checks))
         fresh = set(value.shape).difference(*(one.shape for one in (op.inputs if op else ())))
         refused = {value.shape[n] for n in way.axes} & {axis.size for axis in self.conflict}
         if fresh & refused and not way.is_confirmed:
@@ -247,24 +269,28 @@ class _Walk:
                 f"gives a size of {strange[0]}, which nothing else has",
                 1 / (1 + way.checks),
             )
-        if op and (earlier := self.context.earlier(op)) and self.context.passed_before:
+        is_repeated = self.context.passed_before and not is_in_constructor(value.site)
+        if op and is_repeated and (earlier := self.context.earlier(op)):
             before, now = (one.outputs[0].shape for one in (earlier, op))
             if before != now and [v.shape for v in earlier.inputs] == [v.shape for v in op.inputs]:
                 line.note(
                     Clue.DIFFERS, f"gave {shape_text(before)} when this worked, and now {shape}"
                 )
-        if value.shape == operand.shape and (order := self._orders.get(operand)):
-            line.note(Clue.ORDER, f"gives {shape}, where {shape_text(order)} would fit")
 
-    @cached_property
-    def _orders(self) -> dict[Value, Shape]:
-        """For each operand, the most usual order of its axes that would have fitted."""
-        op, orders = self.failure.op, {}
-        for value in (axis.value for axis in self.conflict if len(axis.value.shape) <= _MOST_AXES):
-            shapes = [one for one in permutations(value.shape) if op and would_fit(op, value, one)]
-            if shapes:
-                orders[value] = max(shapes, key=lambda one: self.context.makers[one])
-        return orders
+
+def _lacks_axis(op: Op) -> bool:
+    axis, rank = op.args.get("axis"), len(op.inputs[0].shape)
+    return isinstance(axis, int) and op.kind is not Kind.STACK and not -rank <= axis < rank
+
+
+def _note_habits(line: Line, op: Op, value: Value) -> None:
+    """What working code seldom does."""
+    if op.kind is Kind.TRANSPOSE and is_users_op(op):
+        is_idle = [*op.args.get("permutation", ())] == [*range(len(value.shape))]
+        line.note(Clue.NO_EFFECT, f"{op.name} moves no axis", is_idle)
+    elif op.kind is Kind.ELEMENTWISE and all(one.shape != value.shape for one in op.inputs):
+        ranks = {len(one.shape) for one in op.inputs} - {0, 1}
+        line.note(Clue.OUTER, f"stretches both sides to {shape_text(value.shape)}", len(ranks) > 1)
 
 
 def _is_check(op: Op) -> bool:

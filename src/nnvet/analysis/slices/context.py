@@ -4,8 +4,8 @@ from collections import Counter
 from contextlib import suppress
 from functools import cached_property
 
-from nnvet.analysis.axes import Axis
-from nnvet.analysis.lineage import enclosing_calls
+from nnvet.analysis.axes import Axis, Relation, descent
+from nnvet.analysis.lineage import enclosing_calls, ops_behind
 from nnvet.analysis.shapes.history import is_held
 from nnvet.analysis.shapes.places import sized_at
 from nnvet.analysis.slices.lines import Slice
@@ -31,15 +31,21 @@ class Context:
         }
         return Counter(shape for shape, _ in made)
 
-    def is_lone(self, value: Value) -> bool:
-        return not is_held(value) and bool(value.dtype) and self.makers[value.shape] <= 1
-
     def is_usual(self, value: Value) -> bool:
         return self.makers[value.shape] > 1
 
     @cached_property
+    def _model(self) -> list[Call]:
+        """The outermost call that failed or, if that is a loss, the one before it. Or none."""
+        op, calls = self.failure.op, list(enclosing_calls(self.failure.crash.call))
+        if op and op.kind is Kind.LOSS and not any(call.component.is_users for call in calls):
+            made = (one.call for one in ops_behind(*op.inputs)[::-1] if one.call)
+            calls = list(enclosing_calls(next(made, None))) or calls
+        return calls[-1:]
+
+    @cached_property
     def _components(self) -> list[Component]:
-        found = [call.component for call in enclosing_calls(self.failure.crash.call)][-1:]
+        found = [call.component for call in self._model]
         for component in found:
             found += component.parts
         return found
@@ -56,22 +62,8 @@ class Context:
         return Counter(size for size, _ in built)
 
     @cached_property
-    def awaited(self) -> set[int]:
-        """The sizes taken by the layers that the innermost of the user's blocks has yet to call."""
-        calls = enclosing_calls(self.failure.crash.call)
-        block = next((call.component for call in calls if call.component.is_users), None)
-        ran = {op.call.component for op in (*self.found.ops, self.failure.op) if op and op.call}
-        waiting = (part.settings for part in (block.parts if block else ()) if part not in ran)
-        return {
-            n
-            for settings in waiting
-            for key, n in settings.items()
-            if key in ("in_features", "in_channels")
-        }
-
-    @cached_property
     def _inputs(self) -> list[Value]:
-        calls = list(enclosing_calls(self.failure.crash.call)) or self.failure.calls[:0:-1]
+        calls = self._model or self.failure.calls[:0:-1]
         return [one for call in calls[-1:] for one in call.inputs.values() if len(one.shape) > 1]
 
     @cached_property
@@ -79,12 +71,16 @@ class Context:
         settings = (n for one in self._components for n in one.settings.values() if type(n) is int)
         return {1, *settings, *self.builders, *(n for one in self._inputs for n in one.shape)}
 
+    @cached_property
+    def batch(self) -> int:
+        return self._inputs[0].shape[0] if self._inputs else 1
+
     def loses_batch(self, op: Op, value: Value) -> bool:
-        batch = self._inputs[0].shape[0] if self._inputs else 1
-        first = value.shape[0] if value.shape else 0
+        batch, first = self.batch, value.shape[0] if value.shape else 0
         if batch <= 1 or first == batch:
             return False
-        if first % batch and any(one.shape[:1] == (batch,) for one in op.inputs):
+        is_cut = first % batch or (first and descent(Axis(value, 0)).relation is Relation.REGROUPED)
+        if is_cut and any(one.shape[:1] == (batch,) for one in op.inputs):
             return True
         had_it = (batch in v.shape[1:] or is_held(v) or v.shape == (batch,) for v in op.inputs)
         return batch in value.shape[1:] and not any(had_it)
@@ -99,16 +95,16 @@ class Context:
                     fitted.add(Axis.at(op.inputs[0], op.args.get("channel_axis", -1)))
         return fitted
 
-    def builder(self, weight: Value) -> Site:
-        """A line that built another shape for another caller only does as it is told."""
-        spans = sized_at(weight).spans
+    def builders_of(self, weight: Value) -> list[Site]:
+        """The line that was told its size; then, if that is a caller, the line that built it."""
+        spans = whole = sized_at(weight).spans
         others = [sized_at(one).spans for one in self._weights if one.shape != weight.shape]
         while len(spans) > 1 and any(one[:1] == spans[:1] for one in others):
             others = [one[1:] for one in others if one[:1] == spans[:1]]
             if all(one[:1] == spans[1:2] for one in others):
                 break
             spans = spans[1:]
-        return Site(spans)
+        return [Site(one) for one in dict.fromkeys((spans, whole))]
 
     def keeps_shape(self, call: Call) -> bool:
         """Whether a block of the user's has returned, with the shape that it was given."""

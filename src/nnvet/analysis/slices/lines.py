@@ -28,10 +28,12 @@ class Line:
     sides: set[int] = field(default_factory=set)  # which operands of the failed op it leads to
     feeds: set["Line"] = field(default_factory=set)  # the odd lines that use its value
     sites: list[Site] = field(default_factory=list)  # the calls on it that the slice goes through
+    is_misordered: bool = False  # whether it asks for a shape whose sizes fit in another order
 
     def note(self, clue: Clue, reason: str = "", amount: float = 1) -> None:
-        self.clues[clue] = max(amount, self.clues.get(clue, amount))
-        if reason:
+        if amount:
+            self.clues[clue] = max(amount, self.clues.get(clue, amount))
+        if amount and reason:
             self.reasons.setdefault(clue, reason)
 
     @property
@@ -49,8 +51,8 @@ class Line:
     def why(self) -> str:
         """The two weightiest reasons."""
         best = sorted(self.reasons, key=lambda clue: -clue.weight * self.clues[clue])
-        telling = best[:1] + [clue for clue in best[1:2] if clue.weight > 0]
-        return "; ".join(dict.fromkeys(self.reasons[clue] for clue in telling))
+        telling = best[:1] + [clue for clue in best[1:] if clue.weight > 0]
+        return "; ".join([*dict.fromkeys(self.reasons[clue] for clue in telling)][:2])
 
 
 class Slice:
@@ -85,6 +87,13 @@ class Slice:
         # A replayed step is not in the record.
         ops = {*islice(failure.latest_ops(), MOST_OPS), *ops_behind(*failure.operands)[-MOST_OPS:]}
         return sorted((op for op in ops if op.outputs), key=lambda op: -op.number)
+
+    @cached_property
+    def ran(self) -> set[Place]:
+        """The lines on which an op ran, or that called one."""
+        return {
+            (span.file, span.line) for site in {op.site for op in self.ops} for span in site.spans
+        }
 
     def ranked(self) -> list[tuple[Line, float]]:
         """Best first, each with its share of the evidence."""

@@ -8,7 +8,7 @@ from nnvet.analysis.decisions import Search, Source, operands_of
 from nnvet.analysis.lineage import enclosing_calls
 from nnvet.analysis.shapes.failure import ShapeCrash
 from nnvet.analysis.slices.clues import Clue
-from nnvet.analysis.slices.lines import Line, Slice
+from nnvet.analysis.slices.lines import Line, Place, Slice
 from nnvet.model.location import Span
 from nnvet.source.text import node_at, nodes_around, where
 
@@ -22,14 +22,15 @@ def follow_values(found: Slice) -> None:
     calls = [*enclosing_calls(failure.crash.call), *(op.call for op in ops if op.call)]
     made = {span for site in {op.site for op in found.ops} for span in site.spans}
     search = Search((call.component for call in calls), stops_at=made)
-    ran = {(span.file, span.line) for site in {op.site for op in ops} for span in site.spans}
-    ran |= {(span.file, span.line) for call in calls for span in call.component.built.spans}
-    ran |= set(found.lines)
+    built = {(span.file, span.line) for call in calls for span in call.component.built.spans}
+    ran = {*found.ran, *built, *found.lines}
     with_ops = set(found.lines)
     starts = sorted(
         (line for line in found.lines.values() if line.sites), key=_promise, reverse=True
     )
     for start in starts[:MOST_STARTS]:
+        if Clue.SIZE in start.clues or Clue.SETTING in start.clues:
+            start.note(Clue.MEASURES_TOO, amount=_picks_axis(start.statement))
         for site in {one.span: one for one in start.sites}.values():
             node = _read_at(site.spans[0], start, failure)
             sources = search.behind(node, site.spans)
@@ -47,7 +48,7 @@ def follow_values(found: Slice) -> None:
 def _promise(line: Line) -> float:
     """How likely it is that the arguments on this line matter, from 0 to 1."""
     clues = line.clues
-    if any(clue in clues for clue in (Clue.FAILS, Clue.SETS, *_ODDITIES)):
+    if any(clue in clues for clue in (Clue.FAILS, Clue.SETS, Clue.SETTING, Clue.SIZE, *_ODDITIES)):
         return 1
     is_shaped = any(clue in clues for clue in (Clue.SHAPES, Clue.CREATES, Clue.BUILDS))
     nearness = max(clues.get(clue, 0) for clue in (Clue.NEAR, Clue.CALLS, Clue.CALLED_NEAR))
@@ -87,14 +88,18 @@ def _note(line: Line, source: Source, start: Line, has_ops: bool) -> None:
     line.note(Clue.PLAIN, reason)
     line.note(Clue.FEEDS, reason, near)
     line.note(Clue.FEEDS_AT_ONCE, amount=near / source.hops)
+    line.note(Clue.FEEDS_FAILURE, amount=(Clue.FAILS in start.clues) / source.hops)
+    line.note(Clue.FEEDS_SIZE, amount=(Clue.SIZE in start.clues) / source.hops)
+    line.note(Clue.FEEDS_ORDER, f"{use}, in the wrong order", start.is_misordered / source.hops)
     value = getattr(line.statement, "value", None)
-    parts = list(ast.walk(value)) if value else []
-    if any(isinstance(part, ast.Attribute) and part.attr in ("shape", "size") for part in parts):
-        line.note(Clue.MEASURES, amount=near)
-    if any(isinstance(part, ast.BinOp) for part in parts):
-        line.note(Clue.ARITHMETIC, amount=near)
-    if isinstance(value, ast.Name):
-        line.note(Clue.RENAMES, amount=near / source.hops)
+    line.note(Clue.MEASURES, amount=near * _measures(value))
+    line.note(Clue.PICKS_AXIS, amount=near * _picks_axis(value))
+    kept_as = [getattr(one, "attr", "") for one in getattr(line.statement, "targets", ())]
+    is_choice = isinstance(value, ast.Name) and value.id not in kept_as
+    line.note(Clue.RENAMES, amount=is_choice * near / source.hops)
+    goes_wrong = start.is_misordered or any(one in start.clues for one in (Clue.FAILS, *_ODDITIES))
+    is_shape = isinstance(getattr(value, "right", value), ast.Tuple) and source.hops == 1
+    line.note(Clue.WRITES_SHAPE, amount=goes_wrong and is_shape)
     line.sides |= start.sides
     if len(line.sides) > 1:
         line.note(Clue.FEEDS_BOTH)
@@ -103,18 +108,36 @@ def _note(line: Line, source: Source, start: Line, has_ops: bool) -> None:
             line.note(Clue.FEEDS_ODD, f"{use}: {start.reasons[clue]}", 1 / source.hops**0.5)
             line.feeds.add(start)
     if len(line.feeds) > 1 and source.hops < 3:
-        line.note(Clue.FEEDS_SEVERAL, f"{len(line.feeds)} lines that use its value go wrong alike")
+        line.reasons[Clue.FEEDS] = f"{len(line.feeds)} lines that use its value go wrong alike"
         for one in line.feeds:
             one.note(Clue.SHARED)
 
 
-def _is_in_idle_arm(span: Span, ran: set[tuple[str, int]]) -> bool:
-    """Whether the line lies in an arm of an `if` in which nothing was seen to run."""
-    around = nodes_around(span)
-    for inner, outer in pairwise(around):
+def _measures(node: ast.AST | None) -> bool:
+    parts = ast.walk(node) if node else ()
+    return any(isinstance(one, ast.Attribute) and one.attr in ("shape", "size") for one in parts)
+
+
+def _picks_axis(node: ast.AST | None) -> bool:
+    for part in ast.walk(node) if node else ():
+        match part:
+            case ast.Subscript(ast.Attribute(attr="shape")) | ast.Call(
+                ast.Attribute(attr="size"), [_]
+            ):
+                return True
+    return False
+
+
+def _is_in_idle_arm(span: Span, ran: set[Place]) -> bool:
+    """Whether the line lies in an arm of an `if` that would have left a trace, had it run."""
+
+    def has_run(first: ast.stmt, last: ast.stmt) -> bool:
+        return any((span.file, n) in ran for n in range(first.lineno, (last.end_lineno or 0) + 1))
+
+    for inner, outer in pairwise(nodes_around(span)):
         if isinstance(outer, ast.If) and isinstance(inner, ast.stmt):
             arm = outer.body if inner in outer.body else outer.orelse
-            numbers = range(arm[0].lineno, (arm[-1].end_lineno or 0) + 1)
-            if not any((span.file, number) in ran for number in numbers):
+            has_call = any(isinstance(node, ast.Call) for one in arm for node in ast.walk(one))
+            if not has_run(arm[0], arm[-1]) and (has_call or has_run(outer.body[0], outer)):
                 return True
     return False

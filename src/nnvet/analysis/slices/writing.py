@@ -1,23 +1,17 @@
-"""Clues in the source itself: sibling lines, and results that nothing reads."""
+"""Clues in the source itself: how a line compares with its siblings, and with its copies."""
 
 import ast
-import math
 import re
-from collections.abc import Iterator
 from functools import lru_cache
 from itertools import combinations, pairwise
 
 from nnvet.analysis.slices.clues import Clue
 from nnvet.analysis.slices.lines import Line, Slice
+from nnvet.analysis.slices.variables import note_unread, note_variables
 from nnvet.analysis.wording import listed
 from nnvet.model.location import Span
-from nnvet.source.bindings import (
-    Function,
-    bindings_in,
-    blocks_of,
-    own_nodes,
-)
-from nnvet.source.text import nodes_around, span_of, tree_of
+from nnvet.source.bindings import Function, all_statements, own_nodes
+from nnvet.source.text import nodes_around, tree_of
 
 _Simple = ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Return
 _Pairs = frozenset[tuple[str, str]]
@@ -25,26 +19,53 @@ _Pairs = frozenset[tuple[str, str]]
 # Shares of pairs of tokens in common. `self.q(x).view(s)` and `self.k(x).view(s)` have 0.7.
 _RELATED, _ALIKE = 0.25, 0.4
 _FEWEST_PAIRS = 5  # shorter lines agree by chance
-_NEAREST = 4  # lines, of the most alike, or of those after a variable that nothing reads
+_NEAREST = 4  # lines, of the most alike
+_CLOSE = 0.3  # a plain value that is at most three lines from where it matters
 
 
 def read_source(found: Slice) -> None:
     scopes: dict[ast.AST, Span] = {}
     for line in list(found.lines.values()):
-        if isinstance(line.statement, _Simple) and (tree := tree_of(line.span.file)):
+        statement, clues = line.statement, line.clues
+        if isinstance(statement, _Simple | ast.Expr) and (tree := tree_of(line.span.file)):
             scope = next((n for n in nodes_around(line.span) if isinstance(n, Function)), tree)
-            if line.sides or line.sites or Clue.FEEDS in line.clues:
-                _compare(line, line.statement, scope)
-            if Clue.NEAR in line.clues or Clue.FAILS in line.clues:
+            if isinstance(statement, _Simple) and (line.sides or line.sites or Clue.FEEDS in clues):
+                _compare(line, statement, scope)
+                _compare_copies(line, statement, scope, tree)
+            note_variables(line, statement, scope, tree)
+            if Clue.PLAIN not in clues or clues.get(Clue.FEEDS_AT_ONCE, 0) > _CLOSE:
                 scopes[scope] = line.span
     for function, place in scopes.items():
-        _note_unread(found, function, place)
+        note_unread(found, function, place)
+
+
+def _likeness(one: _Simple, other: _Simple) -> float:
+    return len(_pairs(one) & _pairs(other)) / len(_pairs(one) | _pairs(other))
+
+
+def _compare_copies(line: Line, statement: _Simple, scope: ast.AST, tree: ast.Module) -> None:
+    """Other functions of the file may set the same variable in the same way."""
+    others = (one for one in _by_target(tree)[_target(statement)] if one not in _statements(scope))
+    if nearest := max(others, key=lambda one: _likeness(statement, one), default=None):
+        if (likeness := _likeness(statement, nearest)) == 1:
+            line.note(Clue.COPIED)
+        elif likeness > _ALIKE and _target(statement):
+            line.note(Clue.MISCOPIED, f"is like line {nearest.lineno}, but not the same", likeness)
+
+
+@lru_cache(maxsize=16)
+def _by_target(tree: ast.Module) -> dict[str, list[_Simple]]:
+    found: dict[str, list[_Simple]] = {}
+    for node in (one for one in all_statements(tree) if isinstance(one, _Simple)):
+        found.setdefault(_target(node), []).append(node)
+    return found
 
 
 def _compare(line: Line, statement: _Simple, scope: ast.AST) -> None:
     own = _pairs(statement)
-    others = (one for one in _statements(scope) if one is not statement)
-    likeness = {one: len(own & _pairs(one)) / len(own | _pairs(one)) for one in others}
+    likeness = {
+        one: _likeness(statement, one) for one in _statements(scope) if one is not statement
+    }
     nearest = sorted(likeness, key=lambda one: -likeness[one])[:_NEAREST]
     for pair in combinations((one for one in nearest if likeness[one] > _RELATED), 2):
         first, second = map(_pairs, pair)
@@ -90,50 +111,3 @@ def _outline(statement: _Simple) -> list[str]:
             case _:
                 outline.append(type(node).__name__)
     return outline
-
-
-def _note_unread(found: Slice, scope: ast.AST, place: Span) -> None:
-    """The line that should have read it is the one that overwrites it, or comes soon after."""
-    end = found.failure.symptom
-    is_running = end and (end.file, end.function) == (place.file, place.function)
-    for name, statement, again in _unread(scope):
-        after = [one for one in _statements(scope) if one.lineno > statement.lineno]
-        for rank, one in enumerate([again] if again else after[:_NEAREST]):
-            span = span_of(one, place)
-            has_run = not (is_running and end and one.lineno > end.line)
-            if found.place_of(span) in found.lines or (has_run and not rank):
-                line, reason = (
-                    found.at(span),
-                    f"nothing reads the {name} of line {statement.lineno}",
-                )
-                line.note(Clue.PASSES)
-                line.note(Clue.UNREAD, reason, 1 / (1 + rank))
-
-
-def _unread(scope: ast.AST) -> Iterator[tuple[str, ast.stmt, ast.stmt | None]]:
-    """Each variable that is set and not read: where, and the statement that overwrites it."""
-    loads: dict[str, list[int]] = {}
-    for node in ast.walk(scope):
-        match node:
-            case ast.Name(name, ast.Load()) | ast.AugAssign(ast.Name(name)):
-                loads.setdefault(name, []).append(node.lineno)
-    blocks = [block for node in (scope, *own_nodes(scope)) for block in blocks_of(node)]
-    for name, bindings in bindings_in(scope).items():
-        for binding in bindings if name.isidentifier() and not name.startswith("_") else ():
-            statement = binding.statement
-            # To leave a part of a result unread is usual.
-            is_whole = not binding.path or isinstance(binding.value, ast.Tuple)
-            if not (isinstance(statement, ast.Assign) and is_whole):
-                continue
-            block = next(block for block in blocks if statement in block)
-            rest = block[block.index(statement) + 1 :]
-            again = next((one.statement for one in bindings if one.statement in rest), None)
-            later = [n for n in loads.get(name, ()) if n > (statement.end_lineno or 0)]
-            if again and min(later, default=math.inf) > (again.end_lineno or 0):
-                yield name, statement, again
-            elif (
-                isinstance(scope, Function)
-                and not later
-                and (name not in loads or block is scope.body)
-            ):
-                yield name, statement, None

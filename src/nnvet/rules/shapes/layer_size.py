@@ -93,7 +93,8 @@ def _is_deep(weight: Value) -> bool:
 def _data_finding(failure: ShapeCrash, weight: Value, size: int, data: AxisHistory) -> Finding:
     short = [link for link in data.changes if stop_past_end(link)] or data.changes
     last = short[-1].axis.value if short else data.origin.value
-    cause = sized_at(data.held.value).span if data.held and not data.changes else made_at(last)
+    is_built = data.held and not data.changes
+    cause = sized_at(data.held.value).span if data.held and is_built else failure.made_at(last)
     return failure.finding(
         "layer-size",
         f"{_layer_name(weight)} takes {size} {_unit(weight)}, but is given "

@@ -1,7 +1,7 @@
 """The last resort: show where both sizes came from, and where they parted if they once agreed."""
 
+import ast
 import re
-from collections import Counter
 from dataclasses import replace
 
 from nnvet.analysis.axes import Axis, Relation, axes_of, descent, upstream
@@ -9,15 +9,23 @@ from nnvet.analysis.lineage import ancestors, ops_behind
 from nnvet.analysis.shapes.failure import ShapeCrash
 from nnvet.analysis.shapes.history import AxisHistory, is_held, stop_past_end
 from nnvet.analysis.shapes.messages import ranks_named_in, sizes_named_in
-from nnvet.analysis.shapes.places import layer_around, made_at, place_of, same_line
+from nnvet.analysis.shapes.places import (
+    is_in_constructor,
+    made_at,
+    place_of,
+    same_line,
+)
+from nnvet.analysis.shapes.variables import attributes_read
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding
 from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.record import Record
 from nnvet.rules.registry import Grounds, on
+from nnvet.source.text import nodes_around
 
 MOST_LINEAGES = 8
+_GIVING_TUPLES = ("shape", "size", "split", "chunk", "unbind")
 _AGREEMENT = re.compile(r"\b(same|equal)\b|match|compatible|divisible|broadcast|too many indices")
 
 
@@ -26,7 +34,8 @@ def check(crash: Crash, record: Record) -> Finding | None:
     failure = ShapeCrash(crash, record)
     if not failure.conflict:
         in_layer = crash.call and crash.frames and not crash.frames[0].component.is_users
-        return _every_axis(failure) if (crash.op or in_layer) and _is_refusal(failure) else None
+        is_refused = (crash.op or in_layer) and _is_refusal(failure)
+        return _every_axis(failure) if is_refused or _is_about_sizes(failure) else None
     first, second = failure.conflict
     message = _disagreement(failure, first, second)
     partings = filter(None, (_parting(one, other) for one, other in failure.sides))
@@ -35,14 +44,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
         is_stack = crash.op.kind is Kind.STACK if crash.op else "stack" in failure.text
         if is_stack and (ragged := _ragged(failure, first, second)):
             return ragged
-        if (
-            blamed := _asked_in_source(failure, message)
-            or _unpooled(failure)
-            or _outvoted(failure, message)
-            or _not_restored(failure, message)
-            or _stretched(failure, message)
-            or _bias(failure, message)
-        ):
+        if blamed := _not_restored(failure, message) or _bias(failure, message):
             return blamed
         fix = "the two sizes never agreed: change one of them at the line where it starts"
         return failure.finding("shape-mismatch", message, None, fix)
@@ -85,57 +87,6 @@ def _ragged(failure: ShapeCrash, first: AxisHistory, second: AxisHistory) -> Fin
     )
 
 
-def _asked_in_source(failure: ShapeCrash, message: str) -> Finding | None:
-    """The user's own op was told a size, as by the slice that it writes to."""
-    op = failure.op
-    for asked, given in failure.sides:
-        if op and op.site.direct and not asked.axis.value.dtype:
-            fix = f"work the size out from the tensor in hand, which has {given.size}"
-            return failure.finding("shape-mismatch", message, failure.symptom, fix)
-    return None
-
-
-def _unpooled(failure: ShapeCrash) -> Finding | None:
-    """A batch of graphs, or the like, has many rows a sample on one side and one on the other."""
-    for rows, samples in failure.sides:
-        many, one = (side.changes[-1] if side.changes else None for side in (rows, samples))
-        if not (many and one and many.how.relation is one.how.relation is Relation.JOINED):
-            continue
-        is_collated = many.op.site == one.op.site and not many.op.site.direct
-        if is_collated and len(many.how.sources) == len(one.how.sources) == samples.size:
-            cause = made_at(rows.axis.value)
-            return failure.finding(
-                "shape-mismatch",
-                f"{failure.noun_for(rows.axis.value)} has {rows.size} rows for {samples.size} "
-                f"samples, where {failure.refuser} needs one for each",
-                cause,
-                "pool the rows of each sample first",
-                [(cause, f"gives {rows.size} rows")],
-            )
-    return None
-
-
-def _outvoted(failure: ShapeCrash, message: str) -> Finding | None:
-    """One argument of a call has a batch size of its own, and the others agree."""
-    for call in reversed(failure.crash.frames):
-        given = {value for value in call.inputs.values() if len(value.shape) > 1}
-        origins = [AxisHistory(Axis(value, 0)).origin for value in given]
-        sizes = Counter(origin.size for origin in origins)
-        for odd, other in failure.sides:
-            start, usual = odd.origin, other.origin.size
-            if (
-                start in origins
-                and start.value.op
-                and not odd.held
-                and sizes[start.size] == 1 < sizes[usual]
-            ):
-                cause = made_at(start.value)
-                fix = f"give it a batch of {usual}, as the other inputs have"
-                labels = [(cause, f"a batch of {start.size}")]
-                return failure.finding("shape-mismatch", message, cause, fix, labels)
-    return None
-
-
 def _not_restored(failure: ShapeCrash, message: str) -> Finding | None:
     """One side was computed from the other, by an op whose rule for sizes is not known."""
     for result, source in failure.sides:
@@ -147,27 +98,6 @@ def _not_restored(failure: ShapeCrash, message: str) -> Finding | None:
             labels = [(op.site.span, f"gives {result.size}")]
             return failure.finding("shape-mismatch", message, op.site.span, fix, labels, op)
     return None
-
-
-def _stretched(failure: ShapeCrash, message: str) -> Finding | None:
-    """A result was brought to a length of the script's choosing, and meets data of another."""
-    target = failure.op and failure.op.kind is Kind.LOSS and failure.op.args.get("target")
-    for result, data in failure.sides:
-        op = _setter(result).op
-        is_told = op and (op.kind in (Kind.REPEAT, Kind.EXPAND) or _is_unknown_layer(op))
-        if op is None or not is_told or data.changes or data.held:
-            continue
-        if data.axis.value is target or data.axis.value in ancestors(*op.inputs):
-            cause = place_of(op)
-            fix = f"make it give {data.size}, or take that number from the data"
-            labels = [(cause, f"gives {result.size}")]
-            return failure.finding("shape-mismatch", message, cause, fix, labels, op)
-    return None
-
-
-def _is_unknown_layer(op: Op) -> bool:
-    """Its rule for sizes is not known, so the size may be among its settings."""
-    return op.kind is Kind.OTHER and layer_around(op.call) is not None
 
 
 def _bias(failure: ShapeCrash, message: str) -> Finding | None:
@@ -222,8 +152,21 @@ def _is_refusal(failure: ShapeCrash) -> bool:
         return True
     named = set(sizes_named_in(failure.text))
     if failure.guard is None:
-        return bool(named)
+        return bool(named or (failure.op and re.search(r"\b\dD\b", failure.text)))
     return any(size in named for value in failure.operands for size in value.shape if size != 1)
+
+
+def _is_about_sizes(failure: ShapeCrash) -> bool:
+    """Whether Python itself failed on a shape, or a layer on the sizes that it was built with."""
+    site = failure.crash.site
+    if failure.op or site.span is None:
+        return False
+    if failure.guard:
+        return is_in_constructor(site) and "divisible" in failure.text
+    statement = next((n for n in nodes_around(site.span) if isinstance(n, ast.stmt)), None)
+    read = attributes_read(getattr(statement, "value", None), site.spans)
+    is_short = re.search("tuple index out of range|values to unpack", failure.text)
+    return bool(site.direct and is_short) and any(one.attr in _GIVING_TUPLES for one in read)
 
 
 def _one_index_too_far(failure: ShapeCrash) -> bool:
@@ -235,9 +178,10 @@ def _one_index_too_far(failure: ShapeCrash) -> bool:
 
 def _every_axis(failure: ShapeCrash) -> Finding:
     axes = [axis for value in failure.operands if not is_held(value) for axis in axes_of(value)]
+    what = "input" if failure.operands else "sizes"
     return failure.finding(
         "shape-mismatch",
-        f"{failure.refuser} refused its input: {failure.text.splitlines()[0]}",
+        f"{failure.refuser} refused its {what}: {failure.text.splitlines()[0]}",
         None,
         "find the axis below that is not as you meant it, and change it where it starts",
         lineages=map(AxisHistory, axes[:MOST_LINEAGES]),

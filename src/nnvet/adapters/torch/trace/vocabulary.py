@@ -95,6 +95,7 @@ _ROWS: list[tuple[Kind, str, str, dict[str, Any]]] = [
         {"axis": None, "keepdims": False},
     ),
     (Kind.REDUCE, "std var", "input axis unbiased keepdims", {"axis": None, "keepdims": False}),
+    (Kind.REDUCE, "quantile", "input q axis keepdims", {"axis": None, "keepdims": False}),
     (Kind.REDUCE, "norm vector_norm>norm", "input p axis keepdims", {"axis": None}),
     (Kind.ALONG, "softmax log_softmax cumsum cumprod sort argsort", "input axis", {"axis": -1}),
     (Kind.ALONG, "topk", "input k axis", {"axis": -1}),
@@ -102,6 +103,7 @@ _ROWS: list[tuple[Kind, str, str, dict[str, Any]]] = [
     (Kind.ALONG, "roll", "input shifts axis", {"axis": None}),
     (Kind.ALONG, "normalize", "input p axis eps", {"axis": 1}),
     (Kind.MATMUL, "matmul mm>matmul bmm>matmul mv>matmul dot>matmul", "input other", {}),
+    (Kind.MATMUL, "addmm baddbmm", "bias input other", {}),
     (Kind.EINSUM, "einsum", "equation", {}),
     (Kind.LINEAR, "linear", "input weight bias", {"in_axis": 1}),
     (
