@@ -216,11 +216,8 @@ def numbers_of(thing: Any) -> Array | None:
 def _is_bundle(things: Any) -> bool:
     """Such as `(train, test)`, as opposed to the rows of one array."""
     first = things[0]
-    return (
-        (isinstance(things, tuple)
-        and not np.isscalar(first))
-        or (np.ndim(first) > 1
-        and (len(things) < _VISITS))
+    return (isinstance(things, tuple) and not np.isscalar(first)) or (
+        np.ndim(first) > 1 and (len(things) < _VISITS)
     )
 
 
