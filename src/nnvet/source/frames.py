@@ -7,11 +7,14 @@ import sys
 import sysconfig
 from collections.abc import Iterable
 from enum import Enum, auto
+from functools import partial
+from inspect import unwrap
 from opcode import opmap
 from pathlib import Path
 from tempfile import gettempdir
 from traceback import walk_tb
 from types import CodeType, FrameType
+from typing import Any
 
 from nnvet.model.location import Frame, Site
 from nnvet.source.cells import cell_name
@@ -52,6 +55,13 @@ def author_of(file: str) -> Author:
 
 def is_users(file: str) -> bool:
     return author_of(file) is Author.USER
+
+
+def is_users_function(function: Any) -> bool:
+    while isinstance(function, partial):
+        function = function.func
+    code = getattr(unwrap(function), "__code__", None)
+    return code is not None and is_users(code.co_filename)
 
 
 def claim_for_user(file: str) -> None:

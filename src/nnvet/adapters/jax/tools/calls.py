@@ -1,8 +1,7 @@
 """Hears jitted and differentiated functions, and the models of Flax and Equinox."""
 
 import sys
-from functools import lru_cache, partial
-from inspect import unwrap
+from functools import lru_cache
 from traceback import walk_stack
 from typing import Any
 
@@ -15,7 +14,7 @@ from nnvet.adapters.jax.trace.effects import equations_in
 from nnvet.hooks.around import Proceed, after
 from nnvet.hooks.imports import when_imported
 from nnvet.hooks.patches import Patches
-from nnvet.source.frames import Author, author_of, is_users
+from nnvet.source.frames import Author, author_of, is_users_function
 
 _MODEL_OPS = ("dot_general", "conv_general_dilated")
 
@@ -54,7 +53,7 @@ class _Listener:
         if _compat.is_single_primitive(function) or _compat.is_built_in(code.jaxpr.debug_info):
             return
         has_layers, trains = _survey(code)
-        if not (_compat.is_untransformed() and (has_layers or _is_users(function))):
+        if not (_compat.is_untransformed() and (has_layers or is_users_function(function))):
             return
         call = None if self._nnx_jit else self._call("compiled", function, args, kwargs)
         if call and any(jitted.params["donated_invars"]):
@@ -72,7 +71,7 @@ class _Listener:
         outside = (f for f in frames if author_of(f.f_code.co_filename) is not Author.NNVET)
         caller = next(one for one in outside if "traceback_util" not in one.f_code.co_filename)
         given = caller.f_locals if _compat.is_called_by_grad(caller) else {}
-        is_told = given and not self._gradients and _is_users(given["fun"])
+        is_told = given and not self._gradients and is_users_function(given["fun"])
         self._gradients += 1
         try:
             parts = (given.get(name) for name in ("fun", "args", "kwargs"))
@@ -126,13 +125,6 @@ def _survey(code: Any) -> tuple[bool, bool]:
         any(one.primitive.name in _MODEL_OPS for one in equations),
         any("transpose(" in str(one.source_info.name_stack) for one in equations),
     )
-
-
-def _is_users(function: Any) -> bool:
-    while isinstance(function, partial):
-        function = function.func
-    code = getattr(unwrap(function), "__code__", None)
-    return code is not None and is_users(code.co_filename)
 
 
 def _copied(leaf: Any) -> Any:

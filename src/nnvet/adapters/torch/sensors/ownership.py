@@ -116,7 +116,7 @@ class Ownership(Sensor):
     def optimizer_built(self, optimizer: Optimizer, site: Site) -> None:
         frozen: set[Value] = set()
         if self._burst_passes < MOST_BURST_PASSES:
-            own = (p for module in self._modules.values() for p in Census.own_weights(module))
+            own = (p for module in [*self._modules.values()] for p in Census.own_weights(module))
             frozen = {self._tracer.values.of(p) for p in own if not p.requires_grad}
         self._origins[optimizer] = _Origin(self._births, frozen, self._tracer.record.step)
         self._due = BURST

@@ -10,7 +10,7 @@ from nnvet.engine.sandbox.uses import Use
 from nnvet.engine.subject import as_parts
 from nnvet.model.events import Step
 from nnvet.model.location import Span
-from nnvet.source.frames import current_site
+from nnvet.source.frames import current_site, is_users_function
 from nnvet.tools.probe.base import Listener, Watched
 from nnvet.tools.probe.resuming.state import Reader, State, library_counts
 
@@ -141,7 +141,8 @@ class History(Listener):
         self._counts_calls = call.sort != "model"
         story.steps += self._counts_calls
         self._counts = library_counts()
-        self._compiled = call if call.sort == "compiled" and not call.site.direct else None
+        is_librarys = call.sort == "compiled" and not is_users_function(call.function)
+        self._compiled = call if is_librarys else None
         if len(story.batches) == step < _MOST_STEPS:
             reader, given = Reader(), [*enumerate(call.args), *call.kwargs.items()]
             small = [(k, v) for k, v in given if len(list(flatten(v, 64))) <= _BATCH_ARRAYS]

@@ -19,7 +19,7 @@ from nnvet.model.events import Backward
 from nnvet.model.figures import Table
 from nnvet.model.findings import Finding, Severity
 from nnvet.model.location import Span
-from nnvet.source.frames import is_users
+from nnvet.source.frames import is_users, is_users_function
 from nnvet.tools.probe.base import Probe, Result, Watched
 from nnvet.tools.probe.large_batch import first_update
 
@@ -53,9 +53,9 @@ class Accumulation(Probe):
     def _differentiated(self, event: Backward) -> None:
         """The last of the user's own lines that the loss went through."""
         op = event.loss.op
-        while op and not op.site.direct and op.inputs and not op.inputs[0].shape:
+        while op and not op.site.direct and op.site.span == event.site.span and op.inputs:
             op = op.inputs[0].op
-        self._scaling = self._scaling or (op.site.span if op and op.site.direct else None)
+        self._scaling = self._scaling or (op.site.span if op else None)
 
     def heard(self, call: ModelCall) -> None:
         if call.sort == "model":
@@ -63,7 +63,7 @@ class Accumulation(Probe):
                 self._meter.heard(call.function, call.weights)
             return
         # A library's own step accumulates in a way that the user cannot edit.
-        is_scripts = call.training and call.site.direct and "jax" in sys.modules
+        is_scripts = call.training and is_users_function(call.function) and "jax" in sys.modules
         if is_scripts and len(self._calls) < _MOST_CALLS:
             self._calls.append(call)
             frames = (frame for frame, _ in walk_stack(sys._getframe()))
