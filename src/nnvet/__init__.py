@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from nnvet.runner.watch import watch as watch
     from nnvet.tools.equivariance import assert_equivariant as assert_equivariant
     from nnvet.tools.equivariance import check_equivariance as check_equivariance
+    from nnvet.tools.probe.arrays import assert_sound_data as assert_sound_data
 
 # Loaded on first use, so that the command line starts quickly.
 _HOMES = {
@@ -38,6 +39,7 @@ _HOMES = {
     "expect": "project.expect",
     "check_equivariance": "tools.equivariance",
     "assert_equivariant": "tools.equivariance",
+    "assert_sound_data": "tools.probe.arrays",
     "load_data": "project.data",
     "setup": "project.setup",
     "data_path": "project.paths",

@@ -28,7 +28,7 @@ session = Session()
 session.start()
 calls, patches = Calls(session.record, lambda call: batches.heard(call)), Patches()
 frameworks.listen(calls, patches)
-batches = Batches(Watched(session.record, calls, patches))
+batches = Batches(Watched(session.record, calls, patches, None))
 runpy.run_path("script.py")
 failures = [check.detail for check in session.record.checks.values() if check.is_blind]
 print(json.dumps(failures or [describe(stream) for stream in batches.streams]))

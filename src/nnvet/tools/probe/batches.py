@@ -88,6 +88,10 @@ class Stream:
     # The losses whose target is an argument of the call, for the calls that are not traced.
     patterns: list[Loss] = field(default_factory=list)
 
+    @property
+    def is_scored(self) -> bool:
+        return any(batch.losses for batch in self.kept)
+
 
 class Batches(Listener):
     def __init__(self, watched: Watched) -> None:
@@ -118,6 +122,19 @@ class Batches(Listener):
         return max(streams, key=lambda stream: stream.count).kept if streams else []
 
     @property
+    def tests(self) -> list[Stream]:
+        """Those that evaluate. A call in every step that nothing scores is a part of training."""
+        return [
+            stream
+            for stream in self.streams
+            if not stream.training
+            and (
+                stream.is_scored
+                or len({one.step for one in stream.kept}) <= 1 + stream.kept[-1].step / 3
+            )
+        ]
+
+    @property
     def evaluation(self) -> list[Batch]:
         """Those kept from all the places that did not train."""
         return [batch for one in self.streams if not one.training for batch in one.kept]
@@ -132,6 +149,8 @@ class Batches(Listener):
         fed = self._tap.fed(call)
         if fed is None and _has_no_weights(call):  # a loss, a metric or a transform
             self._add(inner)
+        elif fed is None and self._makes_target(call):
+            pass
         elif fed is None and self._goes_on(call) and self.current:
             self.current.later_calls.append(call)
             self.current.outputs = _outputs_of(call)
@@ -139,6 +158,13 @@ class Batches(Listener):
         elif fed is None or fed.inputs:
             self._close()
             self._begin(call, fed, inner)
+
+    def _makes_target(self, call: ModelCall) -> bool:
+        """Whether it is a teacher's or a target network's, between a model and its loss."""
+        batch = self.current
+        is_open = batch and batch.step == self.watched.record.step and not batch.losses
+        is_training = batch and batch.stream.training and call.sort == "model"
+        return bool(is_open and is_training and not _has_gradients(call))
 
     def _goes_on(self, call: ModelCall) -> bool:
         """Whether it is the next stage for the open batch, as a decoder is after an encoder."""

@@ -16,7 +16,8 @@ notes what each of its statements read and made. A probe yields a `Question`:
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -24,6 +25,8 @@ from nnvet.adapters import frameworks
 from nnvet.adapters.batches import load_in_process
 from nnvet.adapters.calls import Calls, ModelCall
 from nnvet.analysis.trees import Array
+from nnvet.model.findings import Check, Status
+from nnvet.model.location import Site, Span
 from nnvet.model.rehearsal import Extent, Rehearsal
 from nnvet.runner.run import Ending
 from nnvet.runner.trials.capture import ScriptCapture
@@ -35,7 +38,7 @@ from nnvet.tools.probe.base import FollowUp, Reruns, Result, Watched
 from nnvet.tools.probe.batches import Batch, Batches
 from nnvet.tools.probe.probing import Conclusion
 from nnvet.tools.probe.recorder import Made, Recorder
-from nnvet.tools.probe.rows import affine_map, keys_of, share_in
+from nnvet.tools.probe.rows import affine_map, keys_of, repeats, share_in
 
 _SHORT = Extent(samples=256, epochs=2, seconds=60)
 
@@ -56,30 +59,52 @@ class Question(FollowUp):
             yield from capture.run().observed or self.otherwise
 
 
+Explain = Callable[["History", Batches], Iterator[Result]]
+
+
+@dataclass
+class Explanation(Question):
+    """A question that a function answers. If that finds no fault, `passed` stands."""
+
+    explain: Explain
+    passed: Check | None = None
+
+    @classmethod
+    def of(cls, explain: Explain, passed: Check, **extent: Any) -> Self:
+        why = "the script could not be run again, to see how its data is made"
+        lost = Check(passed.name, Status.NOT_CHECKED, why)
+        return cls(explain, passed, otherwise=(lost,), **extent)
+
+    def answer(self, history: "History", batches: Batches) -> Iterator[Result]:
+        if batches.training:
+            yield from self.explain(history, batches)
+            yield from filter(None, [self.passed])
+
+
 class History:
     def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
         self.made = recorder.made  # in order
+        self.read_at = recorder.read_at  # what the statement at a site read
 
     def given(self, batch: Batch, array: Array) -> Made:
         """`array`, an input or a target of `batch`, with the data that it came from."""
         keys, width = keys_of(array), array[0].size
 
-        def fit(made: Made) -> tuple[bool, float, int]:
+        def fit(made: Made) -> tuple[bool, bool, float, int]:
             if made.array is None or made.array.size % width:
-                return False, 0, 0
+                return False, False, 0, 0
             held = np.unique(keys_of(made.array.reshape(-1, width)))
             both = np.isin(held, keys).sum()
             sizes = len(held), len(np.unique(keys))
-            return both >= 0.9 * min(sizes), both / (sum(sizes) - both), -made.order
+            is_it = np.array_equal(made.array.ravel(), array.ravel())
+            return both >= 0.9 * min(sizes), is_it, both / (sum(sizes) - both), made.order
 
-        best = max(self.made, key=fit, default=None)
-        parents = [best] if best and fit(best)[0] else self.read_at(batch)
-        return Made(batch.stream.site, array, parents, len(self.made), batch.step)
-
-    def read_at(self, batch: Batch) -> list[Made]:
-        """What the statement that handed `batch` to the model read."""
-        return self._recorder.read_at(batch.stream.site)
+        site = batch.stream.site
+        given = Made(site, array, self.read_at(site), len(self.made), batch.step)
+        for among in (ancestors(given), self.made):
+            if (best := max(among, key=fit, default=None)) and fit(best)[0]:
+                return replace(given, parents=[best])
+        return given
 
 
 def ancestors(made: Made, through: Callable[[Made], bool] = lambda made: True) -> list[Made]:
@@ -102,18 +127,29 @@ def trail(made: Made) -> list[Made]:
     """`made`, the array that it mostly came from, and so on back to the source."""
     way = [made]
     while found := operands(way[-1]):
-        way.append(max(found, key=lambda one: _kinship(way[-1].numbers, one.numbers)))
+        way.append(max(found, key=lambda one: (*_kinship(way[-1].numbers, one.numbers), one.order)))
     return way
+
+
+def line_apart(one: Site, other: Site) -> Span | None:
+    """The innermost line of `one` that `other` did not go through: a shared helper is not it."""
+    shared = {(span.file, span.line) for span in other.spans}
+    return next((span for span in one.spans if (span.file, span.line) not in shared), one.span)
 
 
 def _kinship(child: Array, parent: Array) -> tuple[float, ...]:
     """Whether it has the same rows, or else the same but for their scale, or the same numbers."""
     width = child[0].size if child.ndim else 1
-    is_alike = not parent.size % width and (child.ndim > 1 or parent.ndim == 1)
+    is_alike = not parent.size % width and (child.ndim > 1 or parent.ndim <= 1)
     rows = share_in(child, parent.reshape(-1, width)) if is_alike else 0
     numbers = share_in(child.ravel()[:1000], parent.ravel()) if child.dtype.kind == "f" else 0
     is_scaled = affine_map(parent, child) is not None
-    return round(rows, 1), is_scaled, rows > 0, numbers > 0.5, parent.size
+    is_as_long = child.shape[:1] == parent.shape[:1]
+    is_as_varied = (
+        child.ndim and parent.ndim and abs(repeats(child[:16]) - repeats(parent[:16])) < 0.5
+    )
+    size = 0 if rows > 0.9 else parent.size  # of several that hold its rows, the latest is it
+    return round(rows, 1), is_scaled, rows > 0, numbers > 0.5, is_as_long, is_as_varied, size
 
 
 @dataclass
@@ -125,7 +161,8 @@ class _Asking(Observer):
         record = trial.session.record
         if self.question.is_cut:
             cut_short(Rehearsal(record, _SHORT, 0, draws_one_by_one), trial.patches)
-        self._watched = Watched(record, Calls(record, self._tell), trial.patches)
+        calls = Calls(record, self._tell)
+        self._watched = Watched(record, calls, trial.patches, trial.inside.redirection)
         trial.session.after_start.append(self._listen)
 
     def _listen(self) -> None:

@@ -8,7 +8,7 @@ import inspect
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -44,6 +44,7 @@ class Made:
     order: int
     step: int  # of training
     kind: str = ""  # the name of its type
+    held: Sequence["Made"] = ()  # by a container; they are among its parents too
 
     @property
     def span(self) -> Span | None:
@@ -71,7 +72,7 @@ class Recorder:
         self._known: dict[object, tuple[Any, object, Made]] = {}  # by id: the thing, and its state
         self._frames: dict[FrameType, _Frame] = {}
         self._calls: Counter[object] = Counter()
-        self._reads: dict[tuple[tuple[str, int], ...], list[Made]] = {}
+        self._reads: dict[tuple[tuple[str, int], ...], list[list[Made]]] = {}
         self._seconds, self._bytes = 0.0, 0
         sys.settrace(self._called)
 
@@ -80,7 +81,7 @@ class Recorder:
         sys.settrace(None)
 
     def read_at(self, site: Site) -> list[Made]:
-        return self._reads.get(_statements_of(site), [])
+        return [made for reads in self._reads.get(_statements_of(site), []) for made in reads]
 
     def _called(self, frame: FrameType, event: str, _: Any) -> Any:
         code = frame.f_code
@@ -126,7 +127,7 @@ class Recorder:
             state.site = Site((span, *state.callers.frames))
             for node in _references(statement):
                 state.reads += self._read(node, frame, state, state.site)
-            self._reads.setdefault(_statements_of(state.site), state.reads)
+            self._reads.setdefault(_statements_of(state.site), []).append(state.reads)
 
     def _read(self, node: ast.expr, frame: FrameType, state: _Frame, site: Site) -> list[Made]:
         parts = [
@@ -180,6 +181,7 @@ class Recorder:
         if known and is_long and known[1] == state:
             return known[2]
         array = numbers_of(thing)
+        array = _tags_of(thing) if array is None else array
         held = [
             made
             for name, part in (parts_of(thing) if array is None else ())
@@ -193,7 +195,7 @@ class Recorder:
         if array is not None and self._bytes < _MOST_BYTES:
             array, self._bytes = array.copy(), self._bytes + array.nbytes
         step = self._watched.record.step
-        made = Made(site, array, [*held, *reads], len(self.made), step, type(thing).__name__)
+        made = Made(site, array, [*held, *reads], len(self.made), step, type(thing).__name__, held)
         self.made.append(made)
         self._known[key] = thing, state, made
         return made
@@ -213,6 +215,20 @@ def numbers_of(thing: Any) -> Array | None:
     return None
 
 
+def _tags_of(things: Any) -> Array | None:
+    """A number for each of a list's texts, ragged rows or graphs, by which its splits compare."""
+    if not (isinstance(things, list) and things) or _has_records(things):
+        return None
+    if len(things) < (_VISITS if isinstance(things[0], str | list) else _MOST_PARTS):
+        return None
+    tags = [hash(repr(one)) if isinstance(one, str | list) else id(one) >> 4 for one in things]
+    return np.array([tag % 16_777_213 for tag in tags], np.float32)  # which holds these exactly
+
+
+def _has_records(thing: Any) -> bool:
+    return isinstance(thing, list) and bool(thing) and isinstance(thing[0], tuple | dict)
+
+
 def _is_bundle(things: Any) -> bool:
     """Such as `(train, test)`, as opposed to the rows of one array."""
     first = things[0]
@@ -223,7 +239,7 @@ def _is_bundle(things: Any) -> bool:
 
 def parts_of(thing: Any) -> Iterator[tuple[object, Any]]:
     """What a container holds. The fields of a list of records are new lists, and so have a name."""
-    if isinstance(thing, list) and thing and isinstance(thing[0], tuple | dict):
+    if _has_records(thing):
         names = thing[0] if isinstance(thing[0], dict) else range(len(thing[0]))
         with suppress(LookupError, TypeError):
             for name in islice(names, _MOST_PARTS):
@@ -233,9 +249,10 @@ def parts_of(thing: Any) -> Iterator[tuple[object, Any]]:
         thing = list(islice(thing.values(), _MOST_PARTS))
     elif not isinstance(thing, list | tuple):
         is_model = callable(thing) and not hasattr(type(thing), "__getitem__")
-        is_model |= hasattr(type(thing), "parameters")
-        thing = [] if is_model else list(getattr(thing, "__dict__", {}).values())
-    yield from ((None, part) for part in thing[:_MOST_PARTS])
+        attributes = dict(getattr(thing, "__dict__", {}))
+        is_model |= hasattr(type(thing), "parameters") or "param_groups" in attributes
+        thing = [] if is_model else list(attributes.values())
+    yield from ((None, part) for part in islice(thing, _MOST_PARTS))
 
 
 def _value_of(node: ast.expr, frame: FrameType, is_slicing: bool = True) -> Any:
@@ -299,10 +316,16 @@ def _named(whole: ast.AST) -> list[ast.expr]:
 def _statements_in(file: str) -> dict[int, ast.stmt]:
     """The innermost at each line."""
     tree = tree_of(file)
-    statements = (node for node in (ast.walk(tree) if tree else ()) if isinstance(node, ast.stmt))
-    return {n: one for one in statements for n in range(one.lineno, (one.end_lineno or 0) + 1)}
+    found: dict[int, ast.stmt] = {}
+    for one in (node for node in (ast.walk(tree) if tree else ()) if isinstance(node, ast.stmt)):
+        if (other := found.get(one.lineno)) and other.lineno == one.lineno:  # `a; b` counts as one
+            both: Any = [*_references(other), *_references(one)]
+            one = ast.copy_location(ast.Expr(ast.Tuple(both)), one)
+        found |= dict.fromkeys(range(one.lineno, (one.end_lineno or 0) + 1), one)
+    return found
 
 
 def _statements_of(site: Site) -> tuple[tuple[str, int], ...]:
     found = ((span, _statements_in(span.file).get(span.line)) for span in site.spans)
-    return tuple((span.file, (statement.lineno if statement else 0)) for span, statement in found)
+    # A comprehension has a frame of its own, within its statement.
+    return tuple(dict.fromkeys((span.file, one.lineno if one else 0) for span, one in found))

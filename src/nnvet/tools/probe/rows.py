@@ -1,5 +1,7 @@
 """Tests on the rows of arrays: the samples along their first axis."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from nnvet.analysis.trees import Array
@@ -13,7 +15,8 @@ def flat(array: Array) -> Array:
 
 def keys_of(array: Array) -> Array:
     """A number for each row, which a cast to float32 or trailing zeros do not change."""
-    bits = (flat(array).astype(np.float32) + np.float32(0)).view(np.uint32).astype(np.uint64)
+    with np.errstate(all="ignore"):
+        bits = (flat(array).astype(np.float32) + np.float32(0)).view(np.uint32).astype(np.uint64)
     odd = np.arange(1, 2 * bits.shape[1], 2, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     mixed = bits * odd
     keys: Array = ((mixed ^ (mixed >> np.uint64(29))) * odd).sum(1)
@@ -45,3 +48,33 @@ def affine_map(before: Array, after: Array) -> tuple[Array, Array] | None:
             gain = np.where(variance > 0, gain, np.nan)
             return gain, (y - gain * x).mean(axes, keepdims=True)
     return None
+
+
+def joined(arrays: Sequence[Array], most: int = 1 << 22) -> Array:
+    """The rows of those that are like the first, up to about `most` elements."""
+    alike = [one for one in arrays if one.shape[1:] == arrays[0].shape[1:]]
+    return np.concatenate(alike[: most // alike[0].size + 1])
+
+
+def distinct(array: Array) -> Array:
+    """Where each row is for the first time."""
+    return np.sort(np.unique(keys_of(array), return_index=True)[1])
+
+
+def repeats(array: Array) -> float:
+    """The share of rows that repeat an earlier one."""
+    return 1 - len(distinct(array)) / len(array)
+
+
+def are_windows(array: Array) -> bool:
+    """Whether many of its numbers are there more than once."""
+    return len(np.unique(array)) < 0.75 * array.size
+
+
+def ranks(array: Array) -> Array:
+    return array.ravel().argsort().argsort()
+
+
+def correlation(one: Array, other: Array) -> float:
+    x, y = (array.ravel() - array.mean(dtype=float) for array in (one, other))
+    return float(x @ y / (np.sqrt((x @ x) * (y @ y)) or 1))
