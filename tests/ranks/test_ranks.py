@@ -75,6 +75,7 @@ def test_line_at_which_the_ranks_part_is_told_at_once(case, tmp_path):
     result, finding = first_finding(PARTING, case, tmp_path, {"CASE": case}, "--stop-on", "error")
 
     assert finding["code"] == "collective-mismatch"
+    assert "cannot explain" not in result.stderr
     assert "the ranks have parted" in result.stderr.splitlines()[0]
 
 

@@ -12,6 +12,8 @@ from nnvet.rules.registry import on
 from nnvet.source.bindings import own_nodes
 from nnvet.source.text import nodes_around, span_of, where
 
+CODE = "collective-mismatch"
+
 
 @on(Parted)
 def check(event: Parted, record: Record) -> Finding:
@@ -29,7 +31,7 @@ def check(event: Parted, record: Record) -> Finding:
     extra, other = max(first, first[::-1], key=claim_to_be_extra)
     cause, labels = _blame(extra, other, extra.stack in routine)
     return Finding(
-        "collective-mismatch",
+        CODE,
         Severity.ERROR,
         f"the ranks have parted: rank {extra.rank} {_does(extra)}, but rank {other.rank} "
         f"{_does(other)}",

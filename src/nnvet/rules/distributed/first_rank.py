@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from nnvet.analysis.wording import listed
 from nnvet.model.findings import Finding, Severity
+from nnvet.rules.distributed.collective_mismatch import CODE as PARTED
 
 _PHASES = ("forward", "backward", "optimizer")
 
@@ -26,7 +27,10 @@ def merged_findings(by_rank: Mapping[int, Sequence[Finding]]) -> list[Finding]:
         reached = sorted(rank for rank, _ in spread)
         origin.evidence["spread_to"] = reached
         origin.notes += (f"it then spread to {_ranks_text(reached)}",)
-    return sorted(findings, key=lambda finding: list(Severity).index(finding.severity))
+    # A fault of one rank may well be what made it go its own way.
+    return sorted(
+        findings, key=lambda one: (list(Severity).index(one.severity), one.code == PARTED)
+    )
 
 
 def _moment(finding: Finding) -> tuple[int, ...]:

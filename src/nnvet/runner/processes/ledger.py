@@ -26,13 +26,14 @@ from nnvet.runner.session import Session
 
 SLOTS, SLOT_BYTES = 128, 2048  # the first slot has the latest of any group
 MOST_FRAMES = 8
+_NAME = "nnvet-collectives"
 _LAST_LOOK = 64  # for the others' files, in collectives
 
 
 class Ledger:
     def __init__(self, session: Session, job: str, rank: int) -> None:
         self._session, self._rank, self._process = session, rank, os.getpid()
-        self._prefix = f"nnvet-collectives-{hashlib.sha256(job.encode()).hexdigest()[:16]}"
+        self._prefix = f"{_NAME}-{hashlib.sha256(job.encode()).hexdigest()[:16]}"
         self._file = Path(tempfile.gettempdir(), f"{self._prefix}-{rank}-{self._process}")
         with open(self._file, "xb+", opener=partial(os.open, mode=0o600)) as file:
             file.write(bytes(SLOTS * SLOT_BYTES))
@@ -70,12 +71,12 @@ class Ledger:
             self._file.unlink()
 
     def _find_peers(self) -> None:
-        for file in self._file.parent.glob(f"{self._prefix}-*"):
+        for file in self._file.parent.glob(f"{_NAME}-*"):
             with suppress(OSError, ValueError):  # it is being made, or has just been removed
                 rank, process = map(int, file.name.split("-")[-2:])
-                if not psutil.pid_exists(process):  # of a job that was killed
+                if not psutil.pid_exists(process):  # of any job that was killed
                     file.unlink()
-                elif rank != self._rank and rank not in self._peers:
+                elif file.name.startswith(self._prefix) and rank not in (self._rank, *self._peers):
                     with file.open("rb") as opened:
                         self._peers[rank] = mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ)
 

@@ -14,6 +14,7 @@ from nnvet.model.findings import (
     Severity,
     Status,
 )
+from nnvet.rules.distributed.collective_mismatch import CODE as PARTED
 from nnvet.rules.distributed.first_rank import merged_findings
 from nnvet.rules.distributed.replica_drift import replica_drift
 from nnvet.rules.errors.known_error import CODE as KNOWN_ERROR
@@ -124,6 +125,8 @@ def _check_of(part: Part, name: str) -> Check | None:
 
 def _first_crash(parts: Sequence[Part]) -> str:
     """When one process goes, its peers and its parent fail too. Only the first matters."""
+    if any(finding.code == PARTED for part in parts for finding in part.report.findings):
+        return ""
     failed = [part for part in parts if part.outcome is RunStatus.FAILED]
     first = next((p for p in failed if p.report.findings or _check_of(p, UNEXPLAINED_CRASH)), None)
     crash = first and _check_of(first, UNEXPLAINED_CRASH)
