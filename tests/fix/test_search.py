@@ -7,6 +7,10 @@ import numpy as np
 import pytest
 from harness.launch import forked
 
+from nnvet.model.location import Span
+from nnvet.tools.fix.behaviour import BATCH, INDEPENDENT, Behaviour
+from nnvet.tools.fix.verdict import Candidate, Survivor, Tally
+
 DRIVER = """\
 import json
 from pathlib import Path
@@ -21,6 +25,7 @@ is_proved = bool(tally.standing) and not tally.doubt
 source = Path("script.py").read_text()
 print(json.dumps({
     "proved": edited(source, tally.standing[0].candidate.edits) if is_proved else None,
+    "failings": tally.standing[0].failings if tally.standing else None,
     "objections": [tally.objection_to(one) for one in tally.survivors],
 }))
 """
@@ -133,3 +138,23 @@ def test_the_users_own_check_is_not_bent(tmp_path):
     np.save(tmp_path / "script.py.npy", np.ones((2, 4)))
 
     assert searched(tmp_path, dedent(source))["proved"] is None
+
+
+@pytest.mark.parametrize(
+    ("cost", "doubt"), [(2, ""), (4, "the model then mixed the samples of a batch")]
+)
+def test_only_a_likely_edit_may_leave_the_samples_mixed(cost, doubt):
+    mixing = Behaviour("", True, holds={(BATCH, 4): True, (INDEPENDENT, 0): False})
+    survivor = Survivor(Candidate((), Span("script.py", 1), cost, ""), mixing)
+
+    assert Tally(survivors=[survivor]).doubt == doubt
+
+
+def test_dropout_does_not_hide_that_samples_stay_independent(tmp_path):
+    source = TORCH.replace(".relu()", ".relu()\n        raised = self.drop(raised)").replace(
+        "        self.up =", "        self.drop = nn.Dropout()\n        self.up ="
+    )
+
+    found = searched(tmp_path, source.replace("torch.cat(", "torch.stack("))
+
+    assert (found["proved"], found["failings"]) == (source, [])

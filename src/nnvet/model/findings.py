@@ -62,6 +62,7 @@ class Suspect:
 
     span: Span
     why: str
+    share: float | None = None  # of all the evidence, where a ranking has weighed it
 
 
 @dataclass(frozen=True, slots=True)

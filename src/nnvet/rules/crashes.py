@@ -64,7 +64,7 @@ def judged(
         finding = replace(finding, cause=best.span, fix=_IF_SURE, labels=labels)
     return replace(
         finding,
-        suspects=tuple(Suspect(line.span, line.why) for line, _ in ranked),
+        suspects=tuple(Suspect(line.span, line.why, part) for line, part in ranked),
         proposals=tuple(dict.fromkeys(one for _, answer in answers for one in answer.proposals)),
     )
 

@@ -134,7 +134,7 @@ def _vary(
             behaviour.inputs = call.shapes
             if (outputs := _outputs(call, {})) is not None:
                 digest = _digest(outputs)
-                behaviour.holds.update(_checks(call, digest))
+                behaviour.holds.update(_checks(call))
             raise Interrupt
 
     def traced() -> None:
@@ -153,8 +153,12 @@ def _outputs(call: Call, changed: dict[Any, Any]) -> list[Any] | None:
         return None
 
 
-def _checks(call: Call, digest: tuple[float, ...]) -> Iterator[tuple[tuple[str, int], bool]]:
-    """No axis is known to be free, so a check counts only where some edit passes it."""
+def _checks(call: Call) -> Iterator[tuple[tuple[str, int], bool]]:
+    """They run in evaluation mode, since dropout and batch norm tie a sample to its batch."""
+    for one in call.arguments.values():
+        if getattr(one, "training", None) is True and hasattr(one, "eval"):
+            one.eval()
+    digest = _digest(_outputs(call, {}) or ())
     arrays = {path: one for path, one in leaves(call.arguments, is_array).items() if one.shape}
     first = next((one for one in arrays.values() if len(one.shape) > 1), None)
     if first is None or any(None in tuple(one.shape) for one in arrays.values()):

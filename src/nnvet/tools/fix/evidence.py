@@ -129,16 +129,18 @@ class Evidence:
         return sum(look.kind == ARRAY for look in looks)
 
     def _loss_of(self, name: str) -> float:
-        """What is lost if this statement does not read `name`. An unused size is common."""
+        """What is lost if this statement does not read `name`. An unused local size is common."""
         look = self._statement.variables.get(name)
         if look is None or name == "self" or self._is_read_elsewhere(name):
             return 0.0
-        return 1.0 if look.kind in (ARRAY, LAYER) else 0.4
+        is_setting = "." in name and not name.startswith("self.")
+        return 1.0 if is_setting or look.kind in (ARRAY, LAYER) else 0.4
 
     def _is_read_elsewhere(self, name: str) -> bool:
         statement = self._statement
-        if "." in name:  # an attribute is written once where it is set
-            return statement.file.dotted[name] != 1 + (name in self._names)
+        if "." in name:  # an attribute of `self` is written once where it is set
+            written = statement.file.dotted[name]
+            return not written or written != name.startswith("self.") + (name in self._names)
         blocks = set(statement.file.holders(statement.node))
         is_in_loop = any(isinstance(block, ast.For | ast.While) for block in blocks)
         is_read = is_past = False

@@ -6,7 +6,7 @@ import math
 import re
 import shutil
 import time
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
@@ -30,6 +30,7 @@ from nnvet.tools.fix.verdict import MOST_TRIED, Candidate, Survivor, Tally
 _AGREEMENT, _WASTE, _NAMESAKE = 4.0, 2.0, 1.5
 _UNSUSPECTED = 0.5  # a line that ran, but that the conflicting values did not come through
 _GUESSES = 10  # such a line counts as ranked this many times as far down as the last suspect
+_FAINTEST = 0.002  # longer odds against a line than these are not borne out
 _CHEAPEST = 0.5  # next to no edit of a line costs less, so the line can wait until then
 _QUICK_S = 0.25  # a run this short is not worth cutting shorter
 _PATIENCE_S = 5.0  # beyond the time to the crash: a compilation, and a few steps more
@@ -43,6 +44,7 @@ class Leads:
 
     suspects: Sequence[Span] = ()  # best first
     candidates: Sequence[Candidate] = ()  # from rules, and from the last commit
+    shares: Mapping[Span, float] = field(default_factory=dict)  # of the evidence, if it was weighed
 
 
 @dataclass
@@ -136,11 +138,15 @@ class Search:
         unsuspected = _cost_of_rank(min(len(ran), _GUESSES * known))
         unsuspected += _UNSUSPECTED * (known > 2)
         costs = dict.fromkeys(filter(self._may_matter, ran), unsuspected)
+        shares, most = self._leads.shares, max(self._leads.shares.values(), default=1)
         for rank, span in enumerate([*self._leads.suspects, *self._stack[:1]]):
             file = file_named(span.file)
             if node := file.by_line.get(span.line):
                 self._files[node] = file
-                costs[node] = min(costs.get(node, math.inf), _cost_of_rank(rank))
+                cost = (
+                    _cost_of_share(shares[span] / most) if span in shares else _cost_of_rank(rank)
+                )
+                costs[node] = min(costs.get(node, math.inf), cost)
         return {node: cost for node, cost in costs.items() if parts_of(node)}
 
     def _may_matter(self, node: ast.stmt) -> bool:
@@ -261,6 +267,11 @@ class Search:
 def _cost_of_rank(rank: int) -> float:
     """It grows slowly, since the trials know more than the ranking of suspects did."""
     return 0.4 * math.log(1 + rank)
+
+
+def _cost_of_share(odds: float) -> float:
+    """`odds` are against the best suspect. They count in part: the edits' costs overlap them."""
+    return -0.4 * math.log(max(odds, _FAINTEST))
 
 
 def _effects(statement: Statement, rewrite: Rewrite) -> Iterator[Hashable]:

@@ -23,6 +23,9 @@ MARGIN = 1.5
 # What costs more is as likely to hide a fault as to mend it, and is shown but never applied.
 MOST_APPLIED = 5.5
 MOST_TRIED = 7.5
+# A correct model may have a fixed batch, or mix its rows, as a graph's does. But it is rare enough
+# that only a likely edit is applied to such a one.
+_MOST_UNSOUND = 3.5
 # How much further to look if the best edit fails a check, for one that passes it.
 _DOUBT = 1.0
 _EQUAL = 0.5  # a smaller difference of costs is chance
@@ -54,6 +57,13 @@ class Survivor:
     @property
     def cost(self) -> float:
         return self.candidate.cost
+
+    @property
+    def failings(self) -> list[str]:
+        """The checks that every model should pass, and that it failed in each variant."""
+        holds = self.behaviour.holds
+        failed = {name for name, _ in holds} - {name for (name, _), ok in holds.items() if ok}
+        return [_FAULTS[name] for name in (FINITE, BATCH, INDEPENDENT) if name in failed]
 
 
 def _sizes(shapes: Shapes) -> list[int]:
@@ -144,6 +154,8 @@ class Tally:
             return "they give different results, and nothing that was checked tells them apart"
         if best.cost > MOST_APPLIED:
             return "nothing in the code around it suggests that it is what was meant"
+        if best.failings and best.cost > _MOST_UNSOUND:
+            return f"the model then {best.failings[0]}"
         if min([self.reached, *(one.cost for one in self.waiting)]) < best.cost + MARGIN:
             return "the search ended before all edits that are as likely had been tried"
         return ""

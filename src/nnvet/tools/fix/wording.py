@@ -15,7 +15,7 @@ from nnvet.tools.fix.verdict import Survivor, Tally
 
 _MOST_SHOWN = 4  # rival edits; more than these is no choice that a person can make
 # The lead in cost at which a line is named, though no edit of it is singled out.
-_NAMING_MARGIN = 0.5
+_NAMING_MARGIN = 0.3
 
 
 def proved(finding: Finding, tally: Tally, outcome: ScriptOutcome, error: str) -> Finding:
@@ -89,6 +89,7 @@ def _shown_by(survivor: Survivor, outcome: ScriptOutcome) -> str:
         facts.append("samples stay independent")
     if behaviour.unused == 0:
         facts.append("every parameter gets a gradient")
+    facts += (f"but the model {words}, as with any edit tried" for words in survivor.failings)
     return "; ".join(facts)
 
 
