@@ -120,7 +120,7 @@ optimizer = nnx.Optimizer(model, optax.sgd(0.1), wrt=nnx.Param)
 @nnx.jit
 def step(model, optimizer, x):
     loss, gradients = nnx.value_and_grad(lambda model: (model(x) ** 2).mean())(model)
-    optimizer.update(model, gradients)
+    optimizer.update(*[model][: hasattr(nnx, "ModelAndOptimizer")], gradients)  # from Flax 0.11
     return loss
 for n in range(3):
     print(step(model, optimizer, np.random.default_rng(n).normal(size=(6, 4)).astype("f")))  # here

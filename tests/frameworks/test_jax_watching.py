@@ -57,6 +57,8 @@ def test_stop_ends_the_script_at_the_nan(tmp_path):
 
 def test_weights_and_keys_are_the_same_to_the_bit(tmp_path):
     source = textwrap.dedent("""
+        import functools
+
         import jax
         import jax.numpy as jnp
         import optax
@@ -68,7 +70,7 @@ def test_weights_and_keys_are_the_same_to_the_bit(tmp_path):
             cell = jax.checkpoint(lambda h, x: (jnp.tanh(h @ w + x), None))
             return jax.vmap(jnp.linalg.norm)(jax.lax.scan(cell, jnp.ones((4, 3)), noise)[0]).mean()
 
-        @jax.jit(donate_argnums=(0, 1))
+        @functools.partial(jax.jit, donate_argnums=(0, 1))
         def train(w, state, key):
             key, drawn = jax.random.split(key)
             updates, state = optimizer.update(jax.grad(loss_of)(w, drawn), state)
@@ -178,8 +180,9 @@ def test_moved_private_api_is_not_checked_and_the_script_runs_on(tmp_path):
             import nnvet
             from jax._src import pjit
 
-            run = pjit._run_python_pjit
-            pjit._run_python_pjit = lambda *renamed: run(*renamed)
+            name = next(filter(vars(pjit).get, ["_run_python_pjit", "_python_pjit_helper"]))
+            run = getattr(pjit, name)
+            setattr(pjit, name, lambda *renamed: run(*renamed))
             with nnvet.watch(json="report.json"):
                 print(jax.jit(jax.grad(lambda x: x * x))(3.0))
         """)

@@ -14,6 +14,7 @@ from nnvet.adapters.jax.hooks.gradients import Gradients
 from nnvet.adapters.jax.hooks.jits import Jits
 from nnvet.adapters.jax.hooks.layers import ObjectLayers
 from nnvet.adapters.jax.hooks.linen import Linen
+from nnvet.adapters.jax.hooks.older_pmap import OlderPmap
 from nnvet.adapters.jax.hooks.optimizers import OPTAX_OPTIMIZERS, Optimizers
 from nnvet.adapters.jax.hooks.scopes import Scopes
 from nnvet.adapters.jax.replay.examples import Examples
@@ -72,6 +73,7 @@ class JaxAdapter:
         dependent: dict[str, list[Part]] = {
             "jax-gradients": [gradients.watch],
             "jax-non-finite": [tape.watch, guard.watch, AheadOfTime(recorder, jits).watch],
+            "jax-pmap": [OlderPmap(recorder, jits).watch],
             "jax-keys": [keys.watch],
             "jax-recompilation": [self._compiles.watch],
         }

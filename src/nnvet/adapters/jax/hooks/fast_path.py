@@ -5,6 +5,7 @@ JAX's way through Python costs a few microseconds for each array of the argument
 
 import weakref
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,9 +37,12 @@ class FastPath:
         self._recorder = recorder
         self._heard = heard
         self._given: dict[int, _Shortcut] = {}
+        self._can_hear = False
 
     def watch(self, patches: Patches) -> None:
-        _compat.after_fast_calls(patches, self._recorder.hooks.callback(CHECK, self._ran))
+        with suppress(AttributeError):  # then every call goes the slower way
+            _compat.after_fast_calls(patches, self._recorder.hooks.callback(CHECK, self._ran))
+            self._can_hear = True
 
     def is_taken(self, function: Any) -> bool:
         return id(function) in self._given
@@ -46,7 +50,7 @@ class FastPath:
     def grant(self, function: Any, jitted: Any, program: Program) -> bool:
         """Whether this trace of `function` may be called from C++ from now on."""
         given, key = self._given, id(function)
-        if program.calls < FIRST_CALLS:
+        if program.calls < FIRST_CALLS or not self._can_hear:
             return False
         if key not in given:
             _compat.forget_fast_paths()

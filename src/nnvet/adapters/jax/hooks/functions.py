@@ -47,7 +47,8 @@ def watch_functions(recorder: Recorder, patches: Patches) -> None:
     patches.wrap(jax.lax, "stop_gradient", recorder.hook(_for_each_leaf))
     for name in ("array", "asarray"):
         patches.wrap(jnp, name, recorder.hook(partial(_convert, recorder), recorder.listens))
-    patches.wrap(Primitive, "bind", recorder.hook(partial(_bind, recorder), recorder.listens))
+    for kind in list(_compat.binders()):
+        patches.wrap(kind, "bind", recorder.hook(partial(_bind, recorder), recorder.listens))
 
 
 def watch_aliases(recorder: Recorder, library: str, patches: Patches) -> None:
@@ -117,9 +118,9 @@ def _bind(
     recorder: Recorder, proceed: Proceed, primitive: Primitive, /, *args: Any, **params: Any
 ) -> None:
     def describe() -> Op:
-        if "subfuns" in params:  # a function with a derivative of its own, such as relu
-            name = params["subfuns"][0].debug_info.func_name
-            return recorder.describe(name, of_function(name), None, args, {})
+        if name := _compat.bound_function(args, params):  # with its own derivative, such as relu
+            arrays = [one for one in args if type(one).__name__ != "WrappedFun"]
+            return recorder.describe(name, of_function(name), None, arrays, {})
         return recorder.describe(primitive.name, of_primitive(primitive.name), None, args, params)
 
     run = partial(proceed, primitive, *args, **params)

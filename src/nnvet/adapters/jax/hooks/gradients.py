@@ -1,7 +1,6 @@
 """Sees `grad`: which values are parameters, which is the loss, and which are their gradients."""
 
 import re
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import jax
 
 from nnvet.adapters.jax import _compat
+from nnvet.adapters.jax.trace.arrays import key_of
 from nnvet.adapters.jax.trace.recorder import Recorder
 from nnvet.adapters.jax.trace.values import Pass, Traced, is_array
 from nnvet.adapters.threads import TRAINS
@@ -17,7 +17,7 @@ from nnvet.hooks.patches import Function, Patches
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Site, Span
-from nnvet.source.frames import Author, author_of, current_site
+from nnvet.source.frames import current_site
 
 CHECK = "jax-gradients"
 MOST_LOSSES = 1000
@@ -41,12 +41,10 @@ class Gradients:
         _compat.hook(patches, "differentiate", recorder.hook(self._vjp, is_heard, CHECK))
 
     def _vjp(self, proceed: Proceed, function: Function, /, *primals: Any, **options: Any) -> None:
-        recorder, values, caller = self._recorder, self._values, sys._getframe(2)
-        while caller.f_back and author_of(caller.f_code.co_filename) is Author.NNVET:
-            caller = caller.f_back  # a tool has hooked it too
-        # JAX's own wrapper of the public name lies in between.
-        is_grad = any(map(_compat.is_called_by_grad, filter(None, (caller, caller.f_back))))
-        is_outermost = is_grad and not values.gradient_depth
+        recorder, values, caller = self._recorder, self._values, _compat.differentiator()
+        if _compat.is_called_by_vjp(caller):
+            return  # the script gets that pullback, and may take it apart as a tree
+        is_outermost = _compat.is_called_by_grad(caller) and not values.gradient_depth
         if is_outermost and recorder.is_listening:
             self._mark_parameters(primals)
         values.gradient_depth += 1
@@ -55,11 +53,14 @@ class Gradients:
         finally:
             values.gradient_depth -= 1
         pull = partial(self._pull, result, primals, is_outermost)
-        proceed.result = result, recorder.hook(pull, lambda: recorder.is_on, CHECK)(pullback), *aux
+        watched = recorder.hook(pull, lambda: recorder.is_on, CHECK)
+        proceed.result = result, (heard := watched(pullback)), *aux
+        if hasattr(pullback, "with_logs"):  # which `grad` calls in its place, if it is asked to
+            vars(heard)["with_logs"] = pullback.with_logs
 
     def _mark_parameters(self, primals: Sequence[Any]) -> None:
         self._values.followed.clear()
-        for path, array in jax.tree.leaves_with_path(primals):
+        for path, array in jax.tree_util.tree_leaves_with_path(primals):
             if value := self._values.maybe(array):
                 value.tracks_gradient = True
                 # What a compiled function has just computed is data, as in guidance by a gradient.
@@ -128,7 +129,7 @@ def _mark_loss(loss: Traced) -> None:
 
 def _name(path: Any, as_argument: str) -> str:
     """`encoder.w`, or where the path has only numbers, `params[0][1]`."""
-    words = jax.tree_util.keystr(path, simple=True, separator=".")
+    words = ".".join(str(key_of(entry)) for entry in path)
     if any(letter.isalpha() for letter in words):
         return words
     return as_argument or jax.tree_util.keystr(path)

@@ -12,7 +12,6 @@ from functools import partial
 from typing import Any
 
 import jax
-from jax.extend.core.primitives import jit_p
 
 from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.hooks.fast_path import FastPath
@@ -67,10 +66,11 @@ class Jits:
             self.has_gaps, self._allowance = False, RESERVE_OF_CALLS
             _compat.forget_fast_paths()
 
-    def _trace(self, proceed: Proceed, *arguments: Any) -> None:
-        recorder, run = self._recorder, partial(proceed, *arguments)
-        function, info, _, debug, _, args, kwargs = arguments
-        is_built_in = _compat.is_single_primitive(function) or _compat.is_built_in(debug)
+    def _trace(self, proceed: Proceed, *arguments: Any, **more: Any) -> None:
+        recorder, run = self._recorder, partial(proceed, *arguments, **more)
+        function, info, *_, args, kwargs = arguments
+        is_built_in = _compat.is_jaxs_source(info.fun_sourceinfo)
+        is_built_in |= _compat.is_single_primitive(function)
         if not (recorder.threads.claims(COMPUTES if is_built_in else BUILDS) and recorder.is_on):
             return
         if recorder.busy or _compat.is_single_primitive(function):
@@ -80,15 +80,21 @@ class Jits:
             recorder.observe(run, partial(self._describe, function, args, kwargs), None)
             return
         leaves = _compat.dynamic_arguments(info, args, kwargs)
-        names = debug.safe_arg_names(len(leaves)) if is_users_function(function) else ()
-        jitted = self._scopes.inside(scope := Scope(leaves, names), run)
-        program = self._programs.setdefault(jitted.params["jaxpr"], _program_of(jitted, scope))
+        names = (
+            _compat.argument_names(arguments, len(leaves)) if is_users_function(function) else ()
+        )
+        reply = self._values.inside(scope := Scope(leaves, names), run)
+        jitted = reply if hasattr(reply, "params") else reply[0]
+        program = self.program_of(jitted, scope)
         for listener in self.after_trace:
             listener(program, function, info, args, kwargs)
 
+    def program_of(self, jitted: Any, scope: Scope) -> Program:
+        return self._programs.setdefault(jitted.params["jaxpr"], _program_of(jitted, scope))
+
     def _run(self, proceed: Proceed, *arguments: Any) -> None:
         recorder, run = self._recorder, partial(proceed, *arguments)
-        jitted, arrays, function, args, kwargs = arguments
+        jitted, arrays, function, args, kwargs = arguments[:5]
         if _compat.is_single_primitive(function):
             return
         known = self._programs.get(jitted.params["jaxpr"])
@@ -111,12 +117,12 @@ class Jits:
         """None for one of JAX's own functions, which counts as a single op."""
         code = jitted.params["jaxpr"]
         program = self._programs.get(code)
-        if program is None and not _compat.is_built_in(code.jaxpr.debug_info):
+        if program is None and not _compat.is_built_in(code.jaxpr):
             program = self._programs[code] = _program_of(jitted, Scope([]))
         return program
 
     def _execute(self, proceed: Proceed, arguments: Sequence[Any], program: Program | None) -> Any:
-        tape, (jitted, arrays, function, _, _) = self._tape, arguments
+        tape, (jitted, arrays, function, *_) = self._tape, arguments
         run, is_direct, is_fast = None, False, not self._shortcuts.is_taken(function)
         if self._is_taped(jitted, program):
             run, is_fast = self._begin(jitted, program, arrays), False
@@ -161,7 +167,7 @@ class Jits:
         return not program.donated or not (program.donates_data or is_copy_due(program))
 
     def _begin(self, jitted: Any, program: Program | None, arrays: Sequence[Any]) -> Run:
-        run = self._tape.begin(jit_p, jitted.params, arrays, program)
+        run = self._tape.begin(_compat.jit_primitive(), jitted.params, arrays, program)
         if program:
             for prepare in self.before_call:
                 prepare(run, program, arrays)
@@ -237,7 +243,7 @@ def _program_of(jitted: Any, scope: Scope) -> Program:
     return Program(
         params["name"],
         scope,
-        [*[""] * len(jitted.consts), *jitted.arg_names],
+        [*[""] * len(jitted.consts), *(jitted.arg_names or ())],
         results if len(results) == len(code.out_avals) else [],
         [position for position, is_donated in enumerate(params["donated_invars"]) if is_donated],
         code.in_avals,

@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 
+from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.trace.recorder import Recorder
 from nnvet.adapters.jax.trace.values import Traced
 from nnvet.analysis.trees import named_leaves
@@ -88,7 +89,7 @@ class ObjectLayers:
     def watch(self, library: str, patches: Patches) -> None:
         module = sys.modules[library]
         hook = partial(self._recorder.hook, when=self._recorder.listens, check=CHECK)
-        base = vars(module).get("Module") or sys.modules["equinox._module"].Module
+        base = vars(module).get("Module") or _compat.equinox_module()
         for name in ("train", "eval"):
             if hasattr(base, name):
                 switched = after(partial(self._switched, name == "train"))
@@ -128,6 +129,8 @@ class ObjectLayers:
         nnx = sys.modules.get("flax.nnx")
         for name, field in vars(layer).items():
             held = jax.tree.leaves(field) if nnx and isinstance(field, nnx.Param) else [field]
+            if nnx and held and isinstance(held[0], nnx.Param):  # no tree, before Flax 0.11
+                held = [field.raw_value]
             if len(held) == 1 and isinstance(held[0], jax.Array) and held[0].ndim:
                 value = self._recorder.values.of(held[0])
                 if value.is_float:

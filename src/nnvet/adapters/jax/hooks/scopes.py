@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from functools import partial
 from string import ascii_letters
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 
@@ -17,8 +17,6 @@ from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.source.arguments import bind
 from nnvet.source.frames import current_site
-
-T = TypeVar("T")
 
 # For each loop: the argument that it carries, and the one that it takes rows of.
 _LOOPS = {
@@ -38,6 +36,9 @@ class Scopes:
     def watch(self, patches: Patches) -> None:
         hook = self._recorder.hook
         _compat.hook(patches, "end trace", hook(self._end, self._recorder.listens))
+        _compat.note_outer_traces(patches)
+        if _compat.can_hook("rename variables"):
+            _compat.hook(patches, "rename variables", hook(self._rename, self._recorder.listens))
         _compat.hook(patches, "size vmap", hook(self._size, lambda: self._recorder.is_on))
         for name in _LOOPS:
             patches.wrap(jax.lax, name, hook(partial(self._loop, name)))
@@ -45,13 +46,6 @@ class Scopes:
             patches.wrap(jax.lax, name, hook(partial(self._branch, name, skipped)))
         for name in ("checkpoint", "remat"):
             patches.wrap(jax, name, self._recorder.hooks.around(CHECK, self._checkpoint))
-
-    def inside(self, scope: Scope, run: Callable[[], T]) -> T:
-        self._values.scopes.append(scope)
-        try:
-            return run()
-        finally:
-            self._values.scopes.pop()
 
     def link(self, results: Sequence[Any], inner: Sequence[Traced | None]) -> None:
         """Give each of `results` the Value that the traced function returned for it."""
@@ -68,15 +62,25 @@ class Scopes:
         self, proceed: Proceed, frame: Any, trace: Any, results: Any, *rest: Any, **kwargs: Any
     ) -> None:
         scopes = self._values.scopes
-        if scopes and trace.parent_trace is scopes[-1].trace:
+        if scopes and scopes[-1].is_around(trace):
             scopes[-1].results.append([self._values.maybe(one) for one in results])
+
+    def _rename(self, proceed: Proceed, old: Any, /, *args: Any) -> None:
+        new, _ = proceed(old, *args)
+        if scopes := self._values.scopes:
+            names = (
+                [*code.invars, *(var for eqn in code.eqns for var in eqn.outvars)]
+                for code in (old, new)
+            )
+            pairs = zip(*names, strict=True)
+            scopes[-1].renamed = {one: now for one, now in pairs if type(now) is type(one)}
 
     def _run(self, name: str, run: Function, whole: Any, sliced: Any = None) -> None:
         """The traced function gets `whole` as it is, and `sliced` row by row."""
         whole, sliced = jax.tree.leaves(whole), jax.tree.leaves(sliced)
         scope = Scope([*whole, *sliced], sliced=len(sliced), is_loop=name in _LOOPS)
         try:
-            result = self.inside(scope, run)
+            result = self._values.inside(scope, run)
         except Exception as error:
             self._recorder.refused(error, partial(self._mismatch, name, scope))
             raise

@@ -123,7 +123,7 @@ class Diagnosis:
             else:
                 # The backward pass may not read the result of the op that it belongs to.
                 is_recent = run.step >= (runs[-1].step if runs else last.step)
-                is_forward = "jvp(" in str(run.source.name_stack) and is_recent
+                is_forward = "jvp(" in _compat.transforms_of(run.source) and is_recent
                 is_context = (is_recent and bool(used)) or is_forward
                 is_needed = is_bad_source or (is_context and len(runs) <= MOST_EAGER_RUNS)
             if is_needed:
@@ -197,7 +197,7 @@ def site_of_run(run: Run) -> Site:
 
 
 def _is_gradient_code(run: Run) -> bool:
-    return "transpose(" in str(run.source.name_stack)
+    return "transpose(" in _compat.transforms_of(run.source)
 
 
 def _phase_of(value: Value) -> Phase:

@@ -7,9 +7,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var
 
 from nnvet.adapters.jax import _compat
+from nnvet.adapters.jax._compat import jaxprs_in_params
 from nnvet.adapters.jax.trace.arrays import with_contents
 from nnvet.adapters.jax.trace.effects import PURE_CALLBACK, call_back
 from nnvet.adapters.jax.trace.equation_groups import Atom, EquationGroup, groups_of, has_code_inside
@@ -180,8 +181,8 @@ class Interpreter:
         return self.add(op, [jnp.where(mask, new.array, old.array)])[0]
 
     def _scan(self, params: dict[str, Any], inputs: list[Held], context: Context) -> list[Held]:
-        body, length, carried = params["jaxpr"], params["length"], params["num_carry"]
-        first, second = params["num_consts"], params["num_consts"] + carried
+        body, length, places = params["jaxpr"], params["length"], _compat.carried_by_scan(params)
+        first, second, carried = places.start, places.stop, len(places)
         consts, carry, sequences = inputs[:first], inputs[first:second], inputs[second:]
         rows: list[list[Held]] = [[] for _ in range(length)]
         for index in range(length)[:: -1 if params["reverse"] else 1]:

@@ -7,9 +7,10 @@ from itertools import islice
 from typing import Any
 
 import jax
-from jax.extend.core import ClosedJaxpr, Var, jaxpr_as_fun, jaxprs_in_params, new_jaxpr_eqn
+from jax.extend.core import ClosedJaxpr, Var, jaxpr_as_fun
 
 from nnvet.adapters.jax import _compat
+from nnvet.adapters.jax._compat import jaxprs_in_params
 from nnvet.adapters.jax.replay.interpreter import Context, Held, Interpreter
 from nnvet.adapters.jax.trace.arrays import has_nan, is_finite
 from nnvet.adapters.jax.trace.effects import is_pure
@@ -63,11 +64,11 @@ class Replay(Interpreter):
             for array in run.inputs or ():
                 if id(array) not in variables:
                     self.held[id(array)] = self._given(array)
-                    variables[id(array)] = Var(jax.typeof(self.held[id(array)].array))
+                    variables[id(array)] = _compat.new_variable(self.held[id(array)].array)
                     inputs.append(id(array))
             read = [variables[id(array)] for array in run.inputs or ()]
-            made = [Var(jax.typeof(array)) for array in run.outputs]
-            eqns.append(new_jaxpr_eqn(read, made, run.primitive, run.params, set(), run.source))
+            made = list(map(_compat.new_variable, run.outputs))
+            eqns.append(_compat.new_eqn(read, made, run.primitive, run.params, run.source))
             for array, var in zip(run.outputs, made, strict=True):
                 variables.setdefault(id(array), var)
         results = [key for run in runs for key in map(id, run.outputs) if key not in self.held]

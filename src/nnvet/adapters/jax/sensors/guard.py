@@ -138,7 +138,7 @@ class Guard:
             return
 
     def _looped(self, run: Run) -> None:
-        if not self._done and "jvp(" not in str(run.source.name_stack):
+        if not self._done and "jvp(" not in _compat.transforms_of(run.source):
             with self._recorder.pause():
                 self._loose.pop(run.primitive, None)
                 bad = (one for one in run.outputs if is_readable(one) and has_nan(one))

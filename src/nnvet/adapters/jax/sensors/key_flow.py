@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
 
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Var, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Var
 
 from nnvet.adapters.jax import _compat
+from nnvet.adapters.jax._compat import jaxprs_in_params
 from nnvet.adapters.jax.trace.vocabulary import SAMPLERS
 from nnvet.model.jax_events import Draw
 from nnvet.model.location import NOWHERE, Site
@@ -80,7 +81,7 @@ class KeyFlow:
     def _results(self, eqn: JaxprEqn, inputs: list[_Fact]) -> list[_Fact]:
         name, fact = eqn.primitive.name, _merged(inputs)
         inner = list(jaxprs_in_params(eqn.params))
-        if inner and (name in ("scan", "while") or not _compat.is_built_in(inner[0].debug_info)):
+        if inner and (name in ("scan", "while") or not _compat.is_built_in(inner[0])):
             return self._enter(eqn, inner, inputs)
         if eqn.effects or "callback" in name:
             fact = replace(fact, sources=fact.sources | {_UNKNOWN})
@@ -100,7 +101,7 @@ class KeyFlow:
         return [fact] * len(eqn.outvars)
 
     def _is_backward(self, eqn: JaxprEqn) -> bool:
-        return "transpose(" in self._transforms + str(eqn.source_info.name_stack)
+        return "transpose(" in self._transforms + _compat.transforms_of(eqn.source_info)
 
     def _draw(self, eqn: JaxprEqn, key: _Fact) -> Found:
         names = (code.co_name for code, _ in _compat.stack_of(eqn.source_info)[::-1])
@@ -121,7 +122,7 @@ class KeyFlow:
     def _enter(self, eqn: JaxprEqn, inner: list[Jaxpr], inputs: list[_Fact]) -> list[_Fact]:
         site, outside = self._site(eqn), (self._stack, self._transforms)
         self._stack = self._stack_at(eqn)
-        self._transforms += str(eqn.source_info.name_stack)
+        self._transforms += _compat.transforms_of(eqn.source_info)
         try:
             return self._inside(eqn, inner, inputs, site)
         finally:
@@ -132,7 +133,7 @@ class KeyFlow:
     ) -> list[_Fact]:
         params, name = eqn.params, eqn.primitive.name
         if name == "scan":
-            carried = range(params["num_consts"], params["num_consts"] + params["num_carry"])
+            carried = _compat.carried_by_scan(params)
             repeats = params["length"] > 1
             return self._loop(inner[0], inputs, carried, site if repeats else NOWHERE)
         if name == "while":

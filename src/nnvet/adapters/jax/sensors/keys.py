@@ -62,7 +62,7 @@ class Keys:
 
     def watch(self, patches: Patches) -> None:
         hook = partial(self._recorder.hook, check=CHECK)
-        for name in SAMPLERS:
+        for name in SAMPLERS & vars(jax.random).keys():
             patches.wrap(jax.random, name, hook(partial(self._sample, name)))
         patches.wrap(_compat.key_class(), "__iter__", hook(self._unpack, self._recorder.listens))
 

@@ -37,7 +37,10 @@ MOST_EQUATIONS = 3000  # of a function that is compiled a second time to get at 
 class Probe:
     """The numbers inside one call of a compiled function. A copy of it runs if they are wanted."""
 
-    def __init__(self, recorder: Recorder, code: ClosedJaxpr, inputs: Sequence[Any]) -> None:
+    def __init__(
+        self, recorder: Recorder, code: ClosedJaxpr, inputs: Sequence[Any], scope: Scope
+    ) -> None:
+        self._renamed = scope.renamed
         self._recorder = recorder
         self._code = code
         self._inputs = inputs
@@ -47,6 +50,7 @@ class Probe:
         self._wanted: dict[Var, None] = {}
 
     def contents(self, var: Var) -> Contents | None:
+        var = self._renamed.get(var, var)
         if var in self._given:
             return _copied(self._given[var])
         if var not in self._made or len(self._wanted) >= MOST_COMPUTED:
@@ -64,8 +68,8 @@ class Probe:
             [*jaxpr.constvars, *jaxpr.invars], list(self._wanted), jaxpr.eqns
         )
         with self._recorder.pause(), jax.debug_nans(False), jax.debug_infs(False):
-            options = {"xla_backend_optimization_level": 0}
-            copy = jax.jit(jaxpr_as_fun(ClosedJaxpr(opened, [])), compiler_options=options)
+            function = jaxpr_as_fun(ClosedJaxpr(opened, []))
+            copy = _compat.jit_with(function, xla_backend_optimization_level=0)
             arrays = map(to_numpy, copy(*self._code.consts, *self._inputs))
             self._inputs, self._given = (), {}
             return dict(zip(self._wanted, arrays, strict=True))
@@ -98,8 +102,9 @@ class Scores:
     def called(self, run: Run, program: Program) -> None:
         if program.calls == 1 and (program.scope.passes or program.scope.scores):
             inputs = [run.copies.get(id(array), array) for array in run.inputs or ()]
-            probe = Probe(self._recorder, run.params["jaxpr"], inputs) if run.inputs else None
-            self._send(program.scope.passes, program.scope.scores, probe)
+            scope, code = program.scope, run.params["jaxpr"]
+            probe = Probe(self._recorder, code, inputs, scope) if run.inputs else None
+            self._send(scope.passes, scope.scores, probe)
 
     def scope_ended(self, scope: Scope) -> None:
         """A loop that ran outside any jitted function."""

@@ -1,8 +1,8 @@
 """Hears jitted and differentiated functions, and the models of Flax and Equinox."""
 
 import sys
+from collections.abc import Callable
 from functools import lru_cache
-from traceback import walk_stack
 from typing import Any
 
 import jax
@@ -14,7 +14,7 @@ from nnvet.adapters.jax.trace.effects import equations_in
 from nnvet.hooks.around import Proceed, after
 from nnvet.hooks.imports import when_imported
 from nnvet.hooks.patches import Patches
-from nnvet.source.frames import Author, author_of, is_users_function
+from nnvet.source.frames import is_users_function
 
 _MODEL_OPS = ("dot_general", "conv_general_dilated")
 
@@ -28,7 +28,7 @@ def listen(calls: Calls, patches: Patches) -> None:
     libraries = {
         "flax.linen": listener.linen,
         "flax.nnx": listener.nnx,
-        "equinox.nn": lambda: listener.modules(sys.modules["equinox._module"].Module),
+        "equinox.nn": lambda: listener.modules(_compat.equinox_module()),
     }
     for name, attach in libraries.items():
         patches.on_undo(when_imported(name, calls.hooks.callback(CHECK, attach)))
@@ -48,9 +48,9 @@ class _Listener:
         return calls.described(calls.new, sort, JaxSubject, function, args, kwargs, training)
 
     def jit(self, proceed: Proceed, *arguments: Any) -> None:
-        jitted, arrays, function, args, kwargs = arguments
+        jitted, arrays, function, args, kwargs = arguments[:5]
         code = jitted.params["jaxpr"]
-        if _compat.is_single_primitive(function) or _compat.is_built_in(code.jaxpr.debug_info):
+        if _compat.is_single_primitive(function) or _compat.is_built_in(code.jaxpr):
             return
         has_layers, trains = _survey(code)
         if not (_compat.is_untransformed() and (has_layers or is_users_function(function))):
@@ -67,9 +67,7 @@ class _Listener:
 
     def grad(self, proceed: Proceed, /, *args: Any, **options: Any) -> None:
         """`grad` hands on a function of the weights alone. Its own frame has the whole call."""
-        frames = (frame for frame, _ in walk_stack(sys._getframe(1)))
-        outside = (f for f in frames if author_of(f.f_code.co_filename) is not Author.NNVET)
-        caller = next(one for one in outside if "traceback_util" not in one.f_code.co_filename)
+        caller = _compat.differentiator()
         given = caller.f_locals if _compat.is_called_by_grad(caller) else {}
         is_told = given and not self._gradients and is_users_function(given["fun"])
         self._gradients += 1
@@ -89,14 +87,13 @@ class _Listener:
 
     def nnx(self) -> None:
         self.modules(sys.modules["flax.nnx"].Module)
-        wrapped = sys.modules["flax.nnx.transforms.compilation"].JitWrapped
-        self._patches.wrap(wrapped, "__call__", self.around(self._jit_of_nnx))
+        _compat.hook_nnx_jit(self._patches, self.around, self._jit_of_nnx)
 
-    def _jit_of_nnx(self, proceed: Proceed, wrapped: Any, /, *args: Any, **kwargs: Any) -> None:
+    def _jit_of_nnx(self, run: Callable[[], Any], function: Any, args: Any, kwargs: Any) -> None:
         """The function that JAX sees cannot run outside NNX's own bookkeeping."""
-        self._nnx_jit.append(call := self._call("compiled", wrapped.fun, args, kwargs))
+        self._nnx_jit.append(call := self._call("compiled", function, args, kwargs))
         try:
-            result = proceed(wrapped, *args, **kwargs)
+            result = run()
         finally:
             self._nnx_jit.pop()
         self._calls.returned(call, result)
@@ -123,7 +120,7 @@ def _survey(code: Any) -> tuple[bool, bool]:
     equations = list(equations_in(code))
     return (
         any(one.primitive.name in _MODEL_OPS for one in equations),
-        any("transpose(" in str(one.source_info.name_stack) for one in equations),
+        any("transpose(" in _compat.transforms_of(one.source_info) for one in equations),
     )
 
 

@@ -8,6 +8,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from nnvet.adapters.jax import _compat
+from nnvet.adapters.jax.trace.arrays import key_of
 from nnvet.adapters.state import FrameworkState, Stored
 from nnvet.model.machine import Framework
 
@@ -33,21 +35,19 @@ class _Jax(FrameworkState):
         return None
 
     def children_of(self, thing: Any) -> Mapping[Any, Any] | None:
-        if not jax.tree_util.is_tree_node(type(thing)):
+        if not _is_node(thing):
             return None
         children, _ = _one_level(thing)
         # An activation function, as Equinox keeps among its leaves, is code and not state.
         return {
-            key: child
-            for key, child in children.items()
-            if not callable(child) or jax.tree_util.is_tree_node(type(child))
+            key: child for key, child in children.items() if not callable(child) or _is_node(child)
         }
 
     def with_children(self, thing: Any, children: Mapping[Any, Any]) -> Any:
         old, structure = _one_level(thing)
         twin = structure.unflatten([children.get(key, child) for key, child in old.items()])
         nnx = sys.modules.get("flax.nnx")
-        if not (nnx and isinstance(thing, nnx.Variable | nnx.Pytree)):
+        if not (nnx and isinstance(thing, nnx.Variable | _compat.nnx_object())):
             return twin
         # Flax NNX's pytrees are shared by reference, as PyTorch's modules are.
         nnx.update(thing, twin if isinstance(thing, nnx.Variable) else nnx.state(twin))
@@ -64,15 +64,21 @@ def disable_jit() -> None:
     jax.config.update("jax_disable_jit", True)
 
 
+def _is_node(thing: Any) -> bool:
+    return not jax.tree_util.all_leaves([thing])
+
+
 def _one_level(node: Any) -> tuple[dict[Any, Any], Any]:
-    pairs, structure = jax.tree.flatten_with_path(node, is_leaf=lambda part: part is not node)
+    pairs, structure = jax.tree_util.tree_flatten_with_path(
+        node, is_leaf=lambda part: part is not node
+    )
     return {_key(*path): child for path, child in pairs}, structure
 
 
 def _key(entry: Any) -> Any:
     """A mapping's own key, which may be a number; else the name of a field or an index."""
     is_own = isinstance(entry, jax.tree_util.DictKey)
-    return entry.key if is_own else jax.tree_util.keystr((entry,), simple=True)
+    return entry.key if is_own else str(key_of(entry))
 
 
 FRAMEWORK = _Jax()

@@ -24,7 +24,9 @@ def time_pieces(call: Callable[[], Any]) -> dict[Part, float]:
     arrays = dict(zip((*step.jaxpr.constvars, *step.jaxpr.invars), (*step.consts, *given)))  # noqa: B905
     equations = step.jaxpr.eqns
     backward = [
-        n for n, one in enumerate(equations) if "transpose(" in str(one.source_info.name_stack)
+        n
+        for n, one in enumerate(equations)
+        if "transpose(" in _compat.transforms_of(one.source_info)
     ]
     if step.effects or not backward:
         return {}

@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.replay.interpreter import Context, Held, Interpreter
 from nnvet.adapters.jax.trace.arrays import is_inexact, is_key, to_numpy
 from nnvet.adapters.jax.trace.equation_groups import EquationGroup
@@ -50,7 +51,17 @@ class JaxSubject(Subject):
     @classmethod
     def kept(cls, tree: Any) -> Any:
         with jax.core.eval_context():
-            return jax.tree.map(_numbers_of, tree)
+            flat, structure = jax.tree.flatten(tree)
+            # Before Flax 0.11, an NNX object is a leaf, though it holds arrays.
+            if (nnx := sys.modules.get("flax.nnx")) and (
+                objects := {
+                    n: one for n, one in enumerate(flat) if isinstance(one, _compat.nnx_object())
+                }
+            ):
+                graph, state = nnx.split(objects)
+                copies = nnx.merge(graph, jax.tree.map(_numbers_of, state))
+                flat = [copies.get(n, one) for n, one in enumerate(flat)]
+            return jax.tree.unflatten(structure, map(_numbers_of, flat))
 
     @staticmethod
     def uncompiled() -> AbstractContextManager[object]:
@@ -64,14 +75,16 @@ class JaxSubject(Subject):
         return to_numpy(array)
 
     def from_numpy(self, array: Array, like: Any, float64: bool = False) -> Any:
-        is_wide = float64 and jax.enable_x64.value and jnp.issubdtype(like.dtype, jnp.floating)
+        is_wide = (
+            float64 and _compat.float64_switch().value and jnp.issubdtype(like.dtype, jnp.floating)
+        )
         return jax.device_put(array.astype(np.float64 if is_wide else like.dtype))
 
     @contextmanager
     def isolated(self, trial: Trial) -> Iterator[None]:
         if trial.gpu:
             raise UnavailableError("nnvet cannot move a JAX function to another device")
-        precision = jax.enable_x64(trial.float64 or jax.enable_x64.value)
+        precision = _compat.float64_switch()(trial.float64 or _compat.float64_switch().value)
         # The script may be in the middle of a `grad`.
         with jax.core.eval_context(), precision, self.isolation(trial, _leave_arrays) as isolation:
             isolation.protect(self.model, *self.arguments(dict.fromkeys(self.inputs)))
@@ -104,8 +117,7 @@ class JaxSubject(Subject):
         plain = partial(function, Trial({}, other_mode=trial.other_mode, dropout=trial.dropout))
         if key not in self._compiled:
             # XLA would drop a cast to a narrower type and back.
-            options = {"xla_allow_excess_precision": False}
-            self._compiled[key] = jax.jit(plain, compiler_options=options)
+            self._compiled[key] = _compat.jit_with(plain, xla_allow_excess_precision=False)
         given = [arrays[path] for path in self.inputs]
         try:
             return self._compiled[key](given, *more)
@@ -134,10 +146,12 @@ class JaxSubject(Subject):
     def _fresh(self, tree: Any, trial: Trial) -> Any:
         """An NNX object holds its mode, and state that a call would change."""
         nnx = sys.modules.get("flax.nnx")
-        found = nnx and leaves(tree, lambda one: isinstance(one, nnx.Pytree | nnx.Variable))
+        found = nnx and leaves(
+            tree, lambda one: isinstance(one, _compat.nnx_object() | nnx.Variable)
+        )
         if not (nnx and found):
             return tree
-        copies = nnx.merge(*nnx.split(list(found.values())), copy=True)
+        copies = _compat.copy_of_nnx(list(found.values()))
         parts = [part for _, part in nnx.iter_graph(copies) if isinstance(part, nnx.Module)]
         for part, switch in product(parts, ("deterministic", "use_running_average")):
             if trial.other_mode and isinstance(vars(part).get(switch), bool):
@@ -221,12 +235,9 @@ def _numbers_of(leaf: Any) -> Any:
     """Under `grad`, the point at which it is taken; under `vmap`, the first example."""
     if not isinstance(leaf, jax.core.Tracer):
         return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
-    inner: Any = leaf
-    if hasattr(inner, "primal"):
-        return _numbers_of(inner.primal)
-    if not hasattr(inner, "batch_dim"):
+    if (inner := _compat.wrapped_by(leaf)) is None:
         raise UnavailableError("the call is being traced, and so has no numbers")
-    whole, axis = _numbers_of(inner.val), inner.batch_dim
+    whole, axis = _numbers_of(inner), _compat.mapped_axis(leaf)
     return whole if axis is None else whole[(*[slice(None)] * axis, 0)]
 
 

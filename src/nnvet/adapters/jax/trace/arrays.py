@@ -52,9 +52,15 @@ def is_readable(array: Any) -> bool:
     return not array.is_deleted() and (array.is_fully_addressable or array.is_fully_replicated)
 
 
+def key_of(entry: Any) -> Any:
+    """What one step of a path through a tree holds: a key, an index or the name of a field."""
+    names = (name for name in ("key", "idx", "name") if hasattr(entry, name))
+    return next((getattr(entry, name) for name in names), entry)
+
+
 def describe(array: Any, op: Op | None = None, site: Site = NOWHERE) -> Value:
     """A Value without contents, made by `op` or else first seen at `site`."""
-    kind = jax.typeof(array)
+    kind = _compat.typeof(array)
     shape, dtype = getattr(kind, "shape", ()), str(getattr(kind, "dtype", "token"))
     if op is None:
         return Value(shape, dtype, site=site, role=Role.INPUT)

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax.numpy as jnp
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 
+from nnvet.adapters.jax._compat import jaxprs_in_params
 from nnvet.engine.isolation import Isolation
 
 # JAX counts it as having no effect, but it runs any Python that the script likes.

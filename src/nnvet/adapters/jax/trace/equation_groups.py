@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import groupby, takewhile
 from typing import Any
 
-from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var, jaxprs_in_params
+from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var
 
 from nnvet.adapters.jax import _compat
-from nnvet.adapters.jax._compat import Instruction
+from nnvet.adapters.jax._compat import Instruction, jaxprs_in_params
 from nnvet.adapters.jax.trace.shards import is_mappable
 from nnvet.adapters.jax.trace.vocabulary import of_function, of_primitive
 from nnvet.model.kinds import Kind
@@ -20,6 +20,7 @@ _HELPERS = {"broadcast_in_dim", "convert_element_type", "stage"}
 # Functions that leave several primitives in a jaxpr, and whose steps mean nothing to their caller.
 _WHOLE = {"softmax", "log_softmax", "logsumexp", "gelu", "mean", "index", "stack", "attention"}
 _CALLS = {"jit", "closed_call", "remat2", "custom_jvp_call", "custom_vjp_call"}
+_CALLS |= {"pjit", "custom_vjp_call_jaxpr"}  # before JAX 0.7
 _CONTROL_FLOW = {"scan", "while", "cond"}
 
 
@@ -39,7 +40,7 @@ class Origin:
         return cls(
             tuple(entry for entry in stack if not _compat.is_jaxs(entry[0])),
             next((name for name in names if name in _WHOLE), ""),
-            str(eqn.source_info.name_stack),
+            _compat.transforms_of(eqn.source_info),
         )
 
 
@@ -59,7 +60,7 @@ def has_code_inside(eqn: JaxprEqn) -> bool:
     name = eqn.primitive.name
     if name not in _CALLS:
         return name in _CONTROL_FLOW or is_mappable(eqn)
-    return not all(_compat.is_built_in(code.debug_info) for code in jaxprs_in_params(eqn.params))
+    return not all(map(_compat.is_built_in, jaxprs_in_params(eqn.params)))
 
 
 def groups_of(jaxpr: Jaxpr) -> list[EquationGroup]:
@@ -119,7 +120,7 @@ def _unit(
 def _name_of(eqn: JaxprEqn) -> tuple[str, Kind]:
     if eqn.primitive.name in _CALLS:
         inner = next(iter(jaxprs_in_params(eqn.params)))
-        return of_function(eqn.params.get("name") or inner.debug_info.func_name)
+        return of_function(eqn.params.get("name") or _compat.name_of(inner))
     return of_primitive(eqn.primitive.name)
 
 

@@ -116,7 +116,7 @@ class Tape:
             program.donates_data = bool(fresh)
         if fresh := fresh and [array for array in fresh if not array.is_deleted()]:
             with self._recorder.pause():
-                run.copies = dict(zip(map(id, fresh), _copied(fresh), strict=True))
+                run.copies = dict(zip(map(id, fresh), _compat.copied(fresh), strict=True))
 
     def end(self, run: Run, outputs: Sequence[Any]) -> None:
         program = run.program
@@ -210,7 +210,7 @@ class Recovery:
                 )
             inputs = list(map(self.elements, run.inputs))
             for position in run.program.donated:
-                (inputs[position],) = _copied([inputs[position]])
+                (inputs[position],) = _compat.copied([inputs[position]])
             again = _compat.run_jit(run.params, inputs)
             self._stand_ins.update(zip(map(id, run.outputs), again, strict=True))
         return self._stand_ins[id(array)]
@@ -222,7 +222,3 @@ def is_copy_due(program: Program) -> bool:
 
 def is_deleted(array: Any) -> bool:
     return isinstance(array, jax.Array) and bool(array.is_deleted())
-
-
-def _copied(arrays: list[Any]) -> list[Any]:
-    return list(jax.device_put(arrays, may_alias=False))

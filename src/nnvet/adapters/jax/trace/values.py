@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -16,6 +16,10 @@ from nnvet.model.kinds import Kind
 from nnvet.model.location import Site
 from nnvet.model.record import Record
 from nnvet.source.frames import current_site
+
+T = TypeVar("T")
+
+ANY_TRACE = object()
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -49,16 +53,20 @@ class Scope:
     names: Sequence[str] = ()
     sliced: int = 0  # how many of the last leaves it gets a row of at a time
     is_loop: bool = False
-    trace: Any = field(default_factory=_compat.current_trace)  # the one around it
+    trace: Any = field(default_factory=_compat.current_trace)  # the one around it, or ANY_TRACE
     inputs: dict[int, Traced] = field(default_factory=dict)  # by position in `leaves`
     results: list[list[Traced | None]] = field(default_factory=list)  # of each function traced
     draws: list[tuple[Traced, Traced]] = field(default_factory=list)  # under grad: key and numbers
+    renamed: dict[Var, Var] = field(default_factory=dict)  # as its trace ended, before JAX 0.6
     # The outermost scope gathers these for all that are inside it.
     passes: list[Pass] = field(default_factory=list)
     scores: list[Traced] = field(default_factory=list)
     differentiates: bool = False
     runs_script: bool = False  # whether an op came of a line of the user's inside it
     depth: int = field(default_factory=lambda: len(current_site().frames))
+
+    def is_around(self, trace: Any) -> bool:
+        return self.trace is ANY_TRACE or self.trace is _compat.trace_around(trace)
 
 
 def is_array(thing: object) -> bool:
@@ -77,6 +85,13 @@ class Values:
         self._record = record
         self._known: dict[int, tuple[weakref.ref[Any], Traced | Callable[[], Traced]]] = {}
         self._mapped: dict[int, tuple[Value, int]] = {}  # the last axis of each size under vmap
+
+    def inside(self, scope: Scope, run: Callable[[], T]) -> T:
+        self.scopes.append(scope)
+        try:
+            return run()
+        finally:
+            self.scopes.pop()
 
     def of(self, array: Any) -> Traced:
         entry = self._known.get(id(array))
@@ -124,7 +139,7 @@ class Values:
         while (inner := _compat.wrapped_by(array)) is not None and id(inner) not in self._known:
             axis = _compat.mapped_axis(array)
             if axis is not None:
-                entry = partial(self._leave_vmap, entry, axis, jax.typeof(inner))
+                entry = partial(self._leave_vmap, entry, axis, _compat.typeof(inner))
             self._remember(inner, entry)
             array = inner
 
