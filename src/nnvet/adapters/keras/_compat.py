@@ -1,11 +1,13 @@
 """Every use of Keras's private API. Each name is looked up when it is first used."""
 
 import pkgutil
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from itertools import chain, count, islice
 from typing import Any
 
 from nnvet.adapters.loading import variables_of
+from nnvet.hooks.patches import Function, Patches
 
 BaseOptimizer: Any
 CompileLoss: Any
@@ -19,8 +21,6 @@ _PLACES = {
     "in_symbolic_scope": "backend.common.symbolic_scope:in_symbolic_scope",
 }
 
-# A generator method that yields (first step, last step, iterator of batches), on every back end.
-EPOCH_STEPS = "_enumerate_iterator"
 # The last thing that a layer's constructor calls. Keras reads the constructor's own signature.
 LAYER_MADE = "_initialize_tracker"
 
@@ -48,6 +48,54 @@ def backend() -> Any:
 def nn_ops() -> Any:
     """Where every cross-entropy ends up, however it was asked for."""
     return getattr(backend(), "ops", backend()).nn
+
+
+def _is_before(minor: int) -> bool:
+    return tuple(map(int, _private("version:__version__").split(".")[:2])) < (3, minor)
+
+
+def wrap_epochs(patches: Patches, make: Callable[[Function], Function]) -> None:
+    """Wrap what yields (first step, last step, iterator of batches) for an `EpochIterator`."""
+    kind = _private(_PLACES["EpochIterator"])
+    if not _is_before(7):
+        patches.wrap(kind, "_enumerate_iterator", partial(_pairs, make) if _is_before(11) else make)
+    elif backend().backend() == "tensorflow":
+        kind = _private("backend.tensorflow.trainer:TFEpochIterator")
+        patches.wrap(kind, "enumerate_epoch", partial(_pairs, make))
+    else:
+        patches.wrap(kind, "enumerate_epoch", partial(_lists, make))
+
+
+def _pairs(make: Callable[[Function], Function], original: Function) -> Function:
+    """Before 3.11, the last step is not told."""
+    steps = make(lambda epoch: ((first, first, batches) for first, batches in original(epoch)))
+    return lambda epoch: ((first, batches) for first, _, batches in steps(epoch))
+
+
+def _lists(make: Callable[[Function], Function], original: Function) -> Function:
+    """In 3.6, each step comes with a list of its own batches."""
+
+    def with_iterator(epoch: Any) -> Iterator[tuple[int, Any]]:
+        batches = chain.from_iterable(own for _, own in original(epoch))
+        return ((first, batches) for first in count(0, epoch.steps_per_execution))
+
+    def with_lists(epoch: Any) -> Iterator[tuple[int, Any]]:
+        for first, batches in _pairs(make, with_iterator)(epoch):
+            if not (own := list(islice(batches, epoch.steps_per_execution))):
+                return
+            yield first, own
+
+    return with_lists
+
+
+def draws_inside_steps() -> bool:
+    return _is_before(7) and backend().backend() == "tensorflow"
+
+
+def draws_its_batch(step: Any) -> bool:
+    """Whether it is Keras's own compiled function of an iterator."""
+    is_compiled = type(step).__module__.startswith("tensorflow.")
+    return is_compiled and step.python_function.__name__ == "one_step_on_iterator"
 
 
 def parts_of(layer: Any) -> list[Any]:
@@ -115,7 +163,7 @@ def refused_weight(error: BaseException) -> tuple[Any, Any, Any] | None:
     variable, saved = found.get("variable"), found.get("value")
     # A file is read to its end, and the errors on the way are kept for one message.
     if kept := variables_of(error, "_raise_loading_failure"):
-        assigning = variables_of(kept["ex_error"], "Variable.assign")
+        assigning = variables_of(kept["ex_error"], _private("backend:Variable.assign").__qualname__)
         found = {"self": kept["ex_saveable"]}
         variable, saved = assigning.get("self"), assigning.get("value")
     layers = parts_of(found["self"]) if hasattr(found.get("self"), "_flatten_layers") else []

@@ -2,8 +2,10 @@
 
 import keras
 
+from nnvet.adapters.keras import _compat
 from nnvet.adapters.keras.hooks.layers import Layers
 from nnvet.adapters.keras.hooks.methods import KerasHooks
+from nnvet.adapters.keras.hooks.older_steps import draw_outside_steps
 from nnvet.adapters.keras.hooks.optimizers import Optimizers
 from nnvet.adapters.keras.hooks.symbolic import Symbolic
 from nnvet.adapters.keras.sensors.choice import Choice
@@ -35,6 +37,8 @@ class KerasAdapter:
             Losses(hooks, outline)
             Modes(hooks, outline)
             Optimizers(hooks, outline.backend)
+            if _compat.draws_inside_steps():
+                draw_outside_steps(hooks)
         except Exception:
             hooks.patches.undo()
             raise

@@ -28,14 +28,19 @@ class TensorFlowAdapter:
         self._functions = Functions(self._tapes, writes := Writes(self._recorder))
         self._crashed = False
         try:
-            for part in (self._recorder, self._tapes, self._functions, writes):
+            for part in (self._recorder, self._tapes, self._functions):
                 part.install(self._patches)
-            map_lines_back(record, self._patches)
-            watch_losses(self._recorder, self._patches)
-            self._patches.wrap(*_compat.SESSION_RUN, self._recorder.hooks.around(CHECK, self._run))
         except Exception:
             self._patches.undo()
             raise
+        with record.shield("tensorflow-writes"):
+            writes.install(self._patches)
+        with record.shield("autograph"):
+            map_lines_back(record, self._patches)
+        with record.shield("tensorflow-losses"):
+            watch_losses(self._recorder, self._patches)
+        with record.shield(CHECK):
+            self._patches.wrap(*_compat.SESSION_RUN, self._recorder.hooks.around(CHECK, self._run))
 
     def _run(self, proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
         """A library may use a session after training, to convert the model."""

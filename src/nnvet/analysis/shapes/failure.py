@@ -40,7 +40,7 @@ from nnvet.source.names import full_name
 from nnvet.source.text import node_at, span_of, where
 
 _SHAPE_WORDS = re.compile(
-    r"shape|size|\bdim|\baxis|\baxes|\brank|broadcast|length|channel|\b\d-?d\b|too many indices"
+    r"shape|size|\bn?dim|\baxis|\baxes|\brank|broadcast|length|channel|\b\d-?d\b|too many indices"
     r"|(of|\d) elements|number of columns|values to unpack",
     re.IGNORECASE,
 )

@@ -14,7 +14,7 @@ from nnvet.adapters.keras.trace.vocabulary import loss_meaning
 from nnvet.analysis.trees import Path, parts
 from nnvet.hooks.around import Proceed, after
 from nnvet.hooks.identity import IdentityMap
-from nnvet.hooks.patches import Patches, Setting
+from nnvet.hooks.patches import Function, Patches, Setting
 from nnvet.model.location import NOWHERE, Site
 from nnvet.source.frames import current_site
 
@@ -35,8 +35,10 @@ def listen(tap: Tap, patches: Patches) -> None:
     trainer = next(base for base in keras.Model.__mro__ if "fit" in vars(base))
     hooks = [(trainer, name, loops.run) for name in (*_TRAINING, *_OTHERS)]
     hooks += [(trainer, "compile", after(loops.compiled))]
-    for owner, name, hook in [*hooks, (_compat.EpochIterator, "__next__", loops.drawn)]:
+    for owner, name, hook in hooks:
         patches.wrap(owner, name, tap.calls.hooks.around(CHECK, hook, tap.calls.is_here))
+    if keras.backend.backend() != "tensorflow":  # whose iterator must stay its own
+        _compat.wrap_epochs(patches, loops.drawing)
     tap.fed = loops.fed
 
 
@@ -57,10 +59,13 @@ class _Loops:
         with Setting(self, "_loop", loop):
             proceed(model, *args, **kwargs)
 
-    def drawn(self, proceed: Proceed, epoch: Any) -> None:
-        *_, batches = proceed(epoch)
+    def drawing(self, steps: Function) -> Function:
+        return lambda epoch: ((*at, map(self._drawn, batches)) for *at, batches in steps(epoch))
+
+    def _drawn(self, batch: Any) -> Any:
         if self._loop:
-            self._loop.data = batches[0]
+            self._loop.data = batch
+        return batch
 
     def fed(self, call: ModelCall) -> Fed | None:
         if (loop := self._loop) is None:

@@ -63,7 +63,7 @@ def attach(rehearsal: Rehearsal, patches: Patches) -> None:
     patches.wrap(trainer, "fit", fitting)
     for name in ("fit", "evaluate", "predict"):
         patches.wrap(trainer, name, noting)
-    patches.wrap(_compat.EpochIterator, _compat.EPOCH_STEPS, cutting)
+    _compat.wrap_epochs(patches, cutting)
 
 
 def _shortened(

@@ -28,7 +28,7 @@ def attach(stopwatch: Stopwatch, patches: Patches) -> None:
     patches.wrap(_compat.EpochIterator, "__init__", partial(_noting_data, stopwatch))
     # TensorFlow's iterator must stay its own, and is timed by that adapter.
     if keras.backend.backend() != "tensorflow":
-        patches.wrap(_compat.EpochIterator, _compat.EPOCH_STEPS, partial(_feeding, stopwatch))
+        _compat.wrap_epochs(patches, partial(_feeding, stopwatch))
 
 
 def _noting_data(stopwatch: Stopwatch, original: Function) -> Function:
