@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from nnvet.hooks.patches import Setting
+
 _C: Any = torch._C
 _FRAMES = "torch._C:_dynamo.eval_frame"
 
@@ -47,6 +49,7 @@ _FALLBACKS: dict[str, Callable[..., Any]] = {
     "norms": lambda tensors, order: [torch.linalg.vector_norm(one, order) for one in tensors],
 }
 
+AUTOCAST_DEVICES = tuple(filter(torch.amp.is_autocast_available, ("cpu", "cuda", "mps", "xpu")))
 NEXT_KEYS = "_next_index"  # the iterator's method that asks the sampler for a batch
 CONVERT_MODULE = "_apply"  # the method behind `to`, `half`, `cuda` and the like
 SET_DEFAULT_GROUP = "_update_default_pg"  # every way of joining a process group calls it
@@ -89,6 +92,13 @@ def under_transform() -> bool:
     return bool(_C._are_functorch_transforms_active() or _C._len_torch_dispatch_stack())
 
 
+def untransformed(tensor: Tensor) -> Tensor:
+    """What `vmap` and `grad` have wrapped."""
+    while _C._functorch.is_functorch_wrapped_tensor(tensor):
+        tensor = _C._functorch.get_unwrapped(tensor)
+    return tensor
+
+
 def in_custom_function() -> bool:
     """Whether the `forward` of an `autograd.Function` is running. Unlike `no_grad`, it turns off
     forward-mode gradients too."""
@@ -103,6 +113,15 @@ def hide_from_dynamo(function: Callable[..., Any]) -> None:
         frames.set_code_exec_strategy(function.__code__, strategy)
     else:  # before 2.7
         frames.skip_code(function.__code__)
+
+
+def uncompiled() -> Any:
+    """A context in which compiled functions run as they were written."""
+    if hasattr(torch.compiler, "set_stance"):
+        return torch.compiler.set_stance("force_eager")
+    frames = pkgutil.resolve_name("torch._dynamo.eval_frame")  # before 2.6
+    switch = next(filter(vars(frames).get, ("_maybe_set_eval_frame", "set_eval_frame")))
+    return Setting(frames, switch, lambda callback: None)
 
 
 def script_as(wrapper: Any, original: Any) -> None:
@@ -144,6 +163,13 @@ def has_no_parts(module: nn.Module) -> bool:
 def version_of(tensor: Tensor) -> int:
     """Rises with every write in place, except for one through `.data`."""
     return int(tensor._version)
+
+
+def set_version(tensor: Tensor, version: int) -> None:
+    try:
+        _C._autograd._unsafe_set_version_counter((tensor,), (version,))
+    except TypeError:  # before 2.7
+        _C._autograd._unsafe_set_version_counter(tensor, version)
 
 
 def base_of(tensor: Tensor) -> Tensor | None:

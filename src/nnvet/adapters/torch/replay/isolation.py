@@ -246,7 +246,7 @@ def _give_back(
         tensor.requires_grad_(requires_grad)
     # The script's own graph may have saved the tensor, and would refuse it after a write.
     if version is not None and _compat.version_of(tensor) != version:
-        torch._C._autograd._unsafe_set_version_counter((tensor,), (version,))
+        _compat.set_version(tensor, version)
 
 
 def _refill(tensor: Tensor, memory: Tensor, before: Tensor) -> None:

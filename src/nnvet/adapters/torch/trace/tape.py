@@ -39,7 +39,7 @@ class Conditions:
         gradients = torch.is_grad_enabled() or _compat.in_custom_function()
         autocast = {}
         if _compat.any_autocast():
-            enabled = filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps", "xpu"))
+            enabled = filter(torch.is_autocast_enabled, _compat.AUTOCAST_DEVICES)
             autocast = {device: torch.get_autocast_dtype(device) for device in enabled}
         return cls(gradients, autocast, random_state() if random else None)
 

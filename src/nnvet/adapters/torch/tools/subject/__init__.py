@@ -114,7 +114,7 @@ class TorchSubject(Subject):
             if self.start:  # a tensor made in inference mode could not be differentiated
                 stack.enter_context(torch.inference_mode(False))
             if "torch._dynamo" in sys.modules:
-                stack.enter_context(torch.compiler.set_stance("force_eager"))
+                stack.enter_context(_compat.uncompiled())
             if trial.float64:
                 stack.callback(torch.set_default_dtype, torch.get_default_dtype())
                 torch.set_default_dtype(torch.float64)

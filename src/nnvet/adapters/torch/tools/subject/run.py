@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode, handle_torch_function
 
+from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.replay.isolation import Protection, is_lazy
 from nnvet.adapters.torch.tools.subject.weights import Weights
 from nnvet.adapters.torch.trace.components import Components
@@ -223,7 +224,7 @@ class _WholeCopier(Copier):
     def copy(self, tensor: Tensor) -> Contents | None:
         # A parameter is nnvet's copy already, which all the traces can share.
         kept = tensor.detach() if isinstance(tensor, nn.Parameter) else tensor.detach().clone()
-        kept = torch.func.debug_unwrap(kept)  # inside vmap or grad
+        kept = _compat.untransformed(kept)  # inside vmap or grad
         is_dense = kept.layout is torch.strided and not (kept.is_meta or kept.is_nested)
         return Contents(partial(to_numpy, kept)) if is_dense else None
 
