@@ -1,5 +1,6 @@
 """The step that is saved at a NaN."""
 
+import json
 import subprocess
 from pathlib import Path
 
@@ -51,3 +52,36 @@ def test_git_ignores_it(folder):
 
     assert "report.json" in added
     assert ".nnvet" not in added
+
+
+COMPLEX = {
+    "torch": TRAINING.replace("Linear(4, 1)", "Linear(4, 1, dtype=torch.complex128)").replace(
+        "model(x.sqrt())", "model(x.sqrt().double() * (1 + 2j)).abs()"
+    ),
+    "jax": """\
+import jax
+import jax.numpy as jnp
+
+jax.config.update("jax_enable_x64", True)
+
+@jax.jit
+def step(w, x):
+    loss, slope = jax.value_and_grad(lambda w: jnp.abs(w * jnp.sqrt(x)).sum())(w)
+    return w - 0 * slope, loss
+
+w = jnp.full(3, 1 + 2j)
+for number in range(4):
+    w, loss = step(w, jnp.full(3, 2.5 - number))
+""",
+}
+
+
+@pytest.mark.parametrize(("name", "key"), [("torch", "model_0/weight"), ("jax", "w")])
+def test_complex128_is_saved_as_pairs(name, key, tmp_path):
+    _, report = watched(COMPLEX[name], tmp_path)
+
+    with safe_open(tmp_path / report["findings"][0]["evidence"]["saved"], "numpy") as saved:
+        assert key in json.loads(saved.metadata()["complex128"])
+        weight = saved.get_tensor(key).view(np.complex128)[..., 0]
+    assert weight.shape == {"torch": (1, 4), "jax": (3,)}[name]
+    assert name == "torch" or weight.tolist() == [1 + 2j] * 3

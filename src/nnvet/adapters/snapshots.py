@@ -1,5 +1,6 @@
 """Saves the batch and the weights of a step that went wrong."""
 
+import json
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -21,6 +22,13 @@ def _write_numpy(arrays: Mapping[str, Any], file: Path, metadata: dict[str, str]
     save_file({name: np.array(one, order="C") for name, one in arrays.items()}, file, metadata)
 
 
+def _as_pairs(array: Any) -> Any:
+    """Takes NumPy's arrays and PyTorch's tensors alike."""
+    pairs = array.real[..., None][..., [0, 0]]
+    pairs[..., 1] = array.imag
+    return pairs
+
+
 def save_snapshot(
     event: NonFinite, arrays: Mapping[str, Any], write: Writer = _write_numpy
 ) -> None:
@@ -29,5 +37,9 @@ def save_snapshot(
         return
     file = own_folder() / f"step-{event.step}-{os.getpid()}.safetensors"
     metadata = {"nnvet_snapshot": FORMAT_VERSION, "step": str(event.step), "phase": event.phase}
-    write(arrays, file, metadata)
+    # safetensors has no complex128, so each such number is written as two along a last axis.
+    pairs = {name: _as_pairs(one) for name, one in arrays.items() if "complex128" in str(one.dtype)}
+    if pairs:
+        metadata["complex128"] = json.dumps(list(pairs))
+    write({**arrays, **pairs}, file, metadata)
     event.details = {**event.details, "saved": str(file)}
