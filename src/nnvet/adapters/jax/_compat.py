@@ -485,17 +485,15 @@ def name_of(code: Any) -> str:
     return str(code.debug_info.func_src_info).partition(" ")[0]
 
 
-def sharded_axes(params: dict[str, Any]) -> list[list[int | None]] | None:
-    """Of a `shard_map` that checks no types: the first that is split, by input and by output."""
-    if params.get("check_vma", params.get("check_rep")):
-        return None
+def sharded_axes(params: dict[str, Any]) -> list[list[dict[int, Any]]]:
+    """Of a `shard_map`'s inputs and outputs: the mesh's axes, by the axis that they split."""
     if "in_names" in params:  # before 0.6.1
-        sides = params["in_names"], params["out_names"]
-        return [[min(axes, default=None) for axes in side] for side in sides]
-    return [
-        [next((axis for axis, part in enumerate(spec) if part), None) for spec in params[key]]
-        for key in ("in_specs", "out_specs")
-    ]
+        return [params["in_names"], params["out_names"]]
+
+    def names_in(spec: Any) -> dict[int, Any]:
+        return {n: part if type(part) is tuple else (part,) for n, part in enumerate(spec) if part}
+
+    return [list(map(names_in, params[key])) for key in ("in_specs", "out_specs")]
 
 
 def carried_by_scan(params: dict[str, Any]) -> range:

@@ -47,8 +47,9 @@ class OlderPmap:
             proceed.result = (heard, *rest) if rest else heard
 
     def _twin(self, body: Any, scope: Scope, arrays: Any, params: dict[str, Any]) -> Any:
-        axes = params["in_axes"], params["out_axes_thunk"]()
-        whole = on_one_device(body, params["axis_name"], params["axis_size"], *axes)
+        name, sides = params["axis_name"], (params["in_axes"], params["out_axes_thunk"]())
+        splits = ([{} if axis is None else {axis: [name]} for axis in side] for side in sides)
+        whole = on_one_device(body, {name: params["axis_size"]}, *splits)
         whole.__name__ = whole.__qualname__ = params["name"]
         donated = [n for n, is_donated in enumerate(params["donated_invars"]) if is_donated]
         kinds = [jax.ShapeDtypeStruct(one.shape, one.dtype) for one in map(_compat.typeof, arrays)]

@@ -8,13 +8,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var
+from jax.sharding import SingleDeviceSharding
 
 from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax._compat import jaxprs_in_params
+from nnvet.adapters.jax.replay.meshes import as_vmap, mesh_of, on_mesh, place_of
 from nnvet.adapters.jax.trace.arrays import with_contents
 from nnvet.adapters.jax.trace.effects import PURE_CALLBACK, call_back
 from nnvet.adapters.jax.trace.equation_groups import Atom, EquationGroup, groups_of, has_code_inside
-from nnvet.adapters.jax.trace.shards import as_vmap
 from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import NOWHERE, Site
@@ -36,6 +37,9 @@ class Held:
     @classmethod
     def given(cls, array: Any, site: Site = NOWHERE) -> "Held":
         return cls(array, with_contents(array, site=site))
+
+    def moved_to(self, place: Any) -> "Held":
+        return replace(self, array=jax.device_put(self.array, place))
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +81,10 @@ class Interpreter:
     def run(
         self, code: ClosedJaxpr | Jaxpr, inputs: Sequence[Held], context: Context | None = None
     ) -> list[Held]:
+        mesh = None if context else mesh_of(one.array for one in inputs)
+        if getattr(mesh, "explicit_axes", None):
+            with on_mesh(mesh):
+                return self.run(code, inputs, Context())
         context = context or Context()
         jaxpr, consts = (code.jaxpr, code.consts) if isinstance(code, ClosedJaxpr) else (code, [])
         given = [*(self.constant(const, context) for const in consts), *inputs]
@@ -154,13 +162,21 @@ class Interpreter:
             case "while":
                 return self._while(eqn.params, inputs, context)
             case "shard_map":
-                return self.run(as_vmap(eqn), inputs, context)
+                return self._shard_map(eqn, inputs, context)
             case "cond":
                 return self.run(eqn.params["branches"][int(inputs[0].array)], inputs[1:], context)
         closed = (value for value in eqn.params.values() if isinstance(value, ClosedJaxpr))
         return self.run(
             next(closed, None) or next(iter(jaxprs_in_params(eqn.params))), inputs, context
         )
+
+    def _shard_map(self, eqn: JaxprEqn, inputs: list[Held], context: Context) -> list[Held]:
+        mesh = mesh_of(one.array for one in inputs)
+        device = SingleDeviceSharding(jax.local_devices()[0])
+        with on_mesh(None):
+            results = self.run(as_vmap(eqn), [one.moved_to(device) for one in inputs], context)
+            places = (place_of(var, mesh) if mesh else device for var in eqn.outvars)
+            return list(map(Held.moved_to, results, places))
 
     def _while(self, params: dict[str, Any], inputs: list[Held], context: Context) -> list[Held]:
         first, second = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]

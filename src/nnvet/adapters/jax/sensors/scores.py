@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.hooks.optimizers import Optimizers
-from nnvet.adapters.jax.trace.arrays import is_readable, to_numpy
+from nnvet.adapters.jax.trace.arrays import is_local, is_readable, to_numpy
 from nnvet.adapters.jax.trace.effects import is_pure
 from nnvet.adapters.jax.trace.programs import Program
 from nnvet.adapters.jax.trace.recorder import Recorder
@@ -54,6 +54,8 @@ class Probe:
         if var in self._given:
             return _copied(self._given[var])
         if var not in self._made or len(self._wanted) >= MOST_COMPUTED:
+            return None
+        if not all(map(is_local, (*self._code.consts, *self._inputs))):
             return None
         self._wanted[var] = None
         return Contents(partial(self._elements, var))

@@ -58,6 +58,11 @@ def key_of(entry: Any) -> Any:
     return next((getattr(entry, name) for name in names), entry)
 
 
+def is_local(array: Any) -> bool:
+    """Whether no other process has a part in `array`. If one has, an op may be a collective."""
+    return isinstance(array, jax.core.Tracer) or getattr(array, "is_fully_addressable", True)
+
+
 def describe(array: Any, op: Op | None = None, site: Site = NOWHERE) -> Value:
     """A Value without contents, made by `op` or else first seen at `site`."""
     kind = _compat.typeof(array)

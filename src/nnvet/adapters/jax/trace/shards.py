@@ -1,15 +1,18 @@
 """Sees into what `pmap` and `shard_map` run on each device."""
 
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
 from jax.extend.core import ClosedJaxpr, JaxprEqn, jaxpr_as_fun
 
-from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.trace.recorder import Recorder
 from nnvet.adapters.jax.trace.values import ANY_TRACE, Scope
 from nnvet.hooks.patches import Function
 from nnvet.model.kinds import Kind
+
+Split = Mapping[int, Sequence[str]]  # by an array's axis, the mesh's axes that share it out
 
 
 def across_devices(recorder: Recorder, run: Function) -> None:
@@ -26,40 +29,39 @@ def across_devices(recorder: Recorder, run: Function) -> None:
 
 def is_mappable(eqn: JaxprEqn) -> bool:
     """Whether `vmap` can stand in for this `shard_map`, as it can for every `pmap`."""
-    if eqn.primitive.name != "shard_map":
-        return False
-    return len(eqn.params["mesh"].axis_names) == 1 and bool(_compat.sharded_axes(eqn.params))
-
-
-def as_vmap(eqn: JaxprEqn) -> ClosedJaxpr:
-    """For the interpreter."""
-    [(name, devices)] = eqn.params["mesh"].shape.items()
-    body, axes = ClosedJaxpr(eqn.params["jaxpr"], []), _compat.sharded_axes(eqn.params) or ()
-    whole = on_one_device(body, name, devices, *axes)
-    kinds: list[Any] = [atom.aval for atom in eqn.invars]
-    return jax.make_jaxpr(whole)(*(jax.ShapeDtypeStruct(one.shape, one.dtype) for one in kinds))
+    is_typed = eqn.params.get("check_vma") or eqn.params.get("check_rep")
+    return eqn.primitive.name == "shard_map" and (hasattr(jax, "set_mesh") or not is_typed)
 
 
 def on_one_device(
-    body: ClosedJaxpr, name: Any, devices: int, in_axes: Any, out_axes: Any
+    body: ClosedJaxpr, mesh: dict[str, int], ins: Sequence[Split], outs: Sequence[Split]
 ) -> Function:
-    """An axis has a row for each device, and collectives reduce over it."""
+    """Each axis of the mesh becomes a leading axis of the arrays, over which collectives reduce."""
+    run: Any = jaxpr_as_fun(body)
+    for name, size in reversed(mesh.items()):
+        mapped = tuple(0 if name in _labels(split, 0) else None for split in ins)
+        run = jax.vmap(run, mapped, 0, name, size)
 
-    def whole(*arrays: Any) -> list[Any]:
-        parts = [_split(*pair, devices) for pair in zip(arrays, in_axes, strict=True)]
-        positions = [axis or 0 for axis in out_axes]
-        results = jax.vmap(jaxpr_as_fun(body), in_axes, positions, name, devices)(*parts)
-        return [_joined(*pair) for pair in zip(results, out_axes, strict=True)]
+    def shares(split: Split, axis: int) -> int:
+        return math.prod(mesh[name] for name in split.get(axis, ()))
 
-    return whole
+    def share_out(array: Any, split: Split) -> Any:
+        labels = _labels(split, array.ndim)
+        sizes = mesh | {axis: n // shares(split, axis) for axis, n in enumerate(array.shape)}
+        order = [labels.index(label) for label in sizes if label in labels]
+        return array.reshape([sizes[label] for label in labels]).transpose(order)
+
+    def join(array: Any, split: Split) -> Any:
+        shape = [n * shares(split, axis) for axis, n in enumerate(array.shape[len(mesh) :])]
+        labels = _labels(split, len(shape))
+        array = array[tuple(slice(None) if name in labels else 0 for name in mesh)]
+        present = [label for label in (*mesh, *range(len(shape))) if label in labels]
+        return array.transpose(list(map(present.index, labels))).reshape(shape)
+
+    return lambda *arrays: list(map(join, run(*map(share_out, arrays, ins)), outs))
 
 
-def _split(array: Any, axis: int | None, devices: int) -> Any:
-    if axis is None:
-        return array
-    before, (size, *after) = array.shape[:axis], array.shape[axis:]
-    return array.reshape(*before, devices, size // devices, *after)
-
-
-def _joined(array: Any, axis: int | None) -> Any:
-    return array[0] if axis is None else jax.lax.collapse(array, axis, axis + 2)
+def _labels(split: Split, rank: int) -> list[Any]:
+    """The axes of the mesh and of the array, in the order in which its elements lie."""
+    axes = sorted({*split, *range(rank)})
+    return [label for axis in axes for label in (*split.get(axis, ()), axis)]

@@ -11,6 +11,7 @@ from jax.extend import source_info_util
 from jax.extend.core import Primitive
 
 from nnvet.adapters.jax import _compat
+from nnvet.adapters.jax.trace.arrays import is_local
 from nnvet.adapters.jax.trace.effects import is_pure
 from nnvet.adapters.jax.trace.programs import Program, size_of
 from nnvet.adapters.jax.trace.recorder import Recorder
@@ -199,6 +200,8 @@ class Recovery:
 
     def elements(self, array: Any) -> Any:
         if not is_deleted(array):
+            if not is_local(array):
+                raise UnfaithfulError("the step's arrays lie in other processes too")
             return array
         if id(array) not in self._stand_ins:
             run = self.maker_of(array)
