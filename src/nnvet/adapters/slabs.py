@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-SLAB_BYTES = 256 << 10
-_ALIGNMENT = 16
+SLAB_BYTES = 256 << 10  # many small copies to a system call, and little to waste
+_ALIGNMENT = 16  # suits the widest dtype, complex128
 
 
 class Slabs:

@@ -13,7 +13,7 @@ from nnvet.model.events import NonFinite
 from nnvet.own_folder import own_folder
 
 FORMAT_VERSION = "1"
-MOST_BYTES = 4 << 30
+MOST_BYTES = 4 << 30  # a file that nobody asked for must not fill the disk
 
 Writer = Callable[[Mapping[str, Any], Path, dict[str, str]], None]
 

@@ -4,7 +4,7 @@ from nnvet.analysis.lineage import enclosing_calls, ops_behind
 from nnvet.model.figures import Flow, FlowCall, FlowNode
 from nnvet.model.graph import UNKNOWN, Call, Op
 
-MOST_NODES = 5000
+MOST_NODES = 5000  # a browser draws more only slowly
 
 
 def flow_between(cause: Op, symptom: Op, title: str) -> Flow:

@@ -10,7 +10,7 @@ import numpy as np
 from nnvet.analysis.trees import Array
 from nnvet.model.location import Site, Span
 
-MOST_DEGREE = 16
+MOST_DEGREE = 16  # beyond any in use, so that a slip of the hand is refused
 _TERM = re.compile(r"(?:(\d+)x)?(\d+)([eo])")
 
 

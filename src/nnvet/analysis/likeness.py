@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from nnvet.model.findings import Finding
 
 _NUMBER = re.compile(r"\d[\d,.]*")
-_SAME_FAULT = 2
+_SAME_FAULT = 2  # one point of likeness can be chance
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from nnvet.report.outputs import Outputs
 from nnvet.report.pages import pages, summary_of
 from nnvet.rules.errors.known_error import read_catalogue, recognise
 
-MOST_BYTES = 2_000_000
+MOST_BYTES = 2_000_000  # far more than a traceback; a whole log is refused
 OWN_ENTRIES = "nnvet-errors.toml"
 
 

@@ -11,7 +11,7 @@ from nnvet.engine.trace import Trace
 from nnvet.model.changes import Change
 from nnvet.model.findings import Report
 
-TIME_LIMIT_S = 120.0
+TIME_LIMIT_S = 120.0  # a trial that hangs must end while the user still waits
 
 
 class UnfaithfulError(Exception):

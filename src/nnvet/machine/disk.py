@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-MOST_FILES = 200_000
+MOST_FILES = 200_000  # a few seconds of listing
 
 
 def free_bytes(path: Path) -> int:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from nnvet.model.location import Span
 
-MOST_LINES = 8
+MOST_LINES = 8  # as many as a finding can list
 _OPENINGS = ("invalid value encountered", "divide by zero encountered", "overflow encountered")
 
 

@@ -20,8 +20,8 @@ T = TypeVar("T")
 LASTING_OPS = 4000
 RECENT_OPS = 1500
 MOST_OPS = 40_000  # in one stretch that is still going on
-RECENT_STEPS = 200
-CURVE_POINTS = 1000
+RECENT_STEPS = 200  # shows how a divergence began
+CURVE_POINTS = 1000  # about one for each pixel of a chart
 STOPPING_SEVERITIES = ("error", "warning")
 
 # Checks that a run can lack though it is watched as well as nnvet ever does. The report lists them,

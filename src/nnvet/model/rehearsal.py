@@ -14,7 +14,7 @@ from nnvet.model.record import Record
 
 T = TypeVar("T")
 
-LEAST_BATCHES = 3
+LEAST_BATCHES = 3  # the first compiles, and two more show a step's time
 GLANCE_S = 2  # for the search for a last batch, and before a pass counts as not training
 # The first steps are traced, and slow. A long pass is not timed by those alone.
 LONG_PASS = 1000

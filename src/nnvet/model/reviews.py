@@ -3,8 +3,8 @@
 import math
 from time import monotonic
 
-FIRST_STEPS = 4
-LONGEST_WAIT_S = 60.0
+FIRST_STEPS = 4  # the fewest in which a rule of the loop can be sure
+LONGEST_WAIT_S = 60.0  # so that slow steps do not keep a finding back
 
 
 class ReviewSchedule:

@@ -22,10 +22,10 @@ from nnvet.project.checkpoint_file import Checkpoint, DamagedError
 from nnvet.project.paths import chosen_or_lasting_outputs, outputs_folder, project_config
 from nnvet.report.alerts import alert
 
-KEEP = 3
+KEEP = 3  # the newest may be damaged, or hold weights that have gone bad
 _WHOLE = re.compile(r"checkpoint-(\d+)-[0-9a-f]+\.safetensors")
 _PARTIAL = re.compile(r"\.partial-([0-9a-f]+)-(\d{1,9})-[0-9a-f]+")
-_LONGEST_SAVE_S = 3600
+_LONGEST_SAVE_S = 3600  # an older draft is a killed run's, even on a slow disk
 Folder = str | os.PathLike[str] | None
 
 

@@ -19,7 +19,7 @@ from nnvet.project.frameworks import installed_frameworks
 from nnvet.project.paths import outputs_folder
 from nnvet.project.setup import set_variables
 
-_LARGEST = 5
+_LARGEST = 5  # a few files hold most of a project's size
 
 
 def describe_environment() -> Report:

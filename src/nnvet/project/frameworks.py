@@ -16,7 +16,7 @@ from importlib.util import find_spec
 from nnvet.adapters.frameworks import FRAMEWORKS
 from nnvet.model.machine import Framework
 
-LONGEST_START_S = 300
+LONGEST_START_S = 300  # a first import from a cluster's shared disk takes minutes
 _ANSWER = "nnvet:"
 
 

@@ -23,7 +23,7 @@ _STATUS_STYLES = {Status.PASSED: "green", Status.FAILED: "bold red", Status.NOT_
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _GUTTER = "bold blue"
 _SHADES = " .:-=+*#%@"
-_BAR_WIDTH = 30
+_BAR_WIDTH = 30  # leaves room for a name and a number in 80 columns
 
 
 def show(report: Report, stream: TextIO) -> None:

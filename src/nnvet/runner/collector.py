@@ -8,7 +8,7 @@ from nnvet.model.figures import Flow
 from nnvet.model.findings import Finding, Severity
 from nnvet.source.silencing import is_silenced
 
-MOST_PER_CODE = 5
+MOST_PER_CODE = 5  # more are one mistake made again, and would bury the others
 
 Identity = tuple[object, ...]
 

@@ -7,7 +7,7 @@ from nnvet.analysis.wording import listed, shape_text
 from nnvet.model.graph import Value
 from nnvet.model.record import Record
 
-MOST_VARIANTS = 4
+MOST_VARIANTS = 4  # training, evaluation and their short last batches
 
 
 def layer_shapes(record: Record) -> dict[str, list[str]]:

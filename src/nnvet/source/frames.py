@@ -29,7 +29,7 @@ _INSTALLED = [
     )
 ]
 _LAUNCHER = str(_PACKAGE / "runner" / "script.py")  # no frame of the user's lies beyond it
-_MOST_SITES = 20_000
+_MOST_SITES = 20_000  # recursion and generated code would make it grow for ever
 _RAISE = opmap["RAISE_VARARGS"]
 # PyG writes these methods into temporary files, from its own templates.
 _GENERATED = re.compile(r".+_(propagate|edge_updater)_\w{8}\.py")

@@ -14,7 +14,7 @@ from nnvet.analysis.training.comparisons import Pass
 from nnvet.model.graph import Foreign, Op, Role, Value
 from nnvet.model.kinds import Kind
 
-MOST_TRACKS = 8
+MOST_TRACKS = 8  # each costs a walk of the pass, and more only repeat these
 _SHUFFLES = ("randint", "randperm", "multinomial", "permutation", "choice", "shuffle")
 _SPREADING = ("softmax", "log_softmax", "normalize", "cumsum")
 _POOLING = ("mean", "sum", "norm", "std", "var")

@@ -9,8 +9,8 @@ from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Span
 
-FEWEST_ELEMENTS = 8
-CORRELATED = 0.85
+FEWEST_ELEMENTS = 8  # fewer say little of a scale
+CORRELATED = 0.85  # one quantity in two units stays above this despite noise
 _ARITHMETIC = ("add", "sub", "mul", "div")
 _LAYERS = (Kind.LINEAR, Kind.CONV, Kind.MATMUL, Kind.EINSUM, Kind.RECURRENT, Kind.OPAQUE)
 

@@ -7,7 +7,7 @@ from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
 
 _PASSING = (Kind.CAST, Kind.RESHAPE, Kind.STACK, Kind.CONCAT)
-MOST_TERMS = 400
+MOST_TERMS = 400  # a penalty summed over every weight makes hundreds
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from nnvet.data.tables import WINDOW, Clock, Floats, Sample, find_name
 from nnvet.model.errors import InputError
 
 VERSION = 1
-_TOLERANCE = 0.05
+_TOLERANCE = 0.05  # a rate from differences of rows is only this exact
 _RANGE_KEYS = {"unit": str, "min": float, "max": float, "value": float, "tolerance": float}
 _COLUMN_KEYS = {**_RANGE_KEYS, "derivative-of": str, "allow-missing": bool, "text": bool}
 _DERIVED_KEYS = {**_RANGE_KEYS, "formula": str, "outliers": float}

@@ -21,7 +21,7 @@ from nnvet.data.reading.unpacking import TextFile, TextStream
 from nnvet.model.errors import InputError
 
 _LONGEST_MB = 100  # a line may hold a whole book
-_BATCH_CHARACTERS = 1 << 21
+_BATCH_CHARACTERS = 1 << 21  # bounds memory where the records are long
 _FORM = "JSON Lines has one whole object on each line"
 # With a leading zero or more digits than a float keeps, it is an identifier.
 _NUMERAL = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+][0-9]+)?")

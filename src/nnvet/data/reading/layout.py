@@ -10,8 +10,8 @@ from nnvet.data.reading.source import require_width
 from nnvet.data.reading.spelling import is_number, marks_that_read
 from nnvet.model.errors import InputError
 
-_HEAD_ROWS = 1000
-_HEAD_CHARACTERS = 200_000
+_HEAD_ROWS = 1000  # gets past a preamble, and shows each column's kind
+_HEAD_CHARACTERS = 200_000  # likewise, where the rows are wide
 DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 
 

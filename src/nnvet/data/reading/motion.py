@@ -7,8 +7,8 @@ import numpy as np
 from nnvet.data.contract import Derivative, Motion
 from nnvet.data.tables import Clock, Floats, Sample, Summary, finite, name_key, thinned
 
-MOST_COLUMNS = 40
-_FEWEST_STEPS = 8
+MOST_COLUMNS = 40  # each pair is tried, so the time grows as the square
+_FEWEST_STEPS = 8  # fewer can rise evenly by chance
 
 
 def find_motion(summary: Summary) -> Motion | None:

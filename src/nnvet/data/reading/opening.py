@@ -18,7 +18,7 @@ from nnvet.data.reading.unpacking import TextFile
 from nnvet.model import data_files as tables
 from nnvet.model.errors import InputError
 
-MOST_GB = 50.0
+MOST_GB = 50.0  # reading more takes longer than anyone waits for a check
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".pt", ".pth", ".ckpt")
 _PICKLE_STARTS = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
 _UNREADABLE = (ValueError, OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)

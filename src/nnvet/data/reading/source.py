@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from nnvet.data.tables import Floats
 from nnvet.model.errors import InputError
 
-MOST_COLUMNS = 20_000
-BATCH_CELLS = 500_000
+MOST_COLUMNS = 20_000  # each has a summary in memory, and a row in the report
+BATCH_CELLS = 500_000  # keeps NumPy busy, in a few megabytes
 
 
 @dataclass

@@ -16,8 +16,8 @@ from nnvet.data.reading.spelling import is_code, is_number
 from nnvet.data.tables import WINDOW, Column, Floats, Summary
 from nnvet.model.errors import InputError
 
-SAMPLE_ROWS = 20_000
-SAMPLE_CELLS = 1_000_000
+SAMPLE_ROWS = 20_000  # gives quantiles to about a percent
+SAMPLE_CELLS = 1_000_000  # fewer rows of a wide table, to bound memory
 
 
 def summarise(file: Path, source: Source, progress: Callable[[float], object]) -> Summary:

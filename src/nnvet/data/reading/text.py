@@ -18,8 +18,8 @@ from nnvet.data.reading.source import Batch, Source, Table
 from nnvet.data.reading.unpacking import TextFile
 from nnvet.model.errors import InputError
 
-_LONGEST_MB = 1
-BLOCK_CHARACTERS = 1 << 20
+_LONGEST_MB = 1  # a longer line or field is no table's, or has an open quote
+BLOCK_CHARACTERS = 1 << 20  # keeps NumPy busy, in a few megabytes
 
 
 def read(file: TextFile, dialect: Dialect, resources: ExitStack) -> Source:

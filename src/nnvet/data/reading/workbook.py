@@ -20,7 +20,7 @@ from nnvet.data.reading.rows import Row
 from nnvet.data.reading.source import Batch, Source, Table
 from nnvet.model.errors import InputError
 
-_HEAD_ROWS = 200
+_HEAD_ROWS = 200  # gets past a title and notes; a sheet is slow to read
 Values = tuple[int, list[Any]]  # a row's number, and its cells up to the last that is filled
 
 

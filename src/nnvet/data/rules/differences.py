@@ -10,7 +10,7 @@ import numpy as np
 
 from nnvet.data.tables import Floats, Summary, finite
 
-LEAST_FACTOR = 1.5
+LEAST_FACTOR = 1.5  # two samples of one quantity differ by less
 # Two samples of one source pass this Kolmogorov-Smirnov bound about once in 50,000 times.
 _CRITICAL = 2.4
 # Where values are too few for that test: a factor that is suspicious, and one that needs no test.

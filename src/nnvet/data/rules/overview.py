@@ -14,7 +14,7 @@ from nnvet.model.figures import Figure, Histogram, Table, Text
 from nnvet.model.findings import Report
 
 _MOST_SHOWN = 60  # columns; the JSON has them all
-_BINS = 30
+_BINS = 30  # shows a shape, and fits a small chart
 _KEYS = ("name", "type", "first", "missing", "infinite", "constant", "mean")
 
 

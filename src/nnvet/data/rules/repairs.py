@@ -10,7 +10,7 @@ from nnvet.data.rules.words import breach
 from nnvet.data.tables import Floats, Sample, finite, thinned
 from nnvet.model.findings import Finding, Severity
 
-MOST_COLUMNS_TO_SWAP = 60
+MOST_COLUMNS_TO_SWAP = 60  # each pair is tried, so the time grows as the square
 
 
 @dataclass(frozen=True)

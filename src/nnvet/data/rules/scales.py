@@ -19,7 +19,7 @@ from nnvet.model.findings import Finding, Severity
 UNITS_FIX = "convert the data in one place, where it is loaded, and state its units in a contract"
 _LEAST_FACTOR = 1.5  # below it, a quantity is out of its range rather than in other units
 _GROSS_FACTOR = 5.0  # from here on it is the units, even if no single factor makes all values fit
-_SLACK = 1.05
+_SLACK = 1.05  # for rounding, and the ends of a sample
 
 
 @dataclass

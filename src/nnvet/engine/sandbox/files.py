@@ -15,7 +15,7 @@ from nnvet.engine.sandbox.seccomp import Call
 from nnvet.engine.sandbox.syscalls import Action, PathArguments
 from nnvet.model.effects import Effect
 
-_AT_CWD, _AT_NO_FOLLOW, _AT_FOLLOW = -100, 0x100, 0x400
+_AT_CWD, _AT_NO_FOLLOW, _AT_FOLLOW = -100, 0x100, 0x400  # Linux's own numbers
 _STREAMS = ("/dev/stdout", "/dev/stderr")
 # These name the process that looks at them, which is to be the caller.
 _SELF = re.compile(r"^(/proc/(thread-)?self|/dev(?=/fd/))(?=/)")

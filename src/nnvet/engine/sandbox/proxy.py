@@ -29,7 +29,7 @@ from nnvet.model.effects import Effect
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 _BUNDLE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE")
 _HOP_HEADERS = ("connection", "keep-alive", "proxy-authorization", "proxy-connection")
-_CHUNK = 1 << 16
+_CHUNK = 1 << 16  # about what a socket's buffer holds
 
 
 class Proxy(ThreadingTCPServer):

@@ -12,9 +12,9 @@ from nnvet.model.data_files import SUFFIXES
 from nnvet.model.location import Site
 from nnvet.source.frames import current_site, display_path
 
-MOST_COPIED_BYTES = 2e9
-_MOST_LINKS = 40
-_MOST_NOTED = 1000
+MOST_COPIED_BYTES = 2e9  # more would take minutes, and may fill the temporary folder
+_MOST_LINKS = 40  # as Linux's own limit
+_MOST_NOTED = 1000  # a data set may be a million files, and only a few are checked
 
 _SYSTEM = ("/dev/", "/proc/", "/sys/") if os.name == "posix" else ()
 _MEMORY_DISK = "/dev/shm/"  # among the devices, but people keep files there

@@ -26,7 +26,7 @@ from nnvet.engine.sandbox.syscalls import (
 )
 
 _SECCOMP = {"x86_64": 317, "aarch64": 277}
-_SET_FILTER, _NEW_LISTENER, _WAIT_KILLABLY = 1, 8, 32
+_SET_FILTER, _NEW_LISTENER, _WAIT_KILLABLY = 1, 8, 32  # these are all Linux's own numbers
 _NO_NEW_PRIVILEGES = 38
 _RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
 _NOTIFICATION, _RESPONSE = struct.Struct("=QIIiIQ6Q"), struct.Struct("=QqiI")

@@ -25,7 +25,7 @@ from nnvet.engine.sandbox.proxy import Proxy
 from nnvet.engine.sandbox.syscalls import Action
 from nnvet.model.effects import Effect
 
-_SIGNAL_AT_PARENTS_DEATH, _ADOPT_ORPHANS = 1, 36
+_SIGNAL_AT_PARENTS_DEATH, _ADOPT_ORPHANS = 1, 36  # options of `prctl`
 # A scheduler signals every process. The child is to end by that one, and not by a second.
 _FORWARD_AFTER_S = 1
 _LINGER_S = 1  # for a `tee` or a worker to finish, once the script has

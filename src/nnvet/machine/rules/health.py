@@ -7,7 +7,7 @@ from nnvet.model.amounts import size_text
 from nnvet.model.findings import Check, Finding, Report, Severity, Status
 from nnvet.model.machine import Framework, Machine
 
-LEAST_FREE_BYTES = 2e9
+LEAST_FREE_BYTES = 2e9  # less has no room for a usual checkpoint and its draft
 
 
 def judge_machine(machine: Machine, unknown_settings: Mapping[str, str]) -> Report:

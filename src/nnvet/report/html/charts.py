@@ -10,7 +10,7 @@ from nnvet.model.figures import Curve, Heatmap, Histogram
 from nnvet.report.html.scales import Scale, number_text
 
 _LETTER = 6.6  # the width of one, in a tick's label
-_MOST_DOTS = 30
+_MOST_DOTS = 30  # more would run together into the line
 
 
 @dataclass(frozen=True)

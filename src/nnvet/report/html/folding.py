@@ -8,7 +8,7 @@ from nnvet.model.figures import Flow, FlowCall
 
 MOST_ROWS = 9  # on one level, before rows far from the cause and the symptom are folded
 NEIGHBOURS = 2  # rows that stay in view on each side of those two
-LEAST_FOLD = 3
+LEAST_FOLD = 3  # folding two rows saves nothing
 MOST_DEPTH = 12  # a recursive model nests without end
 
 

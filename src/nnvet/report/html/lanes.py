@@ -7,8 +7,8 @@ from nnvet.model.figures import Flow
 from nnvet.model.location import Span
 from nnvet.report.html.folding import Part
 
-PITCH, MOST_WIDTH = 13, 104
-DOT_Y = 14
+PITCH, MOST_WIDTH = 13, 104  # pixels: between lanes, and for all of them
+DOT_Y = 14  # pixels, to the middle of a row's first line
 _FAR = 10**6  # a lane runs to the foot of its row, however much the row unfolds
 # What enters a level from outside it has two lanes: one for the path, one for the rest.
 _OUTSIDE = {True: -2, False: -1}

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-TICKS = 5
+TICKS = 5  # their labels fit a small chart
 _LARGEST = 1e300  # the width of an axis must itself be finite
 
 

@@ -22,9 +22,9 @@ from nnvet.rules.registry import on
 _AMOUNT = re.compile(r"allocat(?:e|ing) ([\d.]+) ?(bytes|[KMGTPE])", re.IGNORECASE)
 _TENSOR = re.compile(r"allocating tensor with shape\[([\d,]+)\] and type (\w+)")
 _LAYERS = (Kind.MATMUL, Kind.LINEAR, Kind.CONV)
-_MOST_NAMED = 3
-_LEAST_NAMED_BYTES = 1000
-_MANY_GRAPHS = 20
+_MOST_NAMED = 3  # as many as a sentence can hold
+_LEAST_NAMED_BYTES = 1000  # scalars and indices are never the reason
+_MANY_GRAPHS = 20  # a loss's terms, or a layer's outputs, are fewer
 _NEAR = 10  # a compiled step asks for several arrays at once
 
 

@@ -6,11 +6,11 @@ from nnvet.model.jax_events import Compiled
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
 
-FEWEST_COMPILES = 6
+FEWEST_COMPILES = 6  # a healthy function compiles for a few shapes and modes
 # Outside training, a few shapes or settings that are each used once make a table of results.
 FEWEST_OUTSIDE_TRAINING = 10
 FEWEST_SHAPES = 9  # more than a set of length buckets usually has
-SMALLEST_SHARE = 1 / 3
+SMALLEST_SHARE = 1 / 3  # of its calls; fewer come of buckets, which end
 
 _ADVICE = {
     "function": (

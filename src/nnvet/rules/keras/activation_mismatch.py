@@ -12,8 +12,8 @@ from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
 
-MARGIN = 0.25
-SHARE_OUTSIDE = 0.25
+MARGIN = 0.25  # noisy or smoothed targets stray a little past the range
+SHARE_OUTSIDE = 0.25  # fewer may be outliers that the script accepts
 _RANGE_KEEPING = frozenset(
     {Kind.COPY, Kind.CAST, Kind.RESHAPE, Kind.TRANSPOSE, Kind.INDEX, Kind.DROPOUT, Kind.SPLIT}
 )

@@ -8,8 +8,8 @@ from nnvet.model.graph import Op, Value
 from nnvet.model.record import Record
 from nnvet.source.text import where
 
-MOST_ROWS = 100
-MOST_INPUTS = 4
+MOST_ROWS = 100  # enough to find the samples, and the report stays small
+MOST_INPUTS = 4  # a batch's main fields come first
 
 
 def state_of(value: Value) -> str:

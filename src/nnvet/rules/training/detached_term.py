@@ -19,7 +19,7 @@ from nnvet.rules.registry import on
 from nnvet.rules.training.history import History
 from nnvet.rules.training.trainers import beyond_trainer
 
-MOST_SEARCHES = 40
+MOST_SEARCHES = 40  # each walks the whole pass, in the script's own time
 
 _Slot = tuple[Span | None, int]  # an operand of one addition
 

@@ -19,8 +19,8 @@ from nnvet.rules.training.trainers import beyond_trainer
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-MOST_PASSES = 3
-FEWEST_TOKENS = 8
+MOST_PASSES = 3  # the shift is the same in every pass
+FEWEST_TOKENS = 8  # fewer can match by chance
 _CARRYING = (*MOVING, Kind.PAD, Kind.ASSIGN, Kind.EMBEDDING)
 
 

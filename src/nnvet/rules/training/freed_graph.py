@@ -16,7 +16,7 @@ from nnvet.model.record import Record
 from nnvet.rules.registry import on
 from nnvet.source.edits import propose, set_keyword
 
-MOST_PASSES = 4
+MOST_PASSES = 4  # the one that freed the graph is among the latest
 
 
 @dataclass

@@ -13,7 +13,7 @@ from nnvet.model.record import Record
 from nnvet.model.training_events import WeightsChanged
 from nnvet.rules.registry import on
 
-MOST_WRITTEN_OUT = 16
+MOST_WRITTEN_OUT = 16  # a larger array is data, and no constant that was typed
 
 
 @dataclass

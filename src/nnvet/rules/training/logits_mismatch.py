@@ -17,7 +17,7 @@ from nnvet.model.kinds import Kind
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
 
-MOST_PASSES = 12
+MOST_PASSES = 12  # each reads values, and later ones repeat these
 _SQUASHING = ("softmax", "sigmoid")
 _RANGE_KEEPING = (*MOVING, Kind.DROPOUT, Kind.STACK, Kind.CONCAT, Kind.RESIZE, Kind.POOL)
 _RAW = (Kind.LINEAR, Kind.CONV, Kind.MATMUL, Kind.NORM)

@@ -18,7 +18,7 @@ from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
 
-PASSES_PER_LOSS = 2
+PASSES_PER_LOSS = 2  # each walks every axis, and later ones repeat these
 
 
 @dataclass

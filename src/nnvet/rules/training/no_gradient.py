@@ -20,7 +20,7 @@ from nnvet.rules.registry import on
 from nnvet.rules.training.history import History
 from nnvet.rules.training.trainers import beyond_trainer
 
-MOST_SEARCHES = 12
+MOST_SEARCHES = 12  # each walks the whole pass, in the script's own time
 ENOUGH_STEPS = 10  # of a run that was cut short
 _PREPARING = (*MOVING, Kind.ALONG, Kind.ELEMENTWISE, Kind.REDUCE, Kind.GATHER)
 

@@ -18,7 +18,7 @@ from nnvet.rules.training.history import History
 from nnvet.rules.training.ledger import Account, Ledger
 from nnvet.rules.training.trainers import beyond_trainer
 
-FEWEST_PASSES = 5
+FEWEST_PASSES = 5  # a check of gradients, or a warm-up, makes fewer
 FEWEST_PASSES_IF_READ = 20  # the gradients themselves may be what the script is after
 FEWEST_PASSES_IF_CUT_SHORT = 1100  # more than anyone accumulates
 STILL = 0.8  # of its first values, above which a loss has only wandered from batch to batch

@@ -16,7 +16,7 @@ from nnvet.rules.registry import on
 from nnvet.rules.training.ledger import Account, Ledger
 from nnvet.rules.training.trainers import beyond_trainer
 
-FEWEST_UPDATES = 3
+FEWEST_UPDATES = 3  # one or two may share their gradients on purpose
 
 
 @dataclass

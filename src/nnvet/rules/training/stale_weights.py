@@ -15,7 +15,7 @@ from nnvet.model.training_events import WeightsRead
 from nnvet.rules.registry import on
 
 FEWEST_STEPS = 8  # that the weights lag by; fewer may be a step's own input, scored after it
-MOST_PLACES = 64
+MOST_PLACES = 64  # more than a script has lines that evaluate
 
 
 @dataclass

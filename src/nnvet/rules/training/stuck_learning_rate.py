@@ -18,12 +18,12 @@ from nnvet.model.training_events import Scheduled
 from nnvet.rules.registry import on
 from nnvet.rules.training.trainers import beyond_trainer
 
-FEWEST_STEPS = 10
+FEWEST_STEPS = 10  # fewer show nothing of a schedule
 NEAR_ZERO = 1e-3  # of the highest rate
 # Of the run. A long exponential decay spends half of it below NEAR_ZERO on purpose.
 SHARE_NEAR_ZERO = 0.65
 SHARE_IF_VANISHING = 0.5  # if it goes on falling as far again
-SHARE_AT_ZERO = 0.3
+SHARE_AT_ZERO = 0.3  # a healthy schedule is at 0 only at its ends
 LOW_FLOOR, SHARE_ON_FLOOR = 0.02, 0.85  # for a decay that ends, as one with milestones does
 OVERRUN = 8  # times its length, that a cosine is stepped; a few swings may be meant
 SHORT_OVERRUN = 3  # for one that is over in fewer than FEWEST_STEPS updates

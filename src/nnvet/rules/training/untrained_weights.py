@@ -31,7 +31,7 @@ from nnvet.rules.training.trainers import beyond_trainer
 from nnvet.source.edits import move, propose
 
 MOST_PASSES = 16  # that bring new weights
-FEWEST_STEPS = 4
+FEWEST_STEPS = 4  # several optimizers may take turns
 _AFTERWARDS = "build the optimizer after the model has its last layer, or use add_param_group"
 
 

@@ -12,7 +12,7 @@ from nnvet.rules.registry import on
 from nnvet.rules.training.ledger import Account, Fault, Ledger
 from nnvet.rules.training.trainers import beyond_trainer
 
-FEWEST_UPDATES = 2
+FEWEST_UPDATES = 2  # a single one may be a trial before training
 FEWEST_UPDATES_SO_FAR = 24  # in a run that goes on, since bad passes are commonest at its start
 # A script may throw away a bad pass now and then, or the last few of an epoch.
 SHARE = 0.75

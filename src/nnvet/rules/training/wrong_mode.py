@@ -22,9 +22,9 @@ from nnvet.rules.training.history import History, Score
 from nnvet.rules.training.trainers import beyond_trainer
 from nnvet.source.edits import propose, set_keyword
 
-MOST_SCORES = 80
+MOST_SCORES = 80  # each walks a pass, in the script's own time
 MOST_REMEMBERED = 2000  # switches, calls and layers: those of a few passes of a large model
-FEWEST_UPDATES = 3
+FEWEST_UPDATES = 3  # a step or two in that mode may be a test
 FEWEST_ROWS = 8  # of predictions that are read out; an agent that acts reads fewer
 
 

@@ -14,7 +14,7 @@ from nnvet.model.location import Span
 from nnvet.model.replica import Act, Deed, Replica, Sample, Weight
 from nnvet.report import json_format
 
-LOCK_TIMEOUT_S = 20
+LOCK_TIMEOUT_S = 20  # a rank that died with the lock must not hold up the rest
 
 
 @dataclass

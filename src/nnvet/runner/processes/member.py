@@ -16,7 +16,7 @@ from nnvet.runner.session import Session
 from nnvet.runner.termination import sigterm_put_off
 
 CHECK = "processes"  # which is "not checked" if the board cannot be used
-POST_EVERY_S = 10.0
+POST_EVERY_S = 10.0  # what a killed rank loses, against writes to a shared disk
 
 
 class Member:

@@ -6,7 +6,7 @@ from nnvet.analysis.axes import Axis, Relation, axes_of
 from nnvet.analysis.shapes.history import AxisHistory, Link, is_held
 from nnvet.model.graph import UNKNOWN, Call, Value
 
-MOST_REMEMBERED = 20_000
+MOST_REMEMBERED = 20_000  # bounds memory; the values in use are recent ones
 MOST_ARRAYS = 8  # of one call's inputs, or of its outputs
 
 

@@ -14,7 +14,7 @@ from nnvet.source.text import node_at
 
 CHECK = "trace"
 MOST_VARIANTS = 4  # of the shapes at one call; the last place goes to the latest
-MOST_CHILDREN = 1000
+MOST_CHILDREN = 1000  # nobody reads more, and equal calls are folded by then
 
 Arrays = tuple[tuple[str, Shape, str], ...]  # the name, shape and dtype of each
 

@@ -16,7 +16,7 @@ from nnvet.model.location import Span
 from nnvet.model.rehearsal import Saved, UncheckableError
 from nnvet.project import checkpoint_file
 
-MOST_LOADED = 8
+MOST_LOADED = 8  # loading is slow, and the older ones are alike
 _SAFETENSORS_START = re.compile(rb'.{4}\0{4}\{"', re.DOTALL)  # the length of some JSON, then that
 
 

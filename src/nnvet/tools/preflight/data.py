@@ -12,8 +12,8 @@ from nnvet.project.data import check_data
 from nnvet.source.frames import display_path, is_users
 
 LINES = ("data-format", "units")
-MOST_FILES = 4
-MOST_BYTES = 200e6
+MOST_FILES = 4  # the usual splits; more are shards, and alike
+MOST_BYTES = 200e6  # what can be read in the seconds that a rehearsal has
 
 
 def files_read(scratch: Scratch) -> list[Path]:

@@ -20,7 +20,7 @@ from nnvet.model.location import Site, Span
 from nnvet.source.frames import current_site
 
 CHECK = "jax-gradients"
-MOST_LOSSES = 1000
+MOST_LOSSES = 1000  # a script has a few; an eager loop would add one at every step
 _CONTAINER = re.compile(r"^(params|states\.\d+)(\.|$)")  # that Linen and NNX put around a model
 
 

@@ -21,7 +21,7 @@ from nnvet.model.training_events import WeightsChanged
 from nnvet.source.arguments import bind
 from nnvet.source.frames import constructor_site, current_site, is_users
 
-MOST_COMPONENTS = 20_000
+MOST_COMPONENTS = 20_000  # more layers than a model has, so only one that is rebuilt reaches it
 
 
 @dataclass

@@ -22,7 +22,7 @@ OPTAX_OPTIMIZERS = "optax._src.alias"
 _OPTAX = """adabelief adadelta adafactor adagrad adam adamax adamaxw adamw adan amsgrad fromage lamb
     lars lion nadam nadamw noisy_sgd novograd radam rmsprop sgd sign_sgd yogi"""
 _MASKS = "masked partition multi_transform freeze selective_transform"
-_USUAL_EPSILON = 1e-8
+_USUAL_EPSILON = 1e-8  # Optax's default for Adam and its kin
 
 
 @dataclass(frozen=True)

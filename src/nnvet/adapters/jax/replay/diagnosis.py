@@ -26,7 +26,7 @@ from nnvet.model.location import NOWHERE, Site
 from nnvet.source.frames import site_of_instructions
 
 MOST_CALLS = 4  # of compiled functions, that one replay goes through
-MOST_EAGER_RUNS = 2000
+MOST_EAGER_RUNS = 2000  # beyond this, reading the arrays that are only context takes too long
 
 
 @dataclass

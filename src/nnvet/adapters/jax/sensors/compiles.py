@@ -20,7 +20,7 @@ from nnvet.source.arguments import bind
 from nnvet.source.frames import current_site
 
 CHECK = "jax-recompilation"
-MOST_PLACES = 500
+MOST_PLACES = 500  # more than a script has lines that compile; it only bounds memory
 
 
 @dataclass(eq=False)

@@ -15,7 +15,7 @@ from nnvet.model.graph import Op, Role, Value
 from nnvet.model.location import NOWHERE, Site, Span
 from nnvet.source.text import nodes_around
 
-MOST_KEY_OPS = 50
+MOST_KEY_OPS = 50  # a key is a few splits and folds from where it was made
 
 
 @dataclass(eq=False)

@@ -21,7 +21,7 @@ from nnvet.model.location import NOWHERE, Site
 from nnvet.model.record import Record
 
 TURNS = 3  # of a loop that must add up; two may be a comparison
-MOST_MARKED = 20_000
+MOST_MARKED = 20_000  # bounds memory; keys that collide are made close together
 _CHOOSERS = ("permutation", "choice", "randint", "categorical")
 _MIXING = ("add", "mul", "div", "where", "stack", "concat")
 _COMPARING = ("sub", "eq", "ne", "isclose", "allclose", "array_equal")

@@ -40,11 +40,11 @@ CHECK = "jax-keys"
 FIRST_TURNS = 6  # have their keys read at once; later ones a call late, so the device stays busy
 PICKS = 12  # in a row with one key; fewer may be a comparison of settings
 MOST_TOKENS = 16  # in one pick; more are a sample of a distribution
-MOST_TURNS = 5000
-MOST_PLACES = 500
-MOST_KEYS = 5000
+MOST_TURNS = 5000  # enough to see an epoch begin again, after which a step pays nothing
+MOST_PLACES = 500  # more than a script has lines that draw; it only bounds memory
+MOST_KEYS = 5000  # bounds memory; a key that is used twice is used twice soon
 LARGEST_KEY = 4096  # elements, of a batch of keys
-MOST_ANCESTORS = 2000
+MOST_ANCESTORS = 2000  # about one step's values, so that the walk ends within it
 
 
 class Keys:

@@ -26,9 +26,9 @@ from nnvet.model.jax_events import Bypassed
 from nnvet.model.kinds import Kind
 from nnvet.model.training_events import WeightsChanged
 
-EAGER_PASSES = 3
+EAGER_PASSES = 3  # later ones repeat these, and each is slow to trace
 MOST_SCORES = 12  # of one compiled function; a penalty summed over every weight makes hundreds
-MOST_PLACES = 200
+MOST_PLACES = 200  # more than a script has lines that score; it only bounds memory
 MOST_ELEMENTS = 1 << 16  # of a value whose numbers are kept
 MOST_COMPUTED = 200  # values, nearest the loss, that a compiled function is asked for
 MOST_EQUATIONS = 3000  # of a function that is compiled a second time to get at those

@@ -11,7 +11,7 @@ from jax.extend.core import ClosedJaxpr, Var, jaxpr_as_fun
 from nnvet.adapters.jax import _compat
 from nnvet.model.profile import Part
 
-ROUNDS = 3
+ROUNDS = 3  # the fewest in which one slow round does not decide
 
 
 def time_pieces(call: Callable[[], Any]) -> dict[Part, float]:

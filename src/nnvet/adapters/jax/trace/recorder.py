@@ -27,9 +27,9 @@ WATCHED = "ops, gradients and compiled calls were watched"
 # Tracing happens once, so it is always watched. An eager op is watched while this allowance lasts.
 EAGER_OPS = 20_000
 LATE_EAGER_OPS = 1500  # left after the first steps, and given again when an op meets a new shape
-FIRST_STEPS = 6
-STEPS_BEFORE_ARMED = 8
-MOST_RENEWALS = 20
+FIRST_STEPS = 6  # the rules need a few updates to compare
+STEPS_BEFORE_ARMED = 8  # the armed step's inputs may be made some steps ahead
+MOST_RENEWALS = 20  # a script that keeps doing something new must still settle
 MOST_ITEMS = 256  # of a list among the arguments
 
 

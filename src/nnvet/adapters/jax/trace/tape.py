@@ -21,8 +21,8 @@ from nnvet.hooks.patches import Function, Patches
 from nnvet.model.location import NOWHERE, Site
 from nnvet.source.frames import current_site
 
-MOST_RUNS = 4000
-MOST_BYTES = 32 << 20
+MOST_RUNS = 4000  # about one step of eager ops
+MOST_BYTES = 32 << 20  # the tape keeps arrays alive, and must stay small beside a process
 # A bad gradient shows in the next call's loss, which is read during the call after that.
 LAST_CALLS = 3
 MOST_PROGRAMS = 6

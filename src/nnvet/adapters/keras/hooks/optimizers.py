@@ -19,7 +19,7 @@ from nnvet.model.updates import Updates
 from nnvet.source.frames import constructor_site, current_site
 
 RATE_STRIDE = 16  # steps between readings of the learning rate, since a schedule is slow to ask
-MOST_COMING = 100
+MOST_COMING = 100  # rates wait here only for as long as the steps' results lag
 
 
 class Optimizers:

@@ -28,7 +28,7 @@ from nnvet.model.location import NOWHERE, Site
 from nnvet.model.record import Record
 from nnvet.source.frames import error_chain, is_users
 
-MOST_TWINS = 2000
+MOST_TWINS = 2000  # the values of a recent step; older ones are not asked for
 
 
 @dataclass(slots=True)

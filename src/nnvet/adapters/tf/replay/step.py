@@ -23,7 +23,7 @@ from nnvet.model.location import Site
 from nnvet.source.arguments import bind
 from nnvet.source.standins import call_from
 
-MOST_OPS = 100_000
+MOST_OPS = 100_000  # run one at a time, more would hold the script up for minutes
 
 _STRATEGIES = ("MirroredStrategy", "MultiWorkerMirroredStrategy", "TPUStrategy")
 WRITES = re.compile(r"Assign\w*Variable|Resource(?!Gather)|Rng")

@@ -14,7 +14,7 @@ from nnvet.hooks.patches import Function, Patches
 from nnvet.model.profile import Loader, Part
 from nnvet.source.frames import current_site
 
-_SPLIT_CALLS = 3
+_SPLIT_CALLS = 3  # timing a function's parts slows it, so only a few calls are
 _SYNCS = ("numpy", "__float__", "__format__", "__str__", "__array__")
 
 

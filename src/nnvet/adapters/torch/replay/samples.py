@@ -29,9 +29,9 @@ from nnvet.model.kinds import Kind
 from nnvet.model.location import Site
 from nnvet.source.frames import current_site
 
-RECENT_BATCHES = 16
+RECENT_BATCHES = 16  # an update's micro-batches, and those fetched ahead
 MOST_IN_FLIGHT = 1024  # batches that workers have been asked for and have not handed in
-MOST_FETCHES = 256
+MOST_FETCHES = 256  # a large batch; each fetch runs the data set's code again
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from nnvet.adapters.torch.trace.tracer import Tracer
 from nnvet.analysis.trees import flatten
 from nnvet.model.location import Site
 
-MOST_ITEMS = 256
+MOST_ITEMS = 256  # more is a collection of data, and not of layers
 _MODULES_OWN = frozenset(vars(nn.Module()))
 
 

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from nnvet.adapters.torch.trace.contents import is_readable, sample
 
-_ELEMENTS = 64
+_ELEMENTS = 64  # enough to show that a weight has moved
 
 
 class Fingerprint:

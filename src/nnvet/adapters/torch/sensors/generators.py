@@ -18,8 +18,8 @@ from nnvet.analysis.trees import CONTAINERS, parts
 from nnvet.model.location import Span
 from nnvet.source.frames import is_users
 
-MOST_OBJECTS = 400
-MOST_ITEMS = 32
+MOST_OBJECTS = 400  # a data set and its transforms; the walk runs in each worker
+MOST_ITEMS = 32  # a list of transforms fits, and one of samples is cut
 
 GLOBAL: dict[str, Callable[[], object]] = {
     "NumPy's global generator": np.random.get_state,

@@ -25,11 +25,11 @@ from nnvet.model.location import NOWHERE, Site, Span
 from nnvet.model.training_events import GraphsKept
 from nnvet.source.frames import is_users
 
-MANY = 6
+MANY = 6  # a healthy step keeps a few graphs alive, as a GAN's does
 WINDOW = 24  # passes that are marked in a row
 PERIOD = 1024  # steps from the start of one window to the next, at the least
-MOST_NODES = 400
-MOST_OPS = 1500
+MOST_NODES = 400  # the walk runs in the script's own time
+MOST_OPS = 1500  # as many as the record keeps
 _KEY = "nnvet"
 
 

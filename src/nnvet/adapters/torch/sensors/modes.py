@@ -20,7 +20,7 @@ from nnvet.model.training_events import Called, ModelUpdated, ModeSet
 from nnvet.source.frames import Author, author_of, current_site
 
 MOST_LOOKS = 20  # at one switch; to go through a model's weights at every update would cost
-MOST_PLACES = 256
+MOST_PLACES = 256  # more than a script has lines that switch; it only bounds memory
 MOST_COMPARISONS = 2000  # of batches, each of which waits for the device
 _DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d, nn.AlphaDropout)
 _NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)

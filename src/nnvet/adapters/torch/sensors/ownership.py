@@ -28,9 +28,9 @@ from nnvet.source.frames import current_site
 
 CONFIRMATIONS = 3  # updates that must leave the weights as they are
 BURST = 8  # passes that are audited after a weight or an optimizer is made
-MOST_BURST_PASSES = 200
+MOST_BURST_PASSES = 200  # a script that keeps building optimizers must still settle
 EVERY = 32  # steps between other audits, at the least
-MOST_REMEMBERED = 20_000
+MOST_REMEMBERED = 20_000  # more weights than a model has; it only bounds memory
 
 
 @dataclass

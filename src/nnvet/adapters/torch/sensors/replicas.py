@@ -26,8 +26,8 @@ from nnvet.model.location import NOWHERE, Site
 from nnvet.model.replica import Act, Deed, Progress, Replica, Sample, Weight
 from nnvet.source.frames import current_site
 
-MOST_ACTS = 200
-MOST_EXTRA_SAMPLES = 200
+MOST_ACTS = 200  # each is a line of the script; it only bounds what ranks send
+MOST_EXTRA_SAMPLES = 200  # each reads every weight, so an irregular job gets no more
 
 
 class Replicas(Sensor):

@@ -28,9 +28,9 @@ from nnvet.model.location import NOWHERE, Site
 from nnvet.model.training_events import Drawn, WorkersRepeat
 from nnvet.source.frames import constructor_site
 
-SLOT_BYTES = 4096
-EPOCHS_WATCHED = 2
-MOST_ELEMENTS = 4096
+SLOT_BYTES = 4096  # a page holds a worker's digests
+EPOCHS_WATCHED = 2  # the second shows whether it repeats the first
+MOST_ELEMENTS = 4096  # enough to tell two batches apart, and quick to hash
 
 _Draws = dict[str, str]  # by generator, a digest of its states before and after
 

@@ -9,7 +9,7 @@ from nnvet.model.graph import Op
 from nnvet.model.location import Site
 from nnvet.model.updates import Updates
 
-MOST_WRITES = 5000
+MOST_WRITES = 5000  # a few for each weight of a large model, in one update
 
 
 class Writes(Sensor):

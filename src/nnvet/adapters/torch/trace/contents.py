@@ -13,7 +13,7 @@ from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.trace.shards import local
 from nnvet.model.contents import Contents
 
-SAMPLE_SIZE = 1024
+SAMPLE_SIZE = 1024  # gives a mean and a spread to within a few percent
 _NUMPY_FLOATS = (torch.float16, torch.float32, torch.float64)
 _REDUCIBLE = (*_NUMPY_FLOATS, torch.bfloat16)
 _SLABBED = frozenset([*_REDUCIBLE, torch.int64, torch.bool])

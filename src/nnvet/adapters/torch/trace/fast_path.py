@@ -22,7 +22,7 @@ CALM_STEPS = 4  # traced in outline after each step that did something new
 SPOT_CHECK_STEPS = 2
 SPOT_CHECK_GAPS = (97, 97, 97, 97, 97, 193, 193, 193, 389)  # primes; the last goes on for good
 VISITS = 3  # in a row, that make a call known
-MOST_KNOWN = 10_000
+MOST_KNOWN = 10_000  # shapes that never repeat would make it grow for ever
 # A note keeps its tensors alive until the pass ends.
 MOST_NOTES = 128
 MOST_ELEMENTS = 1 << 18

@@ -12,7 +12,7 @@ _PLAIN = frozenset(
     {int, float, bool, complex, str, type(None), type(...)}
     | {torch.dtype, torch.device, torch.Size, torch.memory_format, torch.layout}
 )
-_MOST_PLAIN_ITEMS = 64
+_MOST_PLAIN_ITEMS = 64  # a longer list of numbers is data, and no shape
 
 
 def encode(thing: Any, on_tensor: Callable[[Tensor], Value], on_other: Callable[[Any], Any]) -> Any:

@@ -28,7 +28,7 @@ OFF, MODELS, FAST, OUTLINE, DETAIL = Level  # looking up an enum's member is slo
 FIRST_PASSES = 3  # forward and backward passes that are traced in detail
 FIRST_VISITS = 2  # likewise, calls of one model from one place in one mode
 MOST_SHAPES = 3  # further input shapes of such a call that are traced in detail
-MOST_PLACES = 10_000
+MOST_PLACES = 10_000  # more than a script has lines; it only bounds memory
 
 # The unit of work is an op on a tiny tensor, about 3 microseconds. These are from a CPU's one core.
 ELEMENTS_PER_UNIT = 8192

@@ -18,7 +18,7 @@ from nnvet.adapters.torch.trace.shards import MOST_KEPT_BYTES, SHARE_OF_EACH
 from nnvet.model.graph import Role, Value
 from nnvet.model.location import Site
 
-MOST_CALLS = 2000
+MOST_CALLS = 2000  # far more than a step makes outside its models
 # A tensor that the script has dropped stays alive until the step ends, if it is this small.
 MOST_BYTES_EACH = 8 << 20
 MOST_BYTES = 16 << 20

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from nnvet.model.graph import Op, Role, Shape, Value
 from nnvet.model.location import NOWHERE, Site
 
-_FIRST_SWEEP = 4096
+_FIRST_SWEEP = 4096  # fewer dead entries are not worth a search
 
 
 class Values:

@@ -17,7 +17,7 @@ from nnvet.source.frames import display_path, error_chain, frames_of_error, is_u
 from nnvet.tools.preflight.rules.checklist import failed, passed, unchecked
 
 RESULTS, CHECKPOINT = "results-path", "checkpoint"
-LONG_RUN_S = 3600
+LONG_RUN_S = 3600  # a shorter run is cheap to do again
 _TRANSFER = re.compile(
     r"save|restore|(save|load)_(weights|model|checkpoint|state_dict|pretrained|file)"
 )

@@ -12,7 +12,7 @@ from nnvet.source.text import where
 # A part is slow if it takes this long, and as long as the model's own work besides.
 LEAST_S = 0.002
 LEAST_SHARE = 0.1  # of the step: beside a real bottleneck, less is not worth mending
-SMALL_BATCH = 8
+SMALL_BATCH = 8  # below this, the cost of each call outweighs its work
 
 _AHEAD = "do fixed preprocessing once, ahead of training, or on whole batches on the device"
 # By the kind of loader: how to make it work beside the model, and what to do if it already does.

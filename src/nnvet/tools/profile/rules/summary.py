@@ -10,8 +10,8 @@ from nnvet.source.text import line_at, where
 from nnvet.tools.profile.rules import bottlenecks
 
 CHECK = "step-time"
-MOST_LINES = 8
-_CODE_WIDTH = 70
+MOST_LINES = 8  # a few lines take most of a step
+_CODE_WIDTH = 70  # leaves room for the place and the time
 _FUSED = (Part.FORWARD, Part.BACKWARD, Part.OPTIMIZER)
 _TITLES = {Part.DATA: "waiting for data", Part.LOGGING: "logging and host syncs"}
 _ADVICE = {
