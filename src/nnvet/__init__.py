@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from nnvet.tools.equivariance import assert_equivariant as assert_equivariant
     from nnvet.tools.equivariance import check_equivariance as check_equivariance
     from nnvet.tools.probe.arrays import assert_sound_data as assert_sound_data
+    from nnvet.tools.probe.learning.one_batch import assert_learns as assert_learns
 
 # Loaded on first use, so that the command line starts quickly.
 _HOMES = {
@@ -40,6 +41,7 @@ _HOMES = {
     "check_equivariance": "tools.equivariance",
     "assert_equivariant": "tools.equivariance",
     "assert_sound_data": "tools.probe.arrays",
+    "assert_learns": "tools.probe.learning.one_batch",
     "load_data": "project.data",
     "setup": "project.setup",
     "data_path": "project.paths",

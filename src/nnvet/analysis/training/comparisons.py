@@ -1,5 +1,6 @@
 """Where a model's prediction meets its target."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from nnvet.analysis.lineage import ops_behind, parents
@@ -23,11 +24,12 @@ class Comparison:
 class Pass:
     """The ops behind one score, and which of their values a model made."""
 
-    def __init__(self, score: Value) -> None:
+    def __init__(self, score: Value, weights: Iterable[Value] = ()) -> None:
+        """Plain tensors that are trained by hand are known only as `weights`."""
         self.score = score
         self.ops = ops_behind(score)
         self.users: dict[Value, list[Op]] = {}
-        self.learned: set[Value] = set()
+        self.learned = set(weights)
         for op in self.ops:
             for value in op.inputs:
                 self.users.setdefault(value, []).append(op)

@@ -50,6 +50,8 @@ class ScriptCapture(Capture):
     """Call `require_fence` first, and close it after use. Trials may run from several threads.
 
     `settings` are those of a run without changes. `writable` folders are really written to.
+    With the `imports` of an earlier outcome the first trial is forked too, and it is for the
+    caller to hold it against that outcome.
     """
 
     def __init__(
@@ -61,6 +63,7 @@ class ScriptCapture(Capture):
         settings: Settings | None = None,
         seconds: float = TIME_LIMIT_S,
         writable: Sequence[Path] = (),
+        imports: Sequence[Import] = (),
     ) -> None:
         self.target, self.settings, self.seconds = target, settings or Settings(), seconds
         self.folder = folder or Path.cwd()
@@ -71,10 +74,10 @@ class ScriptCapture(Capture):
         self._server: Server | None = None
         self._lock = threading.RLock()  # over the choice of server, and its imports
         self._first: _Result | None = None
-        self._is_warm: bool | None = None  # None until it has been tried
+        self._is_warm: bool | None = bool(imports) or None  # None until it has been tried
         self._is_learning = True
         self._preloaded: list[Import] = []
-        self._wanted: dict[str, Import] = {}
+        self._wanted = {one.module: one for one in imports}
         self._varying: set[str] = set()  # variables that differ in any case, such as a free port
         self._is_closed = False
         self._again: list[ScriptOutcome] = []  # further unchanged runs
@@ -127,6 +130,7 @@ class ScriptCapture(Capture):
         settings = _changed(self.settings, changes)
         contents = _contents([one for one in changes if isinstance(one, EditSource)], self.folder)
         if self._first is None:
+            self._preload()
             self._first = self._run(contents, settings, seconds)
             self._learn(self._first)
             return self._first.outcome
@@ -299,7 +303,9 @@ def _carry_out(
         )
         if outcome.is_timed_out:
             outcome.error = "it ran out of time"
-        return _Result(outcome, orders.load(view.folder / orders.NEEDS))
+        needs = orders.load(view.folder / orders.NEEDS)
+        outcome.imports = needs.imports if needs else ()
+        return _Result(outcome, needs)
     finally:
         view.discard()
 

@@ -1,7 +1,7 @@
 """What goes to a trial, and what comes back: pickles, in the folder of the trial's view."""
 
 import pickle
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,7 @@ from nnvet.engine.capture import Outcome
 from nnvet.model.effects import Held
 from nnvet.model.location import Span
 from nnvet.runner.script import Target
+from nnvet.runner.trials.preloading import Import
 
 if TYPE_CHECKING:
     from nnvet.runner.trials.trial import Observer
@@ -54,6 +55,7 @@ class ScriptOutcome(Outcome):
     observed: Any = None  # the observer's result
     held: list[Held] = field(default_factory=list)  # by its sandbox so far, for other trials too
     seconds: float = 0.0
+    imports: Sequence[Import] = ()  # of the libraries that it had to load
 
 
 class _Plain(pickle.Pickler):

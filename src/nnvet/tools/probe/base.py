@@ -1,7 +1,7 @@
 """What a probe is, and what it is given."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, TypeVar, cast
 
@@ -12,6 +12,7 @@ from nnvet.model.figures import Figure
 from nnvet.model.findings import Check, Finding, Status
 from nnvet.model.record import Record
 from nnvet.runner.script import Target
+from nnvet.runner.trials.preloading import Import
 
 L = TypeVar("L", bound="Listener")
 
@@ -25,6 +26,8 @@ class Reruns:
     target: Target
     seconds: float  # for all of its runs together
     tell: Callable[[str], None]  # a line of progress
+    findings: Sequence[Finding] = ()  # of the watch
+    imports: Sequence[Import] = ()  # for the capture, to spare it a run in a new Python
 
 
 class FollowUp(ABC):

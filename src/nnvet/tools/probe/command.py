@@ -32,7 +32,8 @@ def probe(target: Target, probing: Probing, tell: Callable[[str], None]) -> tupl
         later = _run(target, Settings(observer=rehearsing)).observed or ()
         settled = {one.name: one for one in later if _is_settled(one)}
         conclusions = [settled.get(one.name, one) for one in conclusions]
-    follow_up(conclusions, Reruns(target, _RERUNS * probing.seconds, tell))
+    seconds = _RERUNS * probing.seconds
+    follow_up(conclusions, Reruns(target, seconds, tell, report.findings, outcome.imports))
     add_to(report, conclusions, load_config(target.folder).words("ignore"))
     report.fix_command = shlex.join(["nnvet", "fix", *target.words])
     return report, outcome.status

@@ -55,7 +55,9 @@ class Question(FollowUp):
     def run(self, reruns: Reruns) -> Iterator[Result]:
         reruns.tell("running the script again, to see which lines make its data")
         settings = Settings(observer=_Asking(self))
-        with ScriptCapture(reruns.target, settings=settings, seconds=reruns.seconds) as capture:
+        with ScriptCapture(
+            reruns.target, settings=settings, seconds=reruns.seconds, imports=reruns.imports
+        ) as capture:
             yield from capture.run().observed or self.otherwise
 
 
