@@ -4,7 +4,7 @@ PIP := $(BIN)/python -m pip install --quiet
 # Installed first and alone: otherwise a dependency pulls in a CUDA build of several GB.
 TORCH := torch==2.13.0
 
-.PHONY: demo test quick lint docs lock mutants bench compare test-gpu bench-gpu
+.PHONY: demo test quick lint docs lock mutants bench compare matrix matrix-short test-gpu bench-gpu
 
 demo: .venv/.demo
 	$(BIN)/nnvet demo
@@ -26,6 +26,27 @@ docs: .venv/.dev
 
 lock: .venv/.dev
 	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+cpu$$//' > requirements-dev.lock
+
+# The fault programs and their twins on other versions, each set in an environment of its own.
+MATRIX := $(basename $(notdir $(wildcard tests/matrix/*.yml)))
+
+matrix: $(MATRIX:%=matrix-on-%)
+
+matrix-short: MATRIX_FLAGS := --short
+matrix-short: matrix-on-oldest matrix-on-newest
+
+matrix-on-%: .venv/matrix/%/.installed
+	PYTHONPATH="$(CURDIR)/src:$(CURDIR)/tests" PYTHONDONTWRITEBYTECODE= $(<D)/bin/python -m pytest -q \
+		-p matrix.selection -p no:cacheprovider $(MATRIX_FLAGS) \
+		tests/test_programs.py tests/engine/test_step_calls.py
+
+.PRECIOUS: .venv/matrix/%/.installed
+.venv/matrix/%/.installed: tests/matrix/%.yml
+	@command -v micromamba >/dev/null || { echo "make matrix needs micromamba"; exit 1; }
+	rm -rf $(@D)
+	PIP_NO_DEPS=1 PIP_COMPILE=false PIP_QUIET=1 \
+		micromamba create --quiet --yes --no-pyc --prefix "$(CURDIR)/$(@D)" --file $<
+	touch $@
 
 mutants: .venv/.dev
 	$(BIN)/python benchmarks/mutants

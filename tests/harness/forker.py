@@ -8,6 +8,7 @@ import runpy
 import signal
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 # Half of a short test's time. None imports a framework, or rich, which draws a random number.
@@ -19,7 +20,8 @@ def serve():
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     for name in (*sys.argv[1:], *OWN):
-        importlib.import_module(name)
+        with suppress(ImportError):  # then the program that needs it says so
+            importlib.import_module(name)
     # Otherwise each child spends a second, as it exits, on collecting the libraries' objects.
     gc.freeze()
     for line in iter(sys.stdin.readline, ""):

@@ -1,0 +1,39 @@
+# The newest Python, with the one framework that has a CPU build for it.
+channels: [conda-forge, nodefaults]
+dependencies:
+  - python=3.15.0
+  - pip=26.2.1
+  - pip:  # all of them: pip adds no dependency
+      - absl-py==2.5.1
+      - cffi==2.1.1
+      - click==8.5.1
+      - cryptography==51.0.1
+      - einops==0.8.2
+      - equinox==0.13.8
+      - filelock==4.7.0
+      - idna==3.22
+      - iniconfig==2.3.1
+      - jax==0.12.2
+      - jaxlib==0.12.2
+      - jaxtyping==0.3.11
+      - jinja2==3.1.6
+      - markdown-it-py==4.4.0
+      - markupsafe==3.0.4
+      - mdurl==0.1.2
+      - ml-dtypes==0.7.0
+      - numpy==2.6.0
+      - nvidia-ml-py==13.620.70
+      - opt-einsum==3.4.0
+      - optax==0.2.9
+      - packaging==26.4
+      - pluggy==1.7.0
+      - psutil==7.2.2
+      - pycparser==3.12
+      - pygments==2.21.1
+      - pytest==9.2.0
+      - rich==15.0.0
+      - safetensors==0.8.0
+      - scipy==1.18.1
+      - trustme==1.2.1
+      - typing-extensions==4.16.0
+      - wadler-lindig==0.1.8
