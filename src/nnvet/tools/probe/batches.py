@@ -57,8 +57,9 @@ class Batch:
 
     @property
     def main(self) -> Array:
-        """Its largest input."""
-        return max(self.inputs.values(), key=np.size)
+        """Its largest input, but for a graph's edges."""
+        arrays = self.inputs.values()
+        return max(arrays, key=lambda one: (len(one) != 2 or one.dtype.kind == "f", one.size))
 
     @property
     def size(self) -> int:

@@ -129,8 +129,28 @@ def trail(made: Made) -> list[Made]:
     """`made`, the array that it mostly came from, and so on back to the source."""
     way = [made]
     while found := operands(way[-1]):
-        way.append(max(found, key=lambda one: (*_kinship(way[-1].numbers, one.numbers), one.order)))
+        way.append(_source(way[-1].numbers, found))
     return way
+
+
+def _source(child: Array, found: list[Made]) -> Made:
+    ranks = {one: _kinship(child, one.numbers) for one in found}
+    best = max(found, key=lambda one: (ranks[one], one.order))
+    # A split or a sample that was taken from it on the way is nearer.
+    for one in sorted(found, key=lambda one: one.order):
+        is_akin = _share(one.numbers, child) > 0.9 or ranks[one][:-1] == ranks[best][:-1]
+        is_part = one.numbers.size < best.numbers.size and _share(one.numbers, best.numbers) > 0.9
+        if is_akin and (is_part or one.numbers.shape == child.shape[1:]) and best in ancestors(one):
+            best = one
+    return best
+
+
+def _share(rows: Array, others: Array) -> float:
+    """Of `rows` that are among `others`. Either may be one sample of the other."""
+    width = max(one[0].size if one.ndim else 1 for one in (rows, others))
+    if rows.size % width or others.size % width:
+        return 0
+    return share_in(rows.reshape(-1, width), others.reshape(-1, width))
 
 
 def line_apart(one: Site, other: Site) -> Span | None:
@@ -141,9 +161,7 @@ def line_apart(one: Site, other: Site) -> Span | None:
 
 def _kinship(child: Array, parent: Array) -> tuple[float, ...]:
     """Whether it has the same rows, or else the same but for their scale, or the same numbers."""
-    width = child[0].size if child.ndim else 1
-    is_alike = not parent.size % width and (child.ndim > 1 or parent.ndim <= 1)
-    rows = share_in(child, parent.reshape(-1, width)) if is_alike else 0
+    rows = _share(child, parent)
     numbers = share_in(child.ravel()[:1000], parent.ravel()) if child.dtype.kind == "f" else 0
     is_scaled = affine_map(parent, child) is not None
     is_as_long = child.shape[:1] == parent.shape[:1]

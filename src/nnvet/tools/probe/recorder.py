@@ -219,7 +219,7 @@ def _tags_of(things: Any) -> Array | None:
     """A number for each of a list's texts, ragged rows or graphs, by which its splits compare."""
     if not (isinstance(things, list) and things) or _has_records(things):
         return None
-    if len(things) < (_VISITS if isinstance(things[0], str | list) else _MOST_PARTS):
+    if len(things) < 2 * _VISITS:  # such as a loader for each split
         return None
     tags = [hash(repr(one)) if isinstance(one, str | list) else id(one) >> 4 for one in things]
     return np.array([tag % 16_777_213 for tag in tags], np.float32)  # which holds these exactly
@@ -293,13 +293,14 @@ def _references(whole: ast.AST) -> list[ast.expr]:
             found.append(node)
         else:
             found += _references(node)
-    own = {
-        name.id
-        for loop in getattr(whole, "generators", ())
-        for name in ast.walk(loop.target)
-        if isinstance(name, ast.Name)
-    }
-    return [node for node in found if getattr(_named(node)[-1], "id", "") not in own]
+    return _without(found, getattr(whole, "generators", ()))
+
+
+def _without(nodes: list[ast.expr], loops: Sequence[ast.AST]) -> list[ast.expr]:
+    """The variable of a loop has no value yet as the loop begins."""
+    targets = (loop.target for loop in loops if isinstance(loop, ast.For | ast.comprehension))
+    own = {name.id for one in targets for name in ast.walk(one) if isinstance(name, ast.Name)}
+    return [node for node in nodes if getattr(_named(node)[-1], "id", "") not in own]
 
 
 @cache
@@ -319,7 +320,7 @@ def _statements_in(file: str) -> dict[int, ast.stmt]:
     found: dict[int, ast.stmt] = {}
     for one in (node for node in (ast.walk(tree) if tree else ()) if isinstance(node, ast.stmt)):
         if (other := found.get(one.lineno)) and other.lineno == one.lineno:  # `a; b` counts as one
-            both: Any = [*_references(other), *_references(one)]
+            both: Any = [*_references(other), *_without(_references(one), [other])]
             one = ast.copy_location(ast.Expr(ast.Tuple(both)), one)
         found |= dict.fromkeys(range(one.lineno, (one.end_lineno or 0) + 1), one)
     return found

@@ -16,7 +16,7 @@ from nnvet.source.bindings import Function, parameters_of
 from nnvet.source.text import nodes_around
 from nnvet.tools.probe.base import Result
 from nnvet.tools.probe.batches import Batch, Batches
-from nnvet.tools.probe.origins import History, operands, trail
+from nnvet.tools.probe.origins import History, line_apart, operands, trail
 from nnvet.tools.probe.recorder import Made
 from nnvet.tools.probe.rows import correlation, joined, ranks, repeats, share_in
 
@@ -103,7 +103,7 @@ def _first(history: History, batch: Batch, array: Array) -> Made:
 
 
 def _at(finding: Finding, first: Site, second: Site) -> Finding:
-    cause, *callers = second.spans or (None,)
+    cause, callers = line_apart(second, first), second.spans[1:]
     around = nodes_around(cause) if cause else []
     function = next((node for node in around if isinstance(node, Function)), None)
     statement = next((node for node in around if isinstance(node, ast.stmt)), None)

@@ -109,9 +109,9 @@ def search(batches: Sequence[Batch]) -> Padding | None:
         if (labels := _labels_of(batch, loss)) is not None
     ]
     # A model that is free to choose the length of its answer has to learn where that ends.
-    is_free = any(
-        not loss.path and all(one.shape[1:2] != labels.shape[1:] for one in inputs)
-        for inputs, labels, loss in found
+    is_free = not batches[0].labels and any(
+        all(one.ndim < 2 or one.shape[1] - labels.shape[1] not in (0, 1) for one in inputs)
+        for inputs, labels, _ in found
     )
     return (
         padding_in([one[:2] for one in found], found[0][2].ignored)
@@ -131,14 +131,17 @@ def explain(history: History, batches: Batches) -> Iterator[Result]:
         return rows.ndim > 0 and rows.shape[-1] - width in (0, 1) and fill in rows[..., [0, -1]]
 
     way = list(takewhile(is_padded, trail(history.given(batch, labels))[1:]))
-    inputs = {made for one in batch.inputs.values() for made in trail(history.given(batch, one))}
+    inputs = {
+        made.span for one in batch.inputs.values() for made in trail(history.given(batch, one))
+    }
     finding = replace(padding.finding(), cause=way[-1].span if way else batch.stream.site.span)
     if any(np.array_equal(one, labels) for one in batch.inputs.values()):
         finding.cause = _copy_among(history, batch, is_padded)
-    elif not inputs.isdisjoint(way):  # the inputs need their padding
-        own = [made for made in way if made not in inputs]
+    elif way and way[-1].span in inputs:  # the inputs need their padding
+        own = [made for made in way if made.span not in inputs]
         finding.cause = own[-1].span if own else loss.site.span
-        finding = finding if loss.path else _at_loss(finding, history, loss, padding)
+        if loss.site.direct or not batch.labels:  # the user has a say in the loss
+            finding = _at_loss(finding, history, loss, padding)
     yield replace(finding, symptom=loss.site.span)
     yield Bars("Labels", {"real": padding.counted - padding.padded, "padding": padding.padded})
 
@@ -159,5 +162,7 @@ def _at_loss(finding: Finding, history: History, loss: Loss, padding: Padding) -
     call = getattr(node_at(span), "value", None) if span and not loss.site.direct else None
     span = span_of(call, span) if span and isinstance(call, ast.Call) else span
     edit = edits.set_keyword(span, "ignore_index", f"{padding.fill:g}")
-    proposals = edits.propose("ignore the padding", edit) if padding.is_own_label else ()
+    proposals = (
+        edits.propose("ignore the padding", edit) if padding.is_own_label and loss.ignored else ()
+    )
     return replace(finding, cause=span, proposals=proposals)

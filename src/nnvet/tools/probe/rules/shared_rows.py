@@ -256,7 +256,7 @@ def _by_split(train: _Side, test: _Side, common: list[Made], has_fresh: bool) ->
     overlap = exact(trained, tested)
     if overlap is None or np.isin(trained, tested).mean() > ALL:  # it is scored on all the data
         return None
-    if pairs[-1][1].numbers[0].size != samples_of(test.batch)[0].size and overlap.share < MANY:
+    if len(tested) > len(test.rows()) and overlap.share < MANY and pairs is by_rows:
         return None  # a series, of which the first window may reach back
     roots = train.own[-1], test.own[-1]
     is_twice = not common and roots[0].span == roots[1].span
@@ -264,7 +264,8 @@ def _by_split(train: _Side, test: _Side, common: list[Made], has_fresh: bool) ->
         return None
     if overlap.share > ALL and not is_twice:
         # To keep an eye on a few training rows is no fault.
-        is_glance = pairs[-1][1].step or np.array_equal(trained[: len(tested)], tested)
+        is_head = np.array_equal(trained[: len(tested)], tested)
+        is_glance = pairs[-1][1].step or (is_head and not test.picks)
         if is_glance or has_fresh or not (common and test.batch.stream.is_scored):
             return None
     found = (p for p in [*by_place, *by_rows] if exact(*(keys_of(made.numbers) for made in p)))

@@ -14,6 +14,7 @@ from nnvet.tools.probe.recorder import Made
 from nnvet.tools.probe.rows import are_windows, correlation, distinct, flat, joined, ranks
 
 FEWEST_ROWS = 48  # with two classes, a column then fits by chance once in 10**14
+_SCALED = "the target on another scale"
 _MOST_ROWS = 512
 _MOST_COLUMNS = 1 << 13
 
@@ -60,6 +61,8 @@ def leak_in(inputs: Array, targets: Array) -> Leak | None:
     found, how = _functions_of(flat(x), y[:, 0])
     if not found.any() or (flat(x).std(0) > 0).sum() < 1.5 * found.sum():
         return None  # with little else to go on, the relation is the task
+    if how == _SCALED and not _tell_of(flat(x)[:, ~found], y[:, 0]):
+        return None  # likewise, if the others have nothing to do with it
     places = np.nonzero(found.reshape(x.shape[1:]))
     axis = min(range(len(places), 0, -1), key=lambda n: len(set(places[n - 1])) / x.shape[n])
     columns = tuple(sorted(set(places[axis - 1].tolist())))
@@ -91,13 +94,20 @@ def _functions_of(x: Array, y: Array) -> tuple[Array, str]:
     if rises.sum() >= len(y) / 4:  # rounding may join two targets that are close
         is_monotone = (steps >= 0).all(0) | (steps <= 0).all(0)
         is_strict = (steps[rises] != 0).mean(0) > 0.9
-        return is_function & is_monotone & is_strict, "the target on another scale"
+        return is_function & is_monotone & is_strict, _SCALED
     classes = x[order][np.r_[True, rises]]
     is_code = is_function & (np.diff(np.sort(classes, 0), axis=0) != 0).all(0)
     if is_code.any():
         return is_code, "the target in another code"
     marks = is_function & ((classes == classes.max(0)).sum(0) == 1)
     return marks & (marks.sum() >= len(classes) - 1), "the target, one-hot,"
+
+
+def _tell_of(columns: Array, y: Array) -> bool:
+    """Whether any of them goes with the target, or its size does, beyond chance."""
+    columns = columns[:, :256] - columns[:, :256].mean(0)
+    ways = (*columns.T, *np.abs(columns).T)
+    return max(abs(correlation(one, y)) for one in ways) > 3.5 / np.sqrt(len(y))
 
 
 def _is_like(column: Array, others: Array) -> bool:
@@ -115,15 +125,21 @@ def search(batches: Sequence[Batch]) -> tuple[Leak, Array] | None:
     """The leak, and the input of the first batch that has it."""
     scored = [batch for batch in batches if batch.target is not None and batch.target.ndim]
     for path, first in scored[0].inputs.items() if scored else ():
-        pairs = [(batch.inputs.get(path), batch.losses[0].target) for batch in scored]
-        alike = [(x, _by_row(y, x)) for x, y in pairs if x is not None and x.shape == first.shape]
-        alike = alike if len(alike) > 1 else [(x, _by_row(y, x)) for x, y in pairs if x is not None]
-        if leak := leak_in(*(joined(side, 1 << 40) for side in zip(*alike[:64], strict=True))):
+        pairs = [
+            (x, _by_row(one, x)) for one in scored[:64] if (x := one.inputs.get(path)) is not None
+        ]
+        if leak := leak_in(*(joined(side, 1 << 40) for side in zip(*pairs, strict=True))):
             return leak, first
     return None
 
 
-def _by_row(target: Array, inputs: Array) -> Array:
+def _by_row(batch: Batch, inputs: Array) -> Array:
+    """The target of each row, or position. A graph's goes for each of its nodes."""
+    target = batch.losses[0].target
+    for graphs in batch.inputs.values() if len(target) < len(inputs) else ():
+        is_index = graphs.shape == inputs.shape[:1] and graphs.dtype.kind in "iu"
+        if is_index and graphs[-1] + 1 == len(target) and np.isin(np.diff(graphs), (0, 1)).all():
+            return np.asarray(target[graphs])
     is_flattened = inputs.ndim == 3 and target.shape == (inputs[..., 0].size,)
     return target.reshape(inputs.shape[:2]) if is_flattened else target
 
@@ -139,7 +155,11 @@ def explain(history: History, batches: Batches) -> Iterator[Result]:
         yield from _off_by_one(leak, way, targets)
         return
     first = way[0]
-    for made in way[1:]:
+    for made in (
+        one
+        for one in way[1:]
+        if one.kind != "list" or one.numbers.size <= leak.width or one.numbers.ndim > 1
+    ):
         if leak.width not in made.numbers.shape[-2:] or _is_written(made, first, leak):
             break
         first = made if made.numbers.shape[-1] == leak.width or made.numbers.ndim > 2 else first
