@@ -44,7 +44,7 @@ class Made:
     order: int
     step: int  # of training
     kind: str = ""  # the name of its type
-    held: Sequence["Made"] = ()  # by a container; they are among its parents too
+    held: Sequence["Made"] = ()  # the data in a container, which are then its parents
 
     @property
     def span(self) -> Span | None:
@@ -172,10 +172,12 @@ class Recorder:
         self, thing: Any, site: Site, reads: list[Made], depth: int = 0, key: object = None
     ) -> Made | None:
         """The present state of `thing`. If that is new, then `site` made it of `reads`."""
-        if isinstance(thing, _PLAIN) or inspect.isroutine(thing) or depth > _DEPTH:
+        if isinstance(thing, _PLAIN) or inspect.isroutine(thing):
             return None
         key = key or id(thing)
         known = self._known.get(key)
+        if depth > _DEPTH:
+            return known[2] if known else None
         is_long = isinstance(thing, list | tuple) and len(thing) > _MOST_PARTS
         state: object = (len(thing), *map(id, thing[:: len(thing) // 8])) if is_long else None
         if known and is_long and known[1] == state:
@@ -195,7 +197,9 @@ class Recorder:
         if array is not None and self._bytes < _MOST_BYTES:
             array, self._bytes = array.copy(), self._bytes + array.nbytes
         step = self._watched.record.step
-        made = Made(site, array, [*held, *reads], len(self.made), step, type(thing).__name__, held)
+        # One statement may make two loaders, and each has only what it holds.
+        held = [one for one in held if one.array is not None or one.held]
+        made = Made(site, array, held or [*reads], len(self.made), step, type(thing).__name__, held)
         self.made.append(made)
         self._known[key] = thing, state, made
         return made

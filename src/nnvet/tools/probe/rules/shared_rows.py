@@ -121,7 +121,9 @@ class _Side:
         rows = joined([samples_of(one) for one in batch.stream.kept])
         count = len(distinct(rows))
         least = max(min(0.9 * count, len(samples_of(batch)) + 1), FEWEST_ROWS)
-        sets = [m for m in own[1:] if m.numbers.ndim and len(m.numbers) >= least]
+        # A batch of graphs has more rows than it has graphs.
+        graphs = min(least, 1 + len(np.atleast_1d(next(iter(batch.outputs.values()), rows))))
+        sets = [m for m in own[1:] if m.numbers.ndim and len(m.numbers) >= (graphs if m.kind == "list" else least)]
         whole = next((made.numbers for made in way if made in other), rows[:0])
         sets = [made for made in sets if made.numbers.shape not in (rows.shape[1:], whole.shape)]
 
