@@ -4,6 +4,9 @@
 |---|---|
 | `base` | what a probe is, and what it is given |
 | `rules` | one file for each probe: a change, and a relation that must hold |
+| `batches` | the inputs, targets and losses of the script's batches, which probes share |
+| `origins`, `recorder`, `rows` | follow a batch back to the lines of data code that made it |
+| `arrays` | the probes of the data, as an assertion |
 | `probing` | in the script's process: tells the probes what runs, and asks them to conclude |
 | `command` | runs the script, cuts a long one short, and makes the report |
 

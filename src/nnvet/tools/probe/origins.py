@@ -25,13 +25,13 @@ from nnvet.adapters import frameworks
 from nnvet.adapters.batches import load_in_process
 from nnvet.adapters.calls import Calls, ModelCall
 from nnvet.analysis.trees import Array
-from nnvet.model.findings import Check, Status
+from nnvet.model.findings import Check, Finding, Label, Status
 from nnvet.model.location import Site, Span
 from nnvet.model.rehearsal import Extent, Rehearsal
 from nnvet.runner.run import Ending
 from nnvet.runner.trials.capture import ScriptCapture
 from nnvet.runner.trials.orders import Settings
-from nnvet.runner.trials.trial import Observer, Trial
+from nnvet.runner.trials.trial import Halt, Observer, Trial
 from nnvet.source.loops import draws_one_by_one
 from nnvet.tools.preflight.loops import cut_short
 from nnvet.tools.probe.base import FollowUp, Reruns, Result, Watched
@@ -41,6 +41,7 @@ from nnvet.tools.probe.recorder import Made, Recorder
 from nnvet.tools.probe.rows import affine_map, keys_of, repeats, share_in
 
 _SHORT = Extent(samples=256, epochs=2, seconds=60)
+_LEAST_SECONDS = 300  # the script may take long to load its data, however briefly it is probed
 
 
 @dataclass(kw_only=True)
@@ -55,8 +56,9 @@ class Question(FollowUp):
     def run(self, reruns: Reruns) -> Iterator[Result]:
         reruns.tell("running the script again, to see which lines make its data")
         settings = Settings(observer=_Asking(self))
+        seconds = max(reruns.seconds, _LEAST_SECONDS)
         with ScriptCapture(
-            reruns.target, settings=settings, seconds=reruns.seconds, imports=reruns.imports
+            reruns.target, settings=settings, seconds=seconds, imports=reruns.imports
         ) as capture:
             yield from capture.run().observed or self.otherwise
 
@@ -159,6 +161,13 @@ def line_apart(one: Site, other: Site) -> Span | None:
     return next((span for span in one.spans if (span.file, span.line) not in shared), one.span)
 
 
+def placed(finding: Finding, cause: Span | None, other: Span | None, words: str) -> Finding:
+    """With its cause, and with `words` at `other` if that is another line."""
+    is_apart = other and cause and (other.file, other.line) != (cause.file, cause.line)
+    labels = (Label(other, words),) if other and is_apart else ()
+    return replace(finding, cause=cause, labels=labels)
+
+
 def _kinship(child: Array, parent: Array) -> tuple[float, ...]:
     """Whether it has the same rows, or else the same but for their scale, or the same numbers."""
     rows = _share(child, parent)
@@ -200,6 +209,8 @@ class _Asking(Observer):
 
     def result(self, ending: Ending) -> list[Result]:
         self._recorder.stop()
+        if isinstance(ending.error, Halt) and ending.error.is_timed_out:
+            return []
         conclusion = Conclusion("origins")
         with np.errstate(all="ignore"):
             conclusion.gather(self.question.answer(History(self._recorder), self._batches))

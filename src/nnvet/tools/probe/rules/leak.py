@@ -55,10 +55,7 @@ class LeakProbe(Probe):
         batches = self._batches
         if not batches.training:
             raise UnavailableError("no training batch was seen")
-        trained = np.unique(np.concatenate(self._keys[batches.training[0].stream]))
-        done = [f"none of {len(trained):,} training rows is evaluated on by mistake"] * bool(
-            batches.tests
-        )
+        done = ["evaluation shares no rows with training by mistake"] * bool(batches.tests)
         done += ["no input column is the target"] * batches.training[0].stream.is_scored
         if not done:
             raise UnavailableError("neither an evaluation nor the targets of a loss were seen")
@@ -67,24 +64,23 @@ class LeakProbe(Probe):
         if target_in_input.search(batches.training):
             first = len(batches.training[:64])
             yield Explanation.of(target_in_input.explain, passed, batches=first)
-        if self._may_share(trained):
+        if self._may_share():
             explain = partial(shared_rows.explain, is_whole=not is_cut)
             yield Explanation.of(explain, passed, is_cut=is_cut)
 
-    def _may_share(self, trained: Array) -> bool:
+    def _may_share(self) -> bool:
         """Whether it is worth a second run. Many scripts score all their training rows."""
         rows = joined([samples_of(batch) for batch in self._batches.training])
+        trained = np.unique(np.concatenate(self._keys[self._batches.training[0].stream]))
         tests = {s: np.unique(np.concatenate(self._keys[s])) for s in self._batches.tests}
         shares = {stream: np.isin(keys, trained).mean() for stream, keys in tests.items()}
         for stream, share in shares.items():
             tested = joined([samples_of(batch) for batch in stream.kept])
             arrays, known = self._in_scope.get(stream, []), rows
             if not self.watched.is_whole:  # the rows that it has yet to train on count too
-                found = (one for one in map(as_numpy, sorted(arrays, key=len)) if one is not None)
-                whole = next(
-                    (one for one in found if len(one) > len(trained) and share_in(rows, one) > ALL),
-                    None,
-                )
+                longer = sorted((one for one in arrays if len(one) > len(trained)), key=len)
+                found = (one for one in map(as_numpy, longer) if one is not None)
+                whole = next((one for one in found if share_in(rows, one) > ALL), None)
                 if whole is None or share_in(tested, whole) >= SOME:
                     return True
                 known = whole
@@ -99,9 +95,7 @@ class LeakProbe(Probe):
 
 def _arrays_among(things: list[Any], shape: tuple[int, ...], depth: int = 3) -> list[Any]:
     """Those with rows of that shape, also within containers and data sets."""
-    arrays = [
-        one for one in things if is_array(one) and len(one.shape) and tuple(one.shape[1:]) == shape
-    ]
+    arrays = [one for one in things if is_array(one) and len(one.shape) and one.shape[1:] == shape]
     holders = (thing for thing in things if depth and hasattr(type(thing), "__len__"))
     parts = [part for thing in holders if not is_array(thing) for _, part in parts_of(thing)]
     return arrays + (_arrays_among(parts, shape, depth - 1) if parts else [])

@@ -9,14 +9,14 @@ import numpy as np
 from nnvet.analysis.lineage import ancestors
 from nnvet.analysis.training.comparisons import DISTANCES, Pass, unmoved
 from nnvet.analysis.trees import Array
-from nnvet.model.findings import Finding, Label, Severity
+from nnvet.model.findings import Finding, Severity
 from nnvet.model.graph import Value
 from nnvet.model.location import Site
 from nnvet.source.bindings import Function, parameters_of
 from nnvet.source.text import nodes_around
 from nnvet.tools.probe.base import Result
 from nnvet.tools.probe.batches import Batch, Batches
-from nnvet.tools.probe.origins import History, line_apart, operands, trail
+from nnvet.tools.probe.origins import History, line_apart, operands, placed, trail
 from nnvet.tools.probe.recorder import Made
 from nnvet.tools.probe.rows import correlation, joined, ranks, repeats, share_in
 
@@ -112,5 +112,4 @@ def _at(finding: Finding, first: Site, second: Site) -> Finding:
         optional = {name for name, default in parameters_of(function).items() if default}
         if optional & {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}:
             cause = callers[0]
-    labels = (Label(first.span, "the other draw"),) if first.span else ()
-    return replace(finding, cause=cause, labels=labels)
+    return placed(finding, cause, first.span, "the other draw")

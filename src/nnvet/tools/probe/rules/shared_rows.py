@@ -8,12 +8,11 @@ import numpy as np
 
 from nnvet.analysis.trees import Array
 from nnvet.model.figures import Bars
-from nnvet.model.findings import Finding, Label, Severity
-from nnvet.model.location import Span
+from nnvet.model.findings import Finding, Severity
 from nnvet.source.text import where
 from nnvet.tools.probe.base import Result
 from nnvet.tools.probe.batches import Batch, Batches
-from nnvet.tools.probe.origins import History, ancestors, line_apart, operands, trail
+from nnvet.tools.probe.origins import History, ancestors, line_apart, operands, placed, trail
 from nnvet.tools.probe.recorder import Made
 from nnvet.tools.probe.rows import distinct, flat, joined, keys_of, repeats, share_in
 
@@ -123,7 +122,11 @@ class _Side:
         least = max(min(0.9 * count, len(samples_of(batch)) + 1), FEWEST_ROWS)
         # A batch of graphs has more rows than it has graphs.
         graphs = min(least, 1 + len(np.atleast_1d(next(iter(batch.outputs.values()), rows))))
-        sets = [m for m in own[1:] if m.numbers.ndim and len(m.numbers) >= (graphs if m.kind == "list" else least)]
+        sets = [
+            m
+            for m in own[1:]
+            if m.numbers.ndim and len(m.numbers) >= (graphs if m.kind == "list" else least)
+        ]
         whole = next((made.numbers for made in way if made in other), rows[:0])
         sets = [made for made in sets if made.numbers.shape not in (rows.shape[1:], whole.shape)]
 
@@ -201,7 +204,7 @@ def _after_copying(train: _Side, test: _Side, common: list[Made]) -> Finding | N
             sizes = f"{len(source.numbers):,} rows are made into {len(made.numbers):,}"
             fix = "split first, and then oversample or augment the training rows alone"
             finding = overlap.finding(f"{sizes} before they are split", fix)
-            return _at(finding, made.span, split.span, "the copies are split here")
+            return placed(finding, made.span, split.span, "the copies are split here")
     # A split in order leaves alike only what repeats by nature, as a pure wave does.
     first = pairs[0][1].numbers
     windows = [made for made in common if made.numbers.shape[1:] == first.shape[1:]]
@@ -212,7 +215,7 @@ def _after_copying(train: _Side, test: _Side, common: list[Made]) -> Finding | N
         fix = "split the series in time, or by recording, before it is cut into windows"
         finding = overlap.finding("windows that overlap are split at random", fix)
         shuffle = (test.picks or [_shuffle_in(common) or split])[-1]
-        return _at(finding, shuffle.span, split.span, "they are split here")
+        return placed(finding, shuffle.span, split.span, "they are split here")
     return None
 
 
@@ -273,7 +276,7 @@ def _by_split(train: _Side, test: _Side, common: list[Made], has_fresh: bool) ->
     found = (p for p in [*by_place, *by_rows] if exact(*(keys_of(made.numbers) for made in p)))
     first, last = sorted(next(found), key=lambda made: made.order)
     spans = line_apart(last.site, first.site), line_apart(first.site, last.site)
-    return _at(overlap.finding(), *spans, "the other side is taken here")
+    return placed(overlap.finding(), *spans, "the other side is taken here")
 
 
 def _wrong_split(train: _Side, test: _Side, way: list[Made], history: History) -> Finding | None:
@@ -292,7 +295,7 @@ def _wrong_split(train: _Side, test: _Side, way: list[Made], history: History) -
                 calls = [s for s in test.batch.stream.site.spans if (s.file, s.line) not in lines]
                 holders = (m.span for m in reversed(own) if taken in ancestors(m))
                 cause = next(holders, calls[-1] if calls else test.batch.stream.site.span)
-                return _at(finding, cause, held.span, "these rows are never used")
+                return placed(finding, cause, held.span, "these rows are never used")
     return None
 
 
@@ -308,10 +311,3 @@ def _is_rest_of(held: Made, taken: Made) -> bool:
         return True
     alike = (whole for whole in wholes if whole.shape[1:] == rows.shape[1:] and whole.ndim)
     return any(share_in(np.concatenate([rows, rest]), whole) == 1 for whole in alike)
-
-
-def _at(finding: Finding, cause: Span | None, other: Span | None, words: str) -> Finding:
-    is_apart = other and cause and (other.file, other.line) != (cause.file, cause.line)
-    return replace(
-        finding, cause=cause, labels=(Label(other, words),) if other and is_apart else ()
-    )

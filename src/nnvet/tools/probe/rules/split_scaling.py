@@ -9,15 +9,15 @@ import numpy as np
 
 from nnvet.analysis.trees import Array
 from nnvet.model.figures import Table
-from nnvet.model.findings import Finding, Label, Proposal, Severity
+from nnvet.model.findings import Finding, Proposal, Severity
 from nnvet.model.location import Span
 from nnvet.source import edits
 from nnvet.source.text import node_at, span_of
 from nnvet.tools.probe.base import Result
 from nnvet.tools.probe.batches import Batch, Batches, Stream
-from nnvet.tools.probe.origins import History, ancestors, line_apart, operands, trail
+from nnvet.tools.probe.origins import History, ancestors, line_apart, operands, placed, trail
 from nnvet.tools.probe.recorder import Made
-from nnvet.tools.probe.rows import affine_map, are_windows, joined, share_in
+from nnvet.tools.probe.rows import affine_map, are_windows, distinct, joined, share_in
 
 FEWEST_ROWS = 16
 FAR = 0.25  # of the training spread: less than this is ordinary drift between splits
@@ -54,10 +54,8 @@ def own_statistics(rows: Array, tolerance: float = 1e-4) -> str:
         table = table[:, table.std(0) > 0]
         if not table.size or (table.shape[1] == 1 and np.ptp(each.mean(1)) < 1e-4):
             continue  # each sample was scaled alone
-        if (
-            np.abs(table.mean(0)).max() < tolerance
-            and np.abs(table.std(0) - 1).max() < 0.05 + tolerance
-        ):
+        centres, spreads = np.abs(table.mean(0)), np.abs(table.std(0) - 1)
+        if centres.max() < tolerance and spreads.max() < 0.05 + tolerance:
             return "mean and spread"
         ends = np.stack([table.min(0), table.max(0)])
         is_once = (table == ends[1]).mean() < 0.05 and len(np.unique(table)) > 256
@@ -144,29 +142,23 @@ def explain(history: History, batches: Batches) -> Iterator[Result]:
     train = batches.training[0]
     way = trail(history.given(train, train.main))
     for stream, trained, tested in suspects(batches):
-        test: Batch = stream.kept[0]
+        test = stream.kept[0]
         other = trail(history.given(test, test.main))
         shape = trained.shape[1:]
         usual, own = _Scaling.of(way, other, shape), _Scaling.of(other, way, shape)
         meant = (tested - own.offset) / np.where(own.gain, own.gain, 1) * usual.gain + usual.offset
         if np.abs(meant - tested).mean() < _APART * trained.std() or not usual.steps:
             continue
+        last = usual.steps[0][0]
+        if len(last.numbers) < len(distinct(trained)) / 2 and own_statistics(last.numbers):
+            continue  # each recording is scaled alone, in training too
         if found := _cause(way, other, usual, own, gap(trained, meant) < gap(trained, tested) / 2):
             cause, why = found
-            span = usual.steps[0][0].span
-            is_apart = span and cause and (span.file, span.line) != (cause.file, cause.line)
-            labels = (
-                (Label(span, "the training inputs are scaled here"),) if span and is_apart else ()
-            )
-            finding = finding_of(meant, tested, why)
-            proposals = _without_fit(cause)
-            yield replace(
-                finding, cause=cause, symptom=stream.site.span, labels=labels, proposals=proposals
-            )
+            finding = replace(finding_of(meant, tested, why), symptom=stream.site.span)
+            finding.proposals = _without_fit(cause)
+            yield placed(finding, cause, last.span, "the training inputs are scaled here")
             sides = {"training": trained, "evaluation": tested, "scaled as in training": meant}
-            cells = [
-                (name, f"{one.mean():z.3g}", f"{one.std():.3g}") for name, one in sides.items()
-            ]
+            cells = [(name, f"{x.mean():z.3g}", f"{x.std():.3g}") for name, x in sides.items()]
             yield Table("Inputs", ("split", "mean", "spread"), cells)
             return
 
@@ -177,10 +169,8 @@ def _cause(
     last = usual.steps[0][0]
     for after, before in own.steps:
         if kind := own_statistics(after.numbers.astype(float)):
-            statistics = [one for one in operands(after) if one.numbers.size < len(after.numbers)]
-            fitted = (
-                one for one in statistics if one.span != after.span and before in ancestors(one)
-            )
+            small = (one for one in operands(after) if one.numbers.size < len(after.numbers))
+            fitted = (one for one in small if one.span != after.span and before in ancestors(one))
             made = min(fitted, key=lambda one: one.order, default=after)
             return line_apart(made.site, last.site), f"are scaled by their own {kind}"
     if not is_mended:
@@ -201,9 +191,7 @@ def _cause(
 def _lacking(way: list[Made], other: list[Made], usual: _Scaling) -> Span | None:
     """The evaluation's last line before training that is not the training's too."""
     lines = {made.span for made in way}
-    own = [
-        made for made in other if made not in way and made.numbers.size > other[0].numbers[0].size
-    ]
+    own = [m for m in other if m not in way and m.numbers.size > other[0].numbers[0].size]
     early = [made for made in own[1:] if made.step == usual.steps[0][0].step] or own[1:] or own
     apart = next((made for made in early if made.span not in lines), early[0])
     return line_apart(apart.site, usual.steps[0][0].site)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nnvet.analysis.trees import Array
-from nnvet.model.findings import Finding, Label, Severity
+from nnvet.model.findings import Finding, Severity
 from nnvet.tools.probe.base import Result
 from nnvet.tools.probe.batches import Batch, Batches
-from nnvet.tools.probe.origins import History, ancestors, operands, trail
+from nnvet.tools.probe.origins import History, ancestors, operands, placed, trail
 from nnvet.tools.probe.recorder import Made
 from nnvet.tools.probe.rows import are_windows, correlation, distinct, flat, joined, ranks
 
@@ -107,7 +107,7 @@ def _tell_of(columns: Array, y: Array) -> bool:
     """Whether any of them goes with the target, or its size does, beyond chance."""
     columns = columns[:, :256] - columns[:, :256].mean(0)
     ways = (*columns.T, *np.abs(columns).T)
-    return max(abs(correlation(one, y)) for one in ways) > 3.5 / np.sqrt(len(y))
+    return bool(max(abs(correlation(one, y)) for one in ways) > 3.5 / np.sqrt(len(y)))
 
 
 def _is_like(column: Array, others: Array) -> bool:
@@ -155,11 +155,9 @@ def explain(history: History, batches: Batches) -> Iterator[Result]:
         yield from _off_by_one(leak, way, targets)
         return
     first = way[0]
-    for made in (
-        one
-        for one in way[1:]
-        if one.kind != "list" or one.numbers.size <= leak.width or one.numbers.ndim > 1
-    ):
+    for made in way[1:]:
+        if made.kind == "list" and made.numbers.shape > (leak.width,) and made.numbers.ndim == 1:
+            continue  # of graphs, which hold the rows
         if leak.width not in made.numbers.shape[-2:] or _is_written(made, first, leak):
             break
         first = made if made.numbers.shape[-1] == leak.width or made.numbers.ndim > 2 else first
@@ -227,6 +225,4 @@ def _off_by_one(leak: Leak, way: list[Made], targets: list[Made]) -> Iterator[Re
         and not are_windows(shared.numbers)
     ):
         return  # the target was defined as that step
-    span = windows[-1].span
-    labels = (Label(span, "the windows are cut here"),) if span and span != own[-1].span else ()
-    yield replace(leak.finding(), cause=own[-1].span, labels=labels)
+    yield placed(leak.finding(), own[-1].span, windows[-1].span, "the windows are cut here")
