@@ -68,6 +68,11 @@ def frames_folded_into_the_batch():
     return nn.CrossEntropyLoss()(Net()(torch.randn(5, 3, 4, 9, 9)), torch.zeros(5).long())
 
 
+def gathered_along_a_missing_axis():
+    table, index = torch.randn(3, 7), torch.zeros(3, 2).long()
+    return table.gather(2, index)  # cause
+
+
 def one_sample_of_another_shape():
     class Pictures(Dataset):
         def __getitem__(self, index):
@@ -87,6 +92,7 @@ def one_sample_of_another_shape():
         result_overwritten_unread,
         setting_kept_under_another_name,
         frames_folded_into_the_batch,
+        gathered_along_a_missing_axis,
         one_sample_of_another_shape,
     ],
 )

@@ -19,7 +19,7 @@ from nnvet.analysis.slices.context import WITH_WEIGHTS, Context
 from nnvet.analysis.slices.lines import MOST_OPS, Line, Slice
 from nnvet.analysis.slices.mends import Mends
 from nnvet.analysis.wording import shape_text
-from nnvet.model.graph import Call, Op, Role, Value
+from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Site
 
@@ -94,17 +94,21 @@ class _Walk:
             if self.conflict and all(map(self.context.is_usual, self.operands[:2])):
                 line.note(Clue.BOTH_USUAL, "what it is given has the shapes that other lines use")
 
-        if not any(map(is_held, self.operands)):
-            self._note_layer(failure.crash.call, "builds the layer that refuses")
+        for value in self.operands[:1]:
+            if op and (builder := self._layer_of(_Way(value, 0, frozenset()), op)):
+                builder.note(Clue.TAKES, "builds the layer that refuses")
 
-    def _note_layer(self, call: Call | None, reason: str) -> None:
-        """For a library's layer whose weights the record does not show."""
-        if (layer := layer_around(call)) and (site := constructor_of(layer.component)).span:
-            line = self.found.at(site.span, alone=True)
+    def _layer_of(self, way: _Way, op: Op) -> Line | None:
+        """The constructor of a library's layer whose weights the record does not show."""
+        layer = layer_around(op.call)
+        if layer is None or op.kind is not Kind.OTHER or any(map(is_held, op.inputs)):
+            return None
+        site = constructor_of(layer.component)
+        if line := self._line(way, site, alone=True):
             line.sites += [site] if site not in line.sites else []
-            line.note(Clue.PASSES)
-            line.note(Clue.BUILDS, reason)
+            line.note(Clue.BUILDS, f"builds {layer.component.type}")
             line.note(Clue.SETS)
+        return line
 
     def _step(self, way: _Way) -> Iterator[_Way]:
         value, op = way.value, way.value.op
@@ -231,8 +235,9 @@ class _Walk:
             line.note(Clue.IN_FINISHED)
         descents = [descent(Axis(value, position)) for position in way.axes]
         changed = [how for how in descents if how.relation is not Relation.KEPT]
-        if changed and op.kind is Kind.OTHER and not any(map(is_held, op.inputs)):
-            self._note_layer(op.call, f"builds the layer that gives {shape_text(value.shape)}")
+        is_set_here = any(given.shape[n : n + 1] != value.shape[n : n + 1] for n in way.axes)
+        if is_set_here and (builder := self._layer_of(way, op)) and not way.is_confirmed:
+            builder.note(Clue.MENDS, f"builds the layer that gives {shape_text(value.shape)}")
         if way.checks <= _MOST_CHECKS:
             self.mends.note(line, value)
             _note_habits(line, op, value)

@@ -101,8 +101,8 @@ class Mends:
     def _at_odds(self) -> list[int]:
         op = self._refuser
         if op and op.kind is Kind.RESHAPE and "shape" in op.args:
-            both = permutations((op.inputs[0].shape, op.args["shape"]))
-            is_open = -1 in op.args["shape"]
+            asked = [size for size in op.args["shape"] if isinstance(size, int)]
+            both, is_open = permutations((op.inputs[0].shape, asked)), -1 in asked
             return [prod(n for n in a if n > 0 and not (is_open and n in b)) for a, b in both]
         return [one.size for one in self._failure.conflict or ()]
 

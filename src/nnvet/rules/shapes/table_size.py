@@ -103,7 +103,8 @@ def _lookups(op: Op) -> list[tuple[object, Axis]]:
     if op.kind is Kind.EMBEDDING:
         return [(index, Axis(weight, 0))] if weight else []
     if op.kind is Kind.GATHER:
-        return [(index, Axis.at(op.inputs[0], op.args.get("axis", 0)))]
+        axis, rank = op.args.get("axis", 0), len(op.inputs[0].shape)
+        return [(index, Axis.at(op.inputs[0], axis))] if -rank <= axis < rank else []
     return [(part, axes[0]) for part, axes in index_pairs(index, op.inputs[0]) if axes]
 
 
