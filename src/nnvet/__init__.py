@@ -28,6 +28,10 @@ if TYPE_CHECKING:
     from nnvet.tools.equivariance import check_equivariance as check_equivariance
     from nnvet.tools.probe.arrays import assert_sound_data as assert_sound_data
     from nnvet.tools.probe.learning.one_batch import assert_learns as assert_learns
+    from nnvet.tools.probe.passes.assertions import assert_cache_agrees as assert_cache_agrees
+    from nnvet.tools.probe.passes.assertions import assert_causal as assert_causal
+    from nnvet.tools.probe.passes.assertions import assert_ignores_padding as assert_ignores_padding
+    from nnvet.tools.probe.passes.assertions import assert_samples_apart as assert_samples_apart
 
 # Loaded on first use, so that the command line starts quickly.
 _HOMES = {
@@ -42,6 +46,10 @@ _HOMES = {
     "assert_equivariant": "tools.equivariance",
     "assert_sound_data": "tools.probe.arrays",
     "assert_learns": "tools.probe.learning.one_batch",
+    "assert_causal": "tools.probe.passes.assertions",
+    "assert_ignores_padding": "tools.probe.passes.assertions",
+    "assert_samples_apart": "tools.probe.passes.assertions",
+    "assert_cache_agrees": "tools.probe.passes.assertions",
     "load_data": "project.data",
     "setup": "project.setup",
     "data_path": "project.paths",

@@ -23,9 +23,14 @@ from nnvet.source.standins import call_from
 
 CHECK = "model-calls"
 
-Sort = Literal["model", "compiled", "differentiated"]
+Sort = Literal["model", "compiled", "differentiated", "function"]
 # Given the arguments of a hooked function, before it runs: its call, if that is one to tell of.
 Describe = Callable[..., "ModelCall | None"]
+Listen = Callable[["Calls", Patches], None]
+
+
+class _Enough(BaseException):
+    """No `Exception`, so that it passes the hooks and the script's own handlers."""
 
 
 @dataclass(eq=False)
@@ -43,12 +48,21 @@ class ModelCall:
     _start: Start = field(repr=False)
     _calls: "Calls" = field(repr=False)
     result: Any = None
+    batched: "ModelCall | None" = None  # under `vmap`, the call for all examples, not the first
+    is_verbatim: bool = True  # if not, `result` is that of other arguments, and gives only a form
+
+    @property
+    def framework(self) -> type[Subject]:
+        return self._subject
 
     @property
     def optimizer(self) -> Any:
         """The one that holds its weights by now, if any. JAX's state is in a step's arguments."""
         holders = filter(None, map(self._calls.optimizers.get, self.weights))
         return next((holder() for holder in holders), None)
+
+    def with_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "ModelCall":
+        return replace(self, args=args, kwargs=kwargs, is_verbatim=False)
 
     def capture(self, function: Function | None = None) -> Subject:
         """Of this call, or of a tool's own `function` of the same arguments, which may train.
@@ -60,21 +74,32 @@ class ModelCall:
         if function is None:
             start = replace(start, result=self.result)
         subject = self._subject(function or self.function, self.args, self.kwargs, start)
-        subject.is_comparable &= function is None
+        subject.is_comparable &= function is None and self.is_verbatim
         return subject
 
-    def inside(self) -> list["ModelCall"]:
-        """The calls within a function, found by running it again without its compilation."""
+    def inside(
+        self, *more: Listen, until: Callable[[list["ModelCall"]], bool] = lambda found: False
+    ) -> list["ModelCall"]:
+        """The calls within a function, found by running it again without its compilation.
+
+        `more` listen to that run too. It ends once the calls so far are enough for `until`.
+        """
         if self.sort == "model":
             return []
         found: list[ModelCall] = []
 
+        def tell(call: ModelCall) -> None:
+            found.append(call)
+            if until(found):
+                raise _Enough
+
         def opened(*args: Any, **kwargs: Any) -> None:
-            with self._calls.within(found.append), self._subject.uncompiled():
+            listening = self._calls.within(tell, *more)
+            with listening, self._subject.uncompiled(), suppress(_Enough):
                 call_from(self.site, self.function, *args, **kwargs)
 
         run(self.capture(opened))
-        for call in found:
+        for call in (*found, *(one.batched for one in found if one.batched)):
             call._calls = self._calls
             call._start = replace(call._start, unwatched=self._start.unwatched, is_current=True)
         return found
@@ -96,20 +121,20 @@ class Calls:
         self.before: list[Callable[[ModelCall], None]] = []  # told of a call that has yet to run
         self._record, self._tell = record, tell
         self._place = os.getpid(), get_ident(), Isolation.depth
-        self._attached: list[Callable[[Calls, Patches], None]] = []
+        self._attached: list[Listen] = []
         self._classes: IdentityMap[type, None] = IdentityMap()
         self._is_busy = False  # inside a model, or with nnvet's own work
 
-    def attach(self, listen: Callable[["Calls", Patches], None], patches: Patches) -> None:
+    def attach(self, listen: Listen, patches: Patches) -> None:
         self._attached.append(listen)
         listen(self, patches)
 
     @contextmanager
-    def within(self, tell: Callable[[ModelCall], None]) -> Iterator[None]:
+    def within(self, tell: Callable[[ModelCall], None], *more: Listen) -> Iterator[None]:
         """Listen inside a run of a capture, where these hooks hear nothing."""
         inner, patches = Calls(Record(), tell), Patches()
         try:
-            for listen in self._attached:
+            for listen in (*self._attached, *more):
                 listen(inner, patches)
             yield
         finally:
@@ -180,10 +205,14 @@ class Calls:
         training: bool = False,
         weights: Sequence[Any] = (),
     ) -> ModelCall:
+        mapped = subject.batched(function, tuple(args), dict(kwargs))
         args, kwargs = subject.kept((tuple(args), dict(kwargs)))
         start = Start(generators(), subject.state_of(function), self.unwatched)
         given = (tuple(args), dict(kwargs), current_site())
-        return ModelCall(sort, function, *given, training, weights, subject, start, self)
+        call = ModelCall(sort, function, *given, training, weights, subject, start, self)
+        if mapped:
+            call.batched = replace(call.with_arguments(*mapped[1:]), function=mapped[0])
+        return call
 
     def returned(self, call: ModelCall | None, result: Any) -> None:
         if call is None:
@@ -193,6 +222,8 @@ class Calls:
                 call.result = call._subject.kept(result)
             except UnavailableError:
                 return
+            if call.batched:
+                call.batched.result = call.result
             with Setting(call, "_start", replace(call._start, is_current=True)):
                 self._tell(call)
 

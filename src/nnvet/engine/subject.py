@@ -108,6 +108,17 @@ class Subject(Capture):
         """What a call of `model` may change, that the same call would read if it ran again."""
         return {}
 
+    @classmethod
+    def arrays_of(cls, tree: Any) -> list[Any]:
+        return list(leaves(tree, cls.is_array).values())
+
+    @classmethod
+    def batched(
+        cls, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]] | None:
+        """For a call on one example under `vmap`: the like call on the whole batch, kept."""
+        return None
+
     @staticmethod
     def uncompiled() -> AbstractContextManager[object]:
         """Within a run, this gives the calls inside compiled functions real numbers."""

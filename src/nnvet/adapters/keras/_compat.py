@@ -24,6 +24,7 @@ _PLACES = {
 # The last thing that a layer's constructor calls. Keras reads the constructor's own signature.
 LAYER_MADE = "_initialize_tracker"
 
+CHECK_INPUTS = "_assert_input_compatibility"  # a layer's method, against its `input_spec`
 COMPUTE_LOSS = "_compute_loss"  # the model's method through which a stock step gets its loss
 PURGE = "_purge_model_variables"  # the model's method that hands its state over to JAX's steps
 TRIAL_RUN = "compute_output_spec"  # the back end's way to run a function for the shapes it gives

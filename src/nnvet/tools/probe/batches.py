@@ -205,12 +205,12 @@ class Batches(Listener):
         arguments: dict[Any, Any] = dict([*enumerate(call.args), *call.kwargs.items()])
         if call.weights or (call.sort == "model" and hasattr(call.function, "parameters")):
             return arrays_in(arguments)
-        data = {key: part for key, part in arguments.items() if not self._is_state(part)}
+        data = {key: part for key, part in arguments.items() if not self.is_state(part)}
         arrays = {path: array for path, array in arrays_in(data).items() if array.ndim}
         rows = len(max(arrays.values(), key=np.size, default=()))
         return {path: array for path, array in arrays.items() if len(array) == rows}
 
-    def _is_state(self, argument: Any) -> bool:
+    def is_state(self, argument: Any) -> bool:
         if is_array(argument):
             value = self.watched.record.value_of(argument)
             return bool(value and value.role is Role.PARAMETER)

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
@@ -28,7 +28,7 @@ def listen(calls: Calls, patches: Patches) -> None:
     libraries = {
         "flax.linen": listener.linen,
         "flax.nnx": listener.nnx,
-        "equinox.nn": lambda: listener.modules(_compat.equinox_module()),
+        "equinox.nn": listener.equinox,
     }
     for name, attach in libraries.items():
         patches.on_undo(when_imported(name, calls.hooks.callback(CHECK, attach)))
@@ -38,7 +38,7 @@ class _Listener:
     def __init__(self, calls: Calls, patches: Patches) -> None:
         self._calls, self._patches = calls, patches
         self._gradients = 0  # being taken now
-        self._nnx_jit: list[ModelCall | None] = []  # in progress
+        self._outer_jits: list[ModelCall | None] = []  # of a library, in progress
 
     def around(self, hook: Any) -> Any:
         return self._calls.hooks.around(CHECK, hook, self._calls.is_heard)
@@ -46,6 +46,9 @@ class _Listener:
     def _call(self, sort: Any, function: Any, args: Any, kwargs: Any) -> ModelCall | None:
         calls, training = self._calls, bool(self._gradients)
         return calls.described(calls.new, sort, JaxSubject, function, args, kwargs, training)
+
+    def _model(self, model: Any, args: Any, kwargs: Any) -> ModelCall:
+        return self._calls.new("model", JaxSubject, model, args, kwargs, bool(self._gradients))
 
     def jit(self, proceed: Proceed, *arguments: Any) -> None:
         jitted, arrays, function, args, kwargs = arguments[:5]
@@ -55,12 +58,12 @@ class _Listener:
         has_layers, trains = _survey(code)
         if not (_compat.is_untransformed() and (has_layers or is_users_function(function))):
             return
-        call = None if self._nnx_jit else self._call("compiled", function, args, kwargs)
-        if call and any(jitted.params["donated_invars"]):
-            with self._calls.unwatched():
-                call.args, call.kwargs = jax.tree.map(_copied, (call.args, call.kwargs))
-        for one in filter(None, (call, *self._nnx_jit)):
+        call = None if self._outer_jits else self._call("compiled", function, args, kwargs)
+        for one in filter(None, (call, *self._outer_jits)):
             one.training = trains
+            if any(jitted.params["donated_invars"]):
+                with self._calls.unwatched():
+                    one.args, one.kwargs = jax.tree.map(_copied, (one.args, one.kwargs))
         result, flat, *_ = proceed(*arguments)
         proceed.result = _compat.jit_reply(jitted, arrays, list(flat))  # to hear the next call too
         self._calls.returned(call, result)
@@ -80,27 +83,43 @@ class _Listener:
         self._calls.returned(call, (result, *aux) if aux else result)
 
     def linen(self) -> None:
-        def describe(model: Any, /, *args: Any, **kwargs: Any) -> ModelCall | None:
-            return self._call("model", model.apply, args, kwargs)
+        def describe(model: Any, /, *args: Any, **kwargs: Any) -> ModelCall:
+            return self._model(model.apply, args, kwargs)
+
+        def bound(proceed: Proceed, method: Any, model: Any, /, **options: Any) -> None:
+            """A `TrainState` may hold `model.apply` from before it was hooked."""
+            applied = proceed(method, model, **options)
+            options = {name: given for name, given in options.items() if given}
+            hook = self._calls.hook(partial(describe, model, method=method, **options))
+            proceed.result = hook(applied)
 
         self._patches.wrap(sys.modules["flax.linen"].Module, "apply", self._calls.hook(describe))
+        self._patches.wrap(sys.modules["flax.linen.module"], "apply", self.around(bound))
 
     def nnx(self) -> None:
         self.modules(sys.modules["flax.nnx"].Module)
-        _compat.hook_nnx_jit(self._patches, self.around, self._jit_of_nnx)
+        _compat.hook_nnx_jit(self._patches, self.around, self._outer_jit)
 
-    def _jit_of_nnx(self, run: Callable[[], Any], function: Any, args: Any, kwargs: Any) -> None:
-        """The function that JAX sees cannot run outside NNX's own bookkeeping."""
-        self._nnx_jit.append(call := self._call("compiled", function, args, kwargs))
+    def equinox(self) -> None:
+        def jit(proceed: Proceed, wrapped: Any, /, *args: Any, **kwargs: Any) -> None:
+            run = partial(proceed, wrapped, *args, **kwargs)
+            self._outer_jit(run, wrapped.__wrapped__, args, kwargs)
+
+        self.modules(_compat.equinox_module())
+        self._patches.wrap(sys.modules["equinox._jit"]._JitWrapper, "__call__", self.around(jit))
+
+    def _outer_jit(self, run: Callable[[], Any], function: Any, args: Any, kwargs: Any) -> None:
+        """The function that JAX sees takes the library's own bookkeeping, not the arguments."""
+        self._outer_jits.append(call := self._call("compiled", function, args, kwargs))
         try:
             result = run()
         finally:
-            self._nnx_jit.pop()
+            self._outer_jits.pop()
         self._calls.returned(call, result)
 
     def modules(self, base: type) -> None:
-        def describe(model: Any, /, *args: Any, **kwargs: Any) -> ModelCall | None:
-            return self._call("model", JaxSubject.kept(model), args, kwargs)
+        def describe(model: Any, /, *args: Any, **kwargs: Any) -> ModelCall:
+            return self._model(JaxSubject.kept(model), args, kwargs)
 
         def hook(kind: type) -> None:
             # Equinox's transformations are modules too.

@@ -16,6 +16,7 @@ import numpy as np
 
 from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.replay.interpreter import Context, Held, Interpreter
+from nnvet.adapters.jax.tools.mapped import mapped
 from nnvet.adapters.jax.trace.arrays import is_inexact, is_key, to_numpy
 from nnvet.adapters.jax.trace.equation_groups import EquationGroup
 from nnvet.analysis.trees import Array, Arrays, Path, leaves, with_leaves
@@ -62,6 +63,16 @@ class JaxSubject(Subject):
                 copies = nnx.merge(graph, jax.tree.map(_numbers_of, state))
                 flat = [copies.get(n, one) for n, one in enumerate(flat)]
             return jax.tree.unflatten(structure, map(_numbers_of, flat))
+
+    @classmethod
+    def arrays_of(cls, tree: Any) -> list[Any]:
+        return list(filter(cls.is_array, jax.tree.leaves(tree)))
+
+    @classmethod
+    def batched(
+        cls, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]] | None:
+        return mapped(function, args, kwargs, cls.kept)
 
     @staticmethod
     def uncompiled() -> AbstractContextManager[object]:
@@ -145,6 +156,9 @@ class JaxSubject(Subject):
 
     def _fresh(self, tree: Any, trial: Trial) -> Any:
         """An NNX object holds its mode, and state that a call would change."""
+        if not trial.dropout and (equinox := sys.modules.get("equinox")):
+            layers = leaves(tree, lambda one: isinstance(one, equinox.Module))
+            tree = with_leaves(tree, {p: equinox.nn.inference_mode(m) for p, m in layers.items()})
         nnx = sys.modules.get("flax.nnx")
         found = nnx and leaves(
             tree, lambda one: isinstance(one, _compat.nnx_object() | nnx.Variable)

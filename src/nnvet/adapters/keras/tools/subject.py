@@ -127,13 +127,15 @@ class _Layers:
         # PyTorch's subject sees layers as modules, and JAX's sees no call as it runs.
         self._trace = trial.trace if keras.backend.backend() == "tensorflow" else None
         self._scope = keras.StatelessScope(_earlier_variables(subject))
-        self._names: list[str] = []  # of the layers that are running
+        self._running: list[Any] = []  # layers
 
     @contextmanager
     def watched(self) -> Iterator[None]:
         patches = Patches()
         patches.wrap(keras.Layer, "__call__", self._calling_layer)
         patches.wrap(keras.Operation, "__call__", _calling_operation)
+        # A model may declare a length that none of its layers needs. Each layer checks for itself.
+        patches.wrap(keras.Model, _compat.CHECK_INPUTS, lambda original: lambda *given: None)
         try:
             with self._scope:
                 yield
@@ -142,21 +144,23 @@ class _Layers:
 
     def _calling_layer(self, original: Function) -> Function:
         def call(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
-            if not self._names:
+            if not self._running:
                 self._vary(layer, kwargs)
             if isinstance(layer, keras.layers.Dropout) and not self._trial.dropout:
                 args, kwargs = args[:1], {**kwargs, "training": False}
             is_direct = site_of(sys._getframe(1)).direct
             place = NOWHERE if is_direct else _births.get(layer, NOWHERE)
-            return call_from(place, run, layer, *args, **kwargs)
+            # A layer's own parts were made with it, and belong to the line that called it.
+            is_part = bool(self._running) and place == _births.get(self._running[-1])
+            return call_from(NOWHERE if is_part else place, run, layer, *args, **kwargs)
 
         def run(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
-            self._names.append(layer.name)
+            self._running.append(layer)
             entered = self._enter(layer)
             try:
                 return original(layer, *args, **kwargs)
             finally:
-                self._names.pop()
+                self._running.pop()
                 if self._trace and entered:
                     self._trace.leave(entered)
 
@@ -166,7 +170,7 @@ class _Layers:
         if self._trace is None:
             return None
         is_own = is_users(type(layer).call.__code__.co_filename)
-        built, path = _births.get(layer, NOWHERE), ".".join(self._names)
+        built, path = _births.get(layer, NOWHERE), ".".join(one.name for one in self._running)
         call = Call(
             Component(type(layer).__name__, built, path, is_users=is_own), current_site(), {}
         )

@@ -45,7 +45,8 @@ class TorchSubject(Subject):
         if _compat.under_transform() or _compat.jit_tracing():
             raise UnavailableError("the call is part of a transformed function")
         given = leaves(tree, cls.is_array).items()
-        copies = {path: t.detach().clone().requires_grad_(t.requires_grad) for path, t in given}
+        with torch.inference_mode(False):  # a run could not write to such a tensor
+            copies = {p: t.detach().clone().requires_grad_(t.requires_grad) for p, t in given}
         return with_leaves(tree, copies)
 
     @classmethod
