@@ -17,6 +17,7 @@ SHORT = re.compile(
 # Programs that are written for other versions than these: a library, its version, and their mark.
 UNFIT = [
     ("flax", "0.10.2", "optimizer.update(model, ", "that Flax's optimizer takes no model"),
+    ("jax", "0.4.35", "jax.set_mesh", "that JAX has no mesh context"),
     ("jax", "0.12.2", "import nnx", "no Flax NNX can be imported with that JAX"),
     ("keras", "3.6.0", "MirroredStrategy", "there the step is refused in other words"),
 ]

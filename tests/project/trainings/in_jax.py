@@ -33,7 +33,7 @@ def pure_step(trained, mlp, key):
 @nnx.jit
 def nnx_step(net, optimizer, x):
     loss, grads = nnx.value_and_grad(lambda net: (net(x) ** 2).sum())(net)
-    optimizer.update(net, grads)
+    optimizer.update(*[net][: hasattr(nnx, "ModelAndOptimizer")], grads)  # from Flax 0.11
     return loss
 
 

@@ -145,6 +145,12 @@ def bits_of_key(key: Any) -> Any:
     return key._base_array
 
 
+def generator_of(key: Any) -> str:
+    """Its name. In 0.4, `key_impl` gives an object that prints as a shorter one."""
+    generator = jax.random.key_impl(key)
+    return generator if isinstance(generator, str) else str(generator._impl.name)
+
+
 def forget_fast_paths() -> None:
     """Send each jitted function's next call through Python. Nothing is compiled again."""
     _private("lib:_jax", "lib:xla_extension").PjitFunctionCache.clear_all()

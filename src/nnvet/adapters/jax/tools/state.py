@@ -20,7 +20,7 @@ class _Jax(FrameworkState):
             return None
         if jax.numpy.issubdtype(thing.dtype, jax.dtypes.prng_key):
             bits = np.asarray(jax.random.key_data(thing))
-            return Stored(bits, f"key:{jax.random.key_impl(thing)}")
+            return Stored(bits, f"key:{_compat.generator_of(thing)}")
         return Stored.of(np.asarray(thing))
 
     def from_stored(self, stored: Stored) -> Any:
@@ -50,7 +50,7 @@ class _Jax(FrameworkState):
         if not (nnx and isinstance(thing, nnx.Variable | _compat.nnx_object())):
             return twin
         # Flax NNX's pytrees are shared by reference, as PyTorch's modules are.
-        nnx.update(thing, twin if isinstance(thing, nnx.Variable) else nnx.state(twin))
+        nnx.update(thing, twin if isinstance(twin, nnx.Variable | nnx.State) else nnx.state(twin))
         return thing
 
     def describe(self) -> Framework:
@@ -65,10 +65,19 @@ def disable_jit() -> None:
 
 
 def _is_node(thing: Any) -> bool:
-    return not jax.tree_util.all_leaves([thing])
+    return not jax.tree_util.all_leaves([_as_tree(thing)])
+
+
+def _as_tree(thing: Any) -> Any:
+    """Before Flax 0.11, an NNX object is no pytree, but its state is."""
+    nnx = sys.modules.get("flax.nnx")
+    if nnx and isinstance(thing, _compat.nnx_object()) and jax.tree_util.all_leaves([thing]):
+        return nnx.state(thing)
+    return thing
 
 
 def _one_level(node: Any) -> tuple[dict[Any, Any], Any]:
+    node = _as_tree(node)
     pairs, structure = jax.tree_util.tree_flatten_with_path(
         node, is_leaf=lambda part: part is not node
     )

@@ -29,7 +29,7 @@ def across_devices(recorder: Recorder, run: Function) -> None:
 
 def is_mappable(eqn: JaxprEqn) -> bool:
     """Whether `vmap` can stand in for this `shard_map`, as it can for every `pmap`."""
-    is_typed = eqn.params.get("check_vma") or eqn.params.get("check_rep")
+    is_typed = any(map(eqn.params.get, ("check_vma", "check_rep", "rewrite")))
     return eqn.primitive.name == "shard_map" and (hasattr(jax, "set_mesh") or not is_typed)
 
 
