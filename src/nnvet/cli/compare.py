@@ -6,7 +6,7 @@ import click
 
 from nnvet.cli._shared import conclude, report_options
 from nnvet.report.outputs import Outputs
-from nnvet.tools.compare import compare
+from nnvet.tools.compare.reports import compare
 
 
 @click.command("compare")

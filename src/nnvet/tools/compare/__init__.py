@@ -1,0 +1,1 @@
+"""`nnvet compare`."""
