@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from nnvet.adapters.calls import Calls
     from nnvet.adapters.state import FrameworkState
     from nnvet.adapters.stopwatch import Stopwatch
+    from nnvet.adapters.taps import Listener
     from nnvet.engine.subject import Subject
     from nnvet.hooks.patches import Patches
     from nnvet.model.events import Crash
@@ -42,6 +43,9 @@ class Framework(Protocol):
 
     def listen(self, calls: Calls, patches: Patches) -> None:
         """Tell `calls` of each outermost model, and each compiled or differentiated function."""
+
+    def tap(self, listener: Listener, patches: Patches) -> None:
+        """Tell `listener` of each op and each step, for a comparison of two runs."""
 
     def subject(self, model: Callable[..., Any], args: tuple[Any, ...]) -> Subject | None:
         """What runs `model` again. None if `args` hold no array of this framework."""

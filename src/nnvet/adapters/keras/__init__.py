@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from nnvet.adapters.framework import Adapter
     from nnvet.adapters.state import FrameworkState
     from nnvet.adapters.stopwatch import Stopwatch
+    from nnvet.adapters.taps import Listener
     from nnvet.engine.subject import Subject
     from nnvet.hooks.patches import Patches
     from nnvet.model.record import Record
@@ -54,6 +55,11 @@ class Keras:
 
         self.note_construction(patches)
         calls.attach(listen, patches)
+
+    def tap(self, listener: Listener, patches: Patches) -> None:
+        from nnvet.adapters.keras.tools.tap import attach
+
+        attach(listener, patches)
 
     def subject(self, model: Callable[..., Any], args: tuple[Any, ...]) -> Subject | None:
         from nnvet.adapters.keras.tools.subject import subject_of

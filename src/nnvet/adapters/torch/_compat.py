@@ -79,7 +79,8 @@ def pop_mode(mode: TorchFunctionMode) -> bool:
 def under_foreign_mode() -> bool:
     """Whether a mode is active that will pop the top of the stack, taking it for itself."""
     modes = map(_C._get_function_stack_at, range(_C._len_torch_function_stack()))
-    return any(type(mode).__name__ != "DeviceContext" for mode in modes)
+    own = (mode for mode in modes if not hasattr(mode, "stays_below"))
+    return any(type(mode).__name__ != "DeviceContext" for mode in own)
 
 
 def without_modes() -> Any:
