@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from harness.comparing import OLD, SAME, WRONG, cause_of
 from harness.launch import fresh
 
 # NumPy's absurd allocation is a finding that needs no framework, so each commit runs quickly.
@@ -163,3 +164,17 @@ def test_interrupt_leaves_nothing_behind(repository, number):
 
     assert process.returncode == -signal.SIGINT
     assert repository.state() == before
+
+
+def test_bisect_finds_the_commit_that_computes_something_else(repository):
+    sources = [OLD, SAME, WRONG, "# A later change.\n" + WRONG.replace("20", "30")]
+    commits = [repository.commit("Change", {"train.py": source}) for source in sources]
+    file = repository.root.parent / "report.json"
+
+    words = ("--json", file, "--good", commits[0], "train.py", "2")
+    result = fresh("nnvet", "bisect", *words, folder=repository.root)
+
+    report = json.loads(file.read_text())
+    assert report["findings"][0]["evidence"]["commit"] == commits[2]
+    assert cause_of(report) == ("train.py", 4)
+    assert "4 | spread = rows.var(axis=0)" in result.stderr

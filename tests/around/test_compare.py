@@ -4,6 +4,7 @@ import json
 
 import pytest
 from harness.cases import watched
+from harness.comparing import OLD, WRONG, cause_of
 from harness.launch import fresh
 
 HEALTHY = """\
@@ -127,3 +128,20 @@ def test_unreadable_report_is_refused(folder, text, words, tmp_path):
 
     assert result.status == 2
     assert words in result.stderr
+
+
+def test_commit_is_compared_with_the_working_tree_which_has_the_data(repository):
+    reads = "open('untracked.csv')\n"
+    repository.commit("Start", {"train.py": reads + OLD})
+    (repository.root / "untracked.csv").write_text("1")
+    (repository.root / "train.py").write_text(reads + WRONG)
+    before, file = repository.state(), repository.root.parent / "report.json"
+
+    fresh(
+        "nnvet", "compare", "--json", file, "--rev", "HEAD", "train.py", "2", folder=repository.root
+    )
+
+    report = json.loads(file.read_text())
+    assert cause_of(report) == ("train.py", 5)
+    assert report["findings"][0]["evidence"]["old"] == "HEAD:train.py:5"
+    assert repository.state() == before

@@ -22,6 +22,7 @@ FAMILIES = {
     "jax": "JAX's traps",
     "keras": "Keras's and TensorFlow's traps",
     "equivariance": "Equivariance",
+    "compare": "Two runs",
     "data": "Data",
     "preflight": "Preflight",
     "profile": "Profile",

@@ -22,6 +22,11 @@ from nnvet.tools.bisect import bisect
     type=click.Path(exists=True, path_type=Path),
     help="An untracked file or folder that the script needs. May be repeated.",
 )
+@click.option(
+    "--differs",
+    is_flag=True,
+    help="Look for the first commit that computes something else, even if --bad has a finding.",
+)
 @consent_option
 @report_options
 @script_arguments
@@ -31,10 +36,11 @@ def command(
     good: str,
     bad: str,
     copy: tuple[Path, ...],
+    differs: bool,
     allow_unfenced: bool,
 ) -> int:
     """Find the commit that brought a fault in. Your checkout is left as it is."""
     require_fence(allow_unfenced)
-    report = bisect(target, good, bad, copy, lambda words: click.echo(words, err=True))
+    report = bisect(target, good, bad, copy, lambda words: click.echo(words, err=True), differs)
     publish(report, outputs, Ending())
     return outputs.status(report)

@@ -1,5 +1,8 @@
 """`nnvet run`."""
 
+from pathlib import Path
+from typing import Any
+
 import click
 
 from nnvet.cli._sandbox import consent_option
@@ -18,6 +21,7 @@ from nnvet.runner.script import Target
     type=click.Choice(STOPPING_SEVERITIES),
     help="End it there too, or at the first finding that is this severe.",
 )
+@click.option("--record", metavar="FILE", help="Write a recording for `nnvet compare`.")
 @consent_option
 @report_options
 @script_arguments
@@ -27,12 +31,18 @@ def command(
     stop: bool,
     stop_on: str | None,
     rerun: bool,
+    record: str | None,
     allow_unfenced: bool,
 ) -> int:
     """Run a script unchanged, and name the line behind a crash, a NaN or a silent fault."""
     options = Options.checked(stop, stop_on)
-    if not rerun:
-        return run_watched(target, outputs, options)
-    from nnvet.tools.rerun import Rerun
+    extras: dict[str, Any] = {}
+    if rerun:
+        from nnvet.tools.rerun import Rerun
 
-    return run_watched(target, outputs, options, Rerun(target, allow_unfenced))
+        extras["revise"] = Rerun(target, allow_unfenced)
+    if record:
+        from nnvet.tools.compare.recording_file import recording_into
+
+        extras["prepare"] = recording_into(Path(record).absolute(), target, outputs)
+    return run_watched(target, outputs, options, **extras)

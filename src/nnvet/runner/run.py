@@ -43,9 +43,11 @@ def run_watched(
     outputs: Outputs,
     options: Options,
     revise: Callable[[Report], None] | None = None,
+    prepare: Callable[[Session], None] = lambda session: None,
 ) -> int:
     """`revise` may change the report before anyone sees it."""
     session = Session(options, target.folder)
+    prepare(session)
     job = Job(session, outputs)
     title = f"nnvet run {' '.join(target.words)}"
     if not job.was_launched:  # such ranks share the files, and take turns at them

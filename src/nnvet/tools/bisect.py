@@ -1,59 +1,80 @@
-"""Finds the commit that brought a finding in, by `git bisect` in a second working tree."""
+"""Finds the commit that brought a finding or a difference in, by `git bisect` in a second tree."""
 
-import json
-import linecache
-import os
-import shutil
-import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from nnvet.analysis.likeness import changes, likeness
 from nnvet.analysis.wording import counted, listed
-from nnvet.config import load_config
 from nnvet.machine import git
 from nnvet.model.errors import InputError
 from nnvet.model.figures import Table
 from nnvet.model.findings import Check, Finding, Report, Severity, Status
-from nnvet.report import json_format
 from nnvet.runner.script import Target
 from nnvet.runner.trials.capture import NO_LIMIT_S, ScriptCapture
 from nnvet.runner.trials.orders import Settings
-from nnvet.source.frames import is_users
+from nnvet.tools.compare.checkout import Checkout
+from nnvet.tools.compare.runs import ALIKE, trials_of
+from nnvet.tools.compare.verdict import Run, compare
 
 
 @dataclass(frozen=True)
 class Tried:
-    """What `nnvet run` made of one commit."""
+    """What `nnvet run`, or the comparison with the good commit, made of one commit."""
 
     findings: list[Finding]  # errors and warnings
     failure: str  # why the script did not end well, if it did not
 
 
 def bisect(
-    target: Target, good: str, bad: str, copied: Sequence[Path], announce: Callable[[str], None]
+    target: Target,
+    good: str,
+    bad: str,
+    copied: Sequence[Path],
+    announce: Callable[[str], None],
+    by_difference: bool = False,
 ) -> Report:
     """`copied` are files that git does not hold and that each commit is given."""
     root = git.root_of(Path.cwd())
     first, last = git.commit_of(root, good), git.commit_of(root, bad)
     if not git.git(root, "rev-list", "-1", last, "--not", first, "--"):
         raise InputError(f"{bad} has no commit that {good} lacks: is --good the earlier one?")
-    with git.worktree(root, last) as tree:
-        checkout = Checkout(root, tree, target, copied, announce)
-        at_bad = checkout.run(last)
+    with git.worktree(root, last) as tree, ExitStack() as stack:
+        checkout = Checkout(root, tree, target, copied)
+        test, tried = partial(_by_findings, checkout), {}
+
+        def run(commit: str) -> Tried:
+            announce(f"running {git.describe(root, commit)}")
+            tried[commit] = test(commit)
+            checkout.remember_source(tried[commit].findings if commit == last else [])
+            return tried[commit]
+
+        at_bad = Tried([], "") if by_difference else run(last)
+        if by_difference := not (at_bad.findings or at_bad.failure):
+            announce(f"comparing each commit with {git.describe(root, first)}")
+            other = Checkout(root, stack.enter_context(git.worktree(root, first)), target, copied)
+            reference = stack.enter_context(
+                trials_of(ALIKE, **stack.enter_context(other.at(first)))
+            )
+            if failure := reference.recording.failure:
+                raise InputError(f"there is nothing to compare with: {good} failed with: {failure}")
+            test = partial(_by_difference, checkout, reference)
+            at_bad = run(last)
         if not at_bad.findings:
-            failure = f"; the script failed with: {at_bad.failure}" if at_bad.failure else ""
-            if "NotFoundError" in failure:
-                failure += "; --copy gives it a file that git does not hold"
-            raise InputError(f"{bad} shows no error or warning to look for{failure}")
-        sought = at_bad.findings[0]
-        checkout.remember_source(sought)
-        at_good = checkout.run(first)
+            raise InputError(_nothing_to_seek(good, bad, at_bad.failure))
+        sought, at_good = at_bad.findings[0], Tried([], "") if by_difference else run(first)
         if not any(new is sought for new in changes(at_good.findings, at_bad.findings).new):
             raise InputError(f"{good} shows {sought.code} too: give an earlier --good")
-        verdicts = _search(checkout, first, last, lambda tried: _judge(tried, sought, at_good))
+        judge = _differs if by_difference else partial(_judge, sought=sought, at_good=at_good)
+        verdicts = _search(tree, first, last, lambda commit: judge(run(commit)))
         suspects = git.git(tree, "rev-list", "refs/bisect/bad", "--not", "--glob=refs/bisect/good*")
+        if by_difference and suspects:  # the first difference may not be the one that shows last
+            sought = tried[culprit := suspects.split()[0]].findings[0]
+            git.git(tree, "checkout", "--force", "--detach", culprit)
+            checkout.remember_source([sought])
+            other.name_by(good, Report([sought]))
     if not suspects:
         raise InputError(f"the fault is older than the fork of {good} and {bad}")
     report = _report(root, sought, suspects.split(), verdicts)
@@ -63,91 +84,23 @@ def bisect(
     return report
 
 
-class Checkout:
-    """Runs the script at any commit, in `tree`, as it would run in the checkout at `root`.
+def _by_findings(checkout: Checkout, commit: str) -> Tried:
+    settings = Settings(is_shown=True)
+    with (
+        checkout.at(commit) as place,
+        ScriptCapture(
+            **place, settings=settings, seconds=NO_LIMIT_S, writable=[checkout.tree]
+        ) as run,
+    ):
+        outcome = run.run()
+    findings = checkout.findings_in(outcome.report or Report())
+    failure = outcome.error.partition("\n")[0] if outcome.status else ""
+    return Tried([one for one in findings if one.severity.reaches(Severity.WARNING)], failure)
 
-    Each run has a sandbox, which keeps it from changing anything outside `tree`.
-    """
 
-    def __init__(
-        self,
-        root: Path,
-        tree: Path,
-        target: Target,
-        copied: Sequence[Path],
-        announce: Callable[[str], None],
-    ) -> None:
-        self.root, self.tree, self._announce = root, tree, announce
-        self._config = load_config(target.folder)
-        self._copied = [path.parent.resolve() / path.name for path in copied]
-        for path in self._copied:
-            if not path.is_relative_to(root):
-                raise InputError(f"cannot copy {path}: it lies outside the repository {root}")
-        if not target.is_module:
-            script = Path(target.name).resolve()
-            target = replace(target, name=str(self._twin(script)))
-            if not Path(target.name).exists():
-                self._copied.append(script)  # written to show the fault, and never committed
-        self._target = target
-
-    def _twin(self, path: Path) -> Path:
-        return self.tree / path.relative_to(self.root) if path.is_relative_to(self.root) else path
-
-    def run(self, commit: str) -> Tried:
-        self._announce(f"running {git.describe(self.root, commit)}")
-        git.git(self.tree, "checkout", "--force", "--detach", commit)
-        folder = self._twin(Path.cwd().resolve())
-        folder.mkdir(parents=True, exist_ok=True)
-        for path in self._copied:
-            self._copy_in(path)
-        entries = filter(None, (*map(str, self._import_path()), os.environ.get("PYTHONPATH")))
-        environment = git.environment() | {"PYTHONPATH": os.pathsep.join(entries)}
-        settings = Settings(is_shown=True)
-        with ScriptCapture(
-            self._target, folder, environment, self._config, settings, NO_LIMIT_S, [self.tree]
-        ) as capture:
-            outcome = capture.run()
-        # What one run saved must not reach the next.
-        git.git(self.tree, "reset", "--hard")
-        git.git(self.tree, "clean", "-xdff")
-        failure = outcome.error.partition("\n")[0] if outcome.status else ""
-        return Tried(self._findings_in(outcome.report or Report()), failure)
-
-    def _copy_in(self, path: Path) -> None:
-        twin = self._twin(path)
-        # A committed link in the way would lead the copy out of the tree, onto the user's files.
-        for place in (*reversed(twin.parents), twin, *twin.rglob("*")):
-            if place.is_symlink() and place.parent.resolve().is_relative_to(self.tree):
-                place.unlink()
-        try:
-            twin.parent.mkdir(parents=True, exist_ok=True)
-            if path.is_dir():
-                shutil.copytree(path, twin, dirs_exist_ok=True)
-            else:
-                shutil.copy(path, twin)
-        except OSError as error:
-            raise InputError(f"cannot copy {path}: {error}") from error
-
-    def _import_path(self) -> list[Path]:
-        """An editable install points at the checkout, so the tree's own folders must go first."""
-        own = [Path(entry).resolve() for entry in sys.path if is_users(entry)]
-        folders = [path for path in own if path.is_relative_to(self.root)]
-        return [self._twin(path) for path in (*folders, self.root, self.root / "src")]
-
-    def _findings_in(self, report: Report) -> list[Finding]:
-        """As they would be in the user's checkout."""
-        tree, root = (json.dumps(str(path))[1:-1] for path in (self.tree, self.root))
-        text = json.dumps(json_format.to_dict(Report(report.findings), str))
-        document = json.loads(text.replace(tree, root))
-        findings = json_format.from_dict(document).findings
-        return [finding for finding in findings if finding.severity.reaches(Severity.WARNING)]
-
-    def remember_source(self, finding: Finding) -> None:
-        """Have reports quote the commit now in the tree: the checkout's lines may differ."""
-        shown = (*(one.span for one in finding.labels), *(one.span for one in finding.suspects))
-        for span in filter(None, (finding.cause, finding.symptom, *shown)):
-            if lines := linecache.getlines(str(self._twin(Path(span.file).resolve()))):
-                linecache.cache[span.file] = (0, None, lines, span.file)
+def _by_difference(checkout: Checkout, good: Run, commit: str) -> Tried:
+    with checkout.at(commit) as place, trials_of(ALIKE, **place) as run:
+        return Tried(checkout.findings_in(compare(good, run)), run.recording.failure)
 
 
 def _judge(tried: Tried, sought: Finding, at_good: Tried) -> str:
@@ -161,15 +114,26 @@ def _judge(tried: Tried, sought: Finding, at_good: Tried) -> str:
     return "skip" if tried.failure or in_doubt else "good"
 
 
-def _search(
-    checkout: Checkout, good: str, bad: str, judge: Callable[[Tried], str]
-) -> dict[str, str]:
+def _differs(tried: Tried) -> str:
+    return "bad" if tried.findings else "skip" if tried.failure else "good"
+
+
+def _nothing_to_seek(good: str, bad: str, failure: str) -> str:
+    words = (
+        f"; the script failed with: {failure}" if failure else f", and computes what {good} does"
+    )
+    if "NotFoundError" in failure:
+        words += "; --copy gives it a file that git does not hold"
+    return f"{bad} shows no error or warning to look for{words}"
+
+
+def _search(tree: Path, good: str, bad: str, judge: Callable[[str], str]) -> dict[str, str]:
     verdicts = {bad: "bad", good: "good"}
-    git.git(checkout.tree, "bisect", "start", bad, good, "--")
+    git.git(tree, "bisect", "start", bad, good, "--")
     # Git stays on a commit that has been judged once it has nothing more to ask.
-    while (commit := git.commit_of(checkout.tree, "HEAD")) not in verdicts:
-        verdicts[commit] = judge(checkout.run(commit))
-        git.git(checkout.tree, "bisect", verdicts[commit], check=False)
+    while (commit := git.commit_of(tree, "HEAD")) not in verdicts:
+        verdicts[commit] = judge(commit)
+        git.git(tree, "bisect", verdicts[commit], check=False)
     return verdicts
 
 
