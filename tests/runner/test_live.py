@@ -7,7 +7,6 @@ import pytest
 from harness.cases import plain, watched
 from harness.launch import forked
 
-from nnvet.model import reviews
 from nnvet.model.events import Review, Step
 from nnvet.model.findings import Finding, Severity
 from nnvet.model.record import Record
@@ -189,13 +188,13 @@ def reviewed_steps(steps):
 
 
 def test_reviews_thin_out(monkeypatch):
-    monkeypatch.setattr(reviews, "monotonic", lambda: 0)
+    monkeypatch.setattr("nnvet.model.record.monotonic", lambda: 0)
 
     assert reviewed_steps(200) == [4, 8, 16, 32, 64, 128]
 
 
 def test_slow_steps_are_reviewed_by_the_clock(monkeypatch):
-    monkeypatch.setattr(reviews, "LONGEST_WAIT_S", -1)
+    monkeypatch.setattr("nnvet.model.record.LONGEST_WAIT_S", -1)
 
     assert reviewed_steps(8) == [4, 5, 6, 7, 8]
 

@@ -56,6 +56,11 @@ class Label:
     text: str
 
 
+def labelled(*pairs: tuple[Span | None, str]) -> tuple[Label, ...]:
+    """Leaves out places in library code. Where two share a place, the last has the word."""
+    return tuple(Label(span, text) for span, text in dict(pairs).items() if span)
+
+
 @dataclass(frozen=True, slots=True)
 class Suspect:
     """A line that may be the cause, where the evidence singles out none."""

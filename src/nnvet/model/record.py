@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
+from time import monotonic
 from typing import Any, TypeVar
 
 from nnvet.model.errors import InputError
 from nnvet.model.events import Entered, Left, Review, Step
 from nnvet.model.findings import UNEXPLAINED_CRASH, Check, Status
 from nnvet.model.graph import Call, Op, Value
-from nnvet.model.reviews import ReviewSchedule
 
 T = TypeVar("T")
 
@@ -22,6 +23,8 @@ RECENT_OPS = 1500
 MOST_OPS = 40_000  # in one stretch that is still going on
 RECENT_STEPS = 200  # shows how a divergence began
 CURVE_POINTS = 1000  # about one for each pixel of a chart
+FIRST_REVIEW = 4  # steps: the fewest in which a rule of the loop can be sure
+LONGEST_WAIT_S = 60.0  # between reviews, so that slow steps do not keep a finding back
 STOPPING_SEVERITIES = ("error", "warning")
 
 # Checks that a run can lack though it is watched as well as nnvet ever does. The report lists them,
@@ -65,6 +68,22 @@ class _Listeners(dict[type, list[Callable[[Any], None]]]):
     def __missing__(self, kind: type) -> list[Callable[[Any], None]]:
         self[kind] = [listener for heard, listener in self.all if issubclass(kind, heard)]
         return self[kind]
+
+
+class ReviewSchedule:
+    """Due when the steps have doubled, so that a week of them costs little, and by the clock."""
+
+    def __init__(self) -> None:
+        self._next = FIRST_REVIEW
+        self._deadline = math.inf
+
+    def is_due(self, steps: int) -> bool:
+        if steps >= self._next:
+            self._next = 2 * steps
+        elif monotonic() < self._deadline:
+            return False
+        self._deadline = monotonic() + LONGEST_WAIT_S
+        return True
 
 
 class Record:

@@ -7,11 +7,11 @@ from dataclasses import asdict
 
 import psutil
 
+from nnvet.analysis.wording import duration_text, size_text
 from nnvet.config import Config, load_config
 from nnvet.machine import disk, gpu
 from nnvet.machine.host import find_host
 from nnvet.machine.rules.health import judge_machine
-from nnvet.model.amounts import duration_text, size_text
 from nnvet.model.figures import Table, Text
 from nnvet.model.findings import Report
 from nnvet.model.machine import Framework, Gpu, Machine

@@ -10,10 +10,10 @@ from urllib.parse import quote_from_bytes
 
 from nnvet.model.findings import Check, Finding, Patch, Report, Status
 from nnvet.model.location import Span
-from nnvet.report.columns import character_at
-from nnvet.report.manual import page_of
 from nnvet.report.masking import MASK, masked_report
+from nnvet.report.pages import page_of
 from nnvet.source.frames import display_path
+from nnvet.source.text import character_at
 
 SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"

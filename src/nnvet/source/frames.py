@@ -17,7 +17,6 @@ from types import CodeType, FrameType
 from typing import Any
 
 from nnvet.model.location import Frame, Site
-from nnvet.source.cells import cell_name
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _INSTALLED = [
@@ -185,6 +184,14 @@ def error_chain(error: BaseException) -> list[BaseException]:
 
 
 _START = Path.cwd()
+
+
+def cell_name(file: str) -> str | None:
+    """`In[3]`, if `file` is the name under which IPython compiled a cell. No such file exists."""
+    get_ipython = getattr(sys.modules.get("IPython"), "get_ipython", None)
+    shell = get_ipython and get_ipython()
+    kind_and_name = shell and shell.compile.format_code_name(file)
+    return str(kind_and_name[1]) if kind_and_name else None
 
 
 def display_path(file: str) -> str:

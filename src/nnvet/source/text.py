@@ -15,6 +15,12 @@ def line_at(file: str, line: int) -> str:
     return linecache.getline(file, line).rstrip("\r\n")
 
 
+def character_at(file: str, line: int, offset: int) -> int:
+    """A span's columns count UTF-8 bytes. Pages and SARIF count characters."""
+    source = line_at(file, line).encode(errors="replace")
+    return len(source[:offset].decode(errors="ignore")) if source else offset
+
+
 def where(span: Span | None) -> str:
     """`train.py:12`, for use in a sentence."""
     return f"{display_path(span.file)}:{span.line}" if span else "library code"

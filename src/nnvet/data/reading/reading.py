@@ -11,12 +11,12 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
+from nnvet.analysis.wording import size_text
 from nnvet.data.reading.layout import Dialect
 from nnvet.data.reading.opening import opened
 from nnvet.data.reading.source import Batch, Table
 from nnvet.data.reading.summary import summarise
 from nnvet.data.tables import Summary
-from nnvet.model.amounts import size_text
 from nnvet.model.errors import InputError
 from nnvet.report.console import Console, Progress
 

@@ -10,7 +10,9 @@ import socket
 import sys
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
+from queue import SimpleQueue
 from typing import NoReturn
 
 import psutil
@@ -20,7 +22,6 @@ from nnvet.engine.sandbox.files import Files
 from nnvet.engine.sandbox.journal import Journal
 from nnvet.engine.sandbox.layout import Layout
 from nnvet.engine.sandbox.network import Network, is_inside
-from nnvet.engine.sandbox.outside import Outside
 from nnvet.engine.sandbox.proxy import Proxy
 from nnvet.engine.sandbox.syscalls import Action
 from nnvet.model.effects import Effect
@@ -29,6 +30,30 @@ _SIGNAL_AT_PARENTS_DEATH, _ADOPT_ORPHANS = 1, 36  # options of `prctl`
 # A scheduler signals every process. The child is to end by that one, and not by a second.
 _FORWARD_AFTER_S = 1
 _LINGER_S = 1  # for a `tee` or a worker to finish, once the script has
+
+
+class Outside:
+    """A thread that is started before the fence, which binds only the thread that raises it.
+
+    Unlike a `ThreadPoolExecutor`, it still works while Python waits for the script's threads.
+    """
+
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[tuple[Callable[[], object], Future[object]]] = SimpleQueue()
+        threading.Thread(target=self._work, daemon=True).start()
+
+    def do(self, action: Callable[[], object]) -> None:
+        done: Future[object] = Future()
+        self._jobs.put((action, done))
+        done.result()
+
+    def _work(self) -> None:
+        while True:
+            action, done = self._jobs.get()
+            try:
+                done.set_result(action())
+            except Exception as error:
+                done.set_exception(error)
 
 
 def confine(layout: Layout, clean_up: Callable[[], object]) -> Outside:

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from nnvet.analysis.wording import listed
-from nnvet.model.amounts import size_text
+from nnvet.analysis.wording import listed, size_text
 from nnvet.model.findings import Check, Finding, Report, Severity, Status
 from nnvet.model.machine import Framework, Machine
 

@@ -10,13 +10,13 @@ from markupsafe import Markup
 
 from nnvet.model.figures import Flow
 from nnvet.model.findings import Report, RunStatus, Severity, Status
-from nnvet.report.html import charts, tables
+from nnvet.report.html import charts
 from nnvet.report.html.excerpts import excerpts_of
 from nnvet.report.html.folding import folded
 from nnvet.report.html.lanes import drawn
 from nnvet.report.html.scales import number_text
-from nnvet.report.manual import page_of
 from nnvet.report.masking import masked_line, masked_report
+from nnvet.report.pages import page_of
 from nnvet.source.text import where
 
 
@@ -70,7 +70,6 @@ def _environment() -> Environment:
     environment.filters.update(markdown=_markdown, number=number_text, where=where)
     environment.globals.update(
         charts=charts,
-        tables=tables,
         drawn=drawn,
         excerpts_of=excerpts_of,
         folded=folded,

@@ -1,16 +1,18 @@
-"""Where the strokes of a curve, a histogram and a heatmap go. The templates write the SVG."""
+"""Where the strokes of a chart and the bars of a table go. The templates write the SVG."""
 
 import math
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 
-from nnvet.model.figures import Curve, Heatmap, Histogram
+from nnvet.model.figures import Curve, Heatmap, Histogram, Table
 from nnvet.report.html.scales import Scale, number_text
 
 _LETTER = 6.6  # the width of one, in a tick's label
 _MOST_DOTS = 30  # more would run together into the line
+_NUMBER = re.compile(r"([-+]?(\d[\d,]*\.?\d*(e[-+]?\d+)?|inf|nan)( ?(%|x|[a-z]{1,5}))?)?", re.I)
 
 
 @dataclass(frozen=True)
@@ -136,3 +138,20 @@ def cells(figure: Heatmap) -> Iterator[Box]:
             strength = round(abs(cell) / largest, 2) if math.isfinite(cell) else 1
             if strength:
                 yield Box(x, y, 1, 1, number_text(cell), strength)
+
+
+def numeric_columns(table: Table) -> set[int]:
+    columns = enumerate(zip(*table.rows, strict=False))
+    return {n for n, cells in columns if any(cells) and all(map(_NUMBER.fullmatch, cells))}
+
+
+def percentages(amounts: Iterable[float], log: bool = False) -> list[float]:
+    """The length of each amount's bar. One that is not finite fills its row."""
+    amounts = list(amounts)
+    scale = Scale.around([0, *amounts], log)
+    if scale.is_log:
+        scale = Scale(scale.low - 1, scale.high, is_log=True)  # so that the least one shows
+    return [
+        round(100 * scale.share(amount), 1) * (amount > 0) if math.isfinite(amount) else 100
+        for amount in amounts
+    ]

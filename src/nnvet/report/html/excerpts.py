@@ -11,9 +11,8 @@ from itertools import groupby
 
 from nnvet.model.findings import Finding
 from nnvet.model.location import Span
-from nnvet.report.columns import character_at
 from nnvet.report.masking import masked_line
-from nnvet.source.text import line_at
+from nnvet.source.text import character_at, line_at
 
 CONTEXT = 2  # lines on each side
 MOST_LINES = 6  # of one span

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from nnvet.analysis.lineage import enclosing_calls
-from nnvet.analysis.wording import shape_text
-from nnvet.model.amounts import size_text
+from nnvet.analysis.wording import shape_text, size_text
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding, Label, Severity
 from nnvet.model.graph import UNKNOWN, Role, Value

@@ -12,8 +12,8 @@ from nnvet.model.findings import Label
 from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Span
-from nnvet.rules.numerics import blanks, tables
-from nnvet.rules.numerics.operands import count_where, operand, written, zeros_in
+from nnvet.rules.numerics import blanks
+from nnvet.rules.numerics.operands import count_where, end_behind, operand, written, zeros_in
 
 LARGEST = {"float16": 65504.0, "bfloat16": 3.39e38, "float32": 3.4e38, "float64": 1.8e308}
 _LOGS = ("log", "log2", "log10", "log1p", "xlogy", "logit")
@@ -98,7 +98,7 @@ def _at_end_of_table(reason: Reason) -> Reason | None:
     """A schedule is made of evenly spaced numbers, and the operand is read off an end of it."""
     if reason.operand is None or reason.key not in ("zero-denominator", "log-of-zero"):
         return None
-    table, end = tables.end_behind(reason.operand) or (None, 0)
+    table, end = end_behind(reason.operand) or (None, 0)
     if table is None:
         return None
     number, verb = float(table.operands[end] == 1), ("starts", "ends")[end]

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from nnvet.analysis.training.labels import labelled
-from nnvet.model.findings import Finding, Severity
+from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.record import Record

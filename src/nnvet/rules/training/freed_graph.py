@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 
 from nnvet.analysis.lineage import ancestors, parents
 from nnvet.analysis.shapes.places import shared_depth
-from nnvet.analysis.training.labels import labelled
 from nnvet.analysis.training.statements import receiver_made_at
 from nnvet.model.events import Backward, Crash
-from nnvet.model.findings import Finding, Severity
+from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.graph import Op, Value
 from nnvet.model.location import Site, Span
 from nnvet.model.record import Record

@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from nnvet.analysis.training import remedies
-from nnvet.analysis.training.labels import labelled
 from nnvet.analysis.training.stages import SETTLING_STEPS, has_sequel, may_branch
 from nnvet.analysis.training.statements import call_of, idle_call
 from nnvet.model.events import Backward, End, Measured, Review
-from nnvet.model.findings import Finding, Severity
+from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.graph import Value
 from nnvet.model.location import Site, Span
 from nnvet.model.record import Record

@@ -1,8 +1,7 @@
 """A loader's workers draw the same random numbers, or hand in the same batches."""
 
-from nnvet.analysis.training.labels import labelled
 from nnvet.analysis.training.statements import assignment_to, call_of
-from nnvet.model.findings import Finding, Severity
+from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.model.training_events import WorkersRepeat

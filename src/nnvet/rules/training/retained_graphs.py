@@ -4,9 +4,8 @@ from itertools import chain
 
 from nnvet.analysis.shapes.places import shared_depth
 from nnvet.analysis.training import remedies
-from nnvet.analysis.training.labels import labelled
 from nnvet.analysis.training.statements import store_in_hook, store_of
-from nnvet.model.findings import Finding, Severity
+from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
 from nnvet.model.training_events import GraphsKept

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from nnvet.analysis.training import remedies
-from nnvet.analysis.training.labels import labelled
 from nnvet.analysis.training.stages import SETTLING_STEPS
 from nnvet.analysis.training.statements import call_of, idle_call, loops_around
 from nnvet.analysis.wording import counted
 from nnvet.model.events import End, Review
-from nnvet.model.findings import Finding, Severity
+from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 
 from nnvet.analysis.shapes.places import shared_depth
 from nnvet.analysis.training.comparisons import Pass
-from nnvet.analysis.training.labels import labelled
 from nnvet.model.events import Backward, End, Measured, Review
-from nnvet.model.findings import Finding, Severity
+from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.graph import Shape, Value
 from nnvet.model.location import NOWHERE, Site, Span
 from nnvet.model.record import Record

@@ -8,7 +8,6 @@ from nnvet.analysis.lineage import ancestors
 from nnvet.analysis.shapes.places import shared_depth
 from nnvet.analysis.training import remedies
 from nnvet.analysis.training.comparisons import Pass, unmoved
-from nnvet.analysis.training.labels import labelled
 from nnvet.analysis.training.modes import model_call
 from nnvet.analysis.training.stages import SETTLING_STEPS, has_sequel, may_adopt_weights
 from nnvet.analysis.training.statements import (
@@ -19,7 +18,7 @@ from nnvet.analysis.training.statements import (
 )
 from nnvet.analysis.wording import counted, listed
 from nnvet.model.events import Backward, End
-from nnvet.model.findings import Finding, Severity, Suspect
+from nnvet.model.findings import Finding, Severity, Suspect, labelled
 from nnvet.model.graph import Call, Role, Value
 from nnvet.model.location import Site, Span
 from nnvet.model.record import Record

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from nnvet.analysis.training import remedies
-from nnvet.analysis.training.labels import labelled
 from nnvet.analysis.wording import counted
 from nnvet.model.events import End, Review
-from nnvet.model.findings import Finding, Severity
+from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
 from nnvet.rules.training.ledger import Account, Fault, Ledger

@@ -7,11 +7,10 @@ from nnvet.analysis.lineage import ancestors, enclosing_calls
 from nnvet.analysis.shapes.places import built_at
 from nnvet.analysis.training import modes, remedies
 from nnvet.analysis.training.comparisons import MOVING, Comparison, Pass
-from nnvet.analysis.training.labels import labelled
 from nnvet.analysis.training.stages import SETTLING_STEPS
 from nnvet.analysis.wording import listed
 from nnvet.model.events import Backward, End, Measured, Review
-from nnvet.model.findings import Finding, Severity
+from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.graph import Call, Component, Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Site, Span

@@ -16,9 +16,9 @@ from nnvet.model.replica import Resumed
 from nnvet.report.outputs import Outputs
 from nnvet.runner.caught import CaughtErrors
 from nnvet.runner.processes.board import Board
+from nnvet.runner.processes.commands import Orders
 from nnvet.runner.processes.idling import Idling
 from nnvet.runner.processes.member import CHECK, Member
-from nnvet.runner.processes.orders import Orders
 from nnvet.runner.run import ending_of
 from nnvet.runner.session import Session, Stopped, tell
 from nnvet.runner.termination import before_exit

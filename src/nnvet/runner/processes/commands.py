@@ -11,17 +11,29 @@ import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from nnvet.hooks.imports import when_imported
 from nnvet.hooks.patches import Function, Patches
-from nnvet.runner.processes.orders import VARIABLE, Orders
 
 _STARTUP = str(Path(__file__).with_name("startup"))
 # As a word of its own, with the options that follow it.
 _PYTHON = r"""(?<![^\s"'!;&|(/])python[\d.]*t?(?![^\s"'])["']?((?: +-[A-Za-z]+)*)"""
 _MOST_BYTES = 1 << 16  # that are read of a script
 _ENVIRONMENT = 5  # its position among the arguments of `fork_exec`
+VARIABLE = "NNVET_ORDERS"  # startup/sitecustomize.py takes it out of the child's environment
+
+
+class Orders(TypedDict):
+    """All that a child needs to know, as plain JSON."""
+
+    board: str
+    options: dict[str, Any]
+    project: str
+    files: dict[str, str]  # the reports, by format
+    frameworks: list[str]
+    prefix: str  # of the Python that has nnvet
+    first_on_path: str
 
 
 class Commands:

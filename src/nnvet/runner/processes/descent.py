@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from nnvet.hooks.imports import before_import, when_imported
 from nnvet.hooks.patches import Function, Patches
-from nnvet.runner.processes.commands import Commands, starts_loader_worker
-from nnvet.runner.processes.orders import Orders
+from nnvet.runner.processes.commands import Commands, Orders, starts_loader_worker
 from nnvet.runner.shadows import give_way_to
 
 if TYPE_CHECKING:

@@ -16,10 +16,10 @@ from nnvet.model.events import Joined
 from nnvet.model.findings import UNEXPLAINED_CRASH, Report, RunStatus
 from nnvet.report.outputs import Outputs
 from nnvet.runner.processes.board import Board, Part
+from nnvet.runner.processes.commands import Orders
 from nnvet.runner.processes.descent import Descent
 from nnvet.runner.processes.member import CHECK, Member
 from nnvet.runner.processes.merge import merged, of_child
-from nnvet.runner.processes.orders import Orders
 from nnvet.runner.session import Session
 from nnvet.source.frames import error_chain, site_of_error
 

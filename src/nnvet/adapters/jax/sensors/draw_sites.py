@@ -2,20 +2,26 @@
 
 import ast
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import dropwhile, islice
 from typing import Any
 
+from jax.extend.core import Var
+
+from nnvet.adapters.jax.hooks.scopes import whole_of
 from nnvet.adapters.jax.sensors.key_collisions import Use
 from nnvet.adapters.jax.trace.tape import Tape
-from nnvet.adapters.jax.trace.values import Values
+from nnvet.adapters.jax.trace.values import Scope, Traced, Values
 from nnvet.analysis.lineage import ancestors
 from nnvet.model.graph import Op, Role, Value
+from nnvet.model.kinds import Kind
 from nnvet.model.location import NOWHERE, Site, Span
 from nnvet.source.text import nodes_around
 
 MOST_KEY_OPS = 50  # a key is a few splits and folds from where it was made
+# Past one of these, a draw is a fixed projection or a score, and need not be fresh.
+_ABSORBING = (Kind.MATMUL, Kind.EINSUM, Kind.LINEAR, Kind.REDUCE)
 
 
 @dataclass(eq=False)
@@ -89,6 +95,24 @@ def outside_layers(site: Site) -> Site:
     inside = [n for n, span in enumerate(site.spans) if span.function.endswith(".__call__")]
     outside = site.frames[inside[-1] + 1 :] if inside and not site.direct else ()
     return Site(outside) if outside else site
+
+
+def repeated_draws(scope: Scope) -> Iterator[Traced]:
+    """Those whose key is the same on each turn, and whose numbers go into the carry.
+
+    Under `grad` they are moved out of the loop's jaxpr.
+    """
+    carries = [one for one in scope.results[0][: len(whole_of(scope))] if one]
+    changing = {one for one in scope.inputs.values() if one not in carries}
+    carried = set(ancestors(*carries, through=lambda v: not (v.op and v.op.kind in _ABSORBING)))
+    for key, draw in scope.draws:
+        if draw in carried and not any(v in changing or _is_counter(v) for v in ancestors(key)):
+            yield draw
+
+
+def _is_counter(value: Value) -> bool:
+    """An argument that the loop made up itself, as `fori_loop` does its index."""
+    return value.op is None and isinstance(value, Traced) and isinstance(value.source, Var)
 
 
 def _ops_behind(keys: Iterable[Value]) -> list[Op]:

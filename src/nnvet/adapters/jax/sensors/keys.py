@@ -16,9 +16,9 @@ from nnvet.adapters.jax.sensors.draw_sites import (
     Training,
     first_in_loop,
     outside_layers,
+    repeated_draws,
     stale_since,
 )
-from nnvet.adapters.jax.sensors.hoisted import repeated_draws
 from nnvet.adapters.jax.sensors.key_collisions import TURNS, KeyCollisions, Use
 from nnvet.adapters.jax.sensors.key_flow import Found, KeyFlow
 from nnvet.adapters.jax.trace.arrays import is_readable, to_numpy

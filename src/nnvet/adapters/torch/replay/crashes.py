@@ -5,14 +5,16 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 
+from torch import Tensor, nn
+
+from nnvet.adapters.loading import load_op
 from nnvet.adapters.torch.hooks.modules import FUSED
-from nnvet.adapters.torch.replay.loading import refused_load
 from nnvet.adapters.torch.replay.step import Replay
 from nnvet.adapters.torch.trace.tracer import Failure, Tracer
 from nnvet.analysis.lineage import ops_behind
 from nnvet.engine.capture import Outcome, UnfaithfulError, run
 from nnvet.model.events import Crash
-from nnvet.model.graph import Value
+from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.record import Record
 from nnvet.source.frames import error_chain, frames_of_error, was_raised_on_purpose
@@ -38,7 +40,7 @@ class Crashes:
             if failure.entry is not None and _is_partly_unseen(failure):
                 failure = self._seen_in_full(failure, identities[failure.identity]) or failure
             crash.op, crash.call = failure.op, failure.call
-        crash.op = crash.op or refused_load(crash, self._tracer)
+        crash.op = crash.op or _refused_load(crash, self._tracer)
         if crash.op is None and was_raised_on_purpose(crash.error):
             crash.verdict = self._verdict(crash)
 
@@ -75,6 +77,20 @@ class Crashes:
                 run(replay.capture(partial(replay.run_up_to, [verdict])))
             return replay.value_for(verdict)
         return verdict
+
+
+def _refused_load(crash: Crash, tracer: Tracer) -> Op | None:
+    """As an op, which no mode sees: on the first weight that does not fit, and the saved tensor."""
+    frame = next(iter(frames_of_error(crash.error)), None)
+    if frame is None or frame.f_code.co_qualname != "Module.load_state_dict":
+        return None
+    model: nn.Module = frame.f_locals["self"]
+    tracer.components.describe(model)
+    for name, weight in (*model.named_parameters(), *model.named_buffers()):
+        saved = frame.f_locals["state_dict"].get(name)
+        if isinstance(saved, Tensor) and saved.shape != weight.shape:
+            return load_op(crash, tracer.values.of(weight), saved)
+    return None
 
 
 def _left_fused_layer(error: BaseException) -> bool:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from nnvet.adapters.torch.hooks.loop import parameters_of
-from nnvet.adapters.torch.sensors.fingerprints import Fingerprint
+from nnvet.adapters.torch.trace.contents import Fingerprint
 from nnvet.adapters.torch.trace.gradients import norms_of
 from nnvet.adapters.torch.trace.sensor import Sensor
 from nnvet.adapters.torch.trace.tracer import Tracer

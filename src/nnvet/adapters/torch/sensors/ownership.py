@@ -14,7 +14,7 @@ from torch.optim import Optimizer
 
 from nnvet.adapters.torch.hooks.loop import Loop, parameters_of
 from nnvet.adapters.torch.sensors.census import Census
-from nnvet.adapters.torch.sensors.fingerprints import Fingerprint
+from nnvet.adapters.torch.trace.contents import Fingerprint
 from nnvet.adapters.torch.trace.gradients import leaves_of, norms_of
 from nnvet.adapters.torch.trace.sensor import Sensor
 from nnvet.adapters.torch.trace.tracer import Tracer

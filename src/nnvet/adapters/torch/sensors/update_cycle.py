@@ -14,8 +14,7 @@ from torch import Tensor, nn, optim
 
 from nnvet.adapters.torch._compat import version_of
 from nnvet.adapters.torch.hooks.loop import Loop, parameters_of
-from nnvet.adapters.torch.sensors.fingerprints import Fingerprint
-from nnvet.adapters.torch.trace.contents import is_readable
+from nnvet.adapters.torch.trace.contents import Fingerprint, is_readable
 from nnvet.adapters.torch.trace.gradients import leaves_of, norms_of
 from nnvet.adapters.torch.trace.sensor import Sensor
 from nnvet.adapters.torch.trace.tracer import Tracer

@@ -17,6 +17,7 @@ SAMPLE_SIZE = 1024  # gives a mean and a spread to within a few percent
 _NUMPY_FLOATS = (torch.float16, torch.float32, torch.float64)
 _REDUCIBLE = (*_NUMPY_FLOATS, torch.bfloat16)
 _SLABBED = frozenset([*_REDUCIBLE, torch.int64, torch.bool])
+_PRINT_SIZE = 64  # enough to show that a weight has moved
 
 
 class Copier:
@@ -62,6 +63,22 @@ class Copier:
             return Contents(partial(to_numpy, kept), whole, screened)
         array = self._slabs.copy(to_numpy(kept))
         return Contents(lambda: array, whole, screened)
+
+
+class Fingerprint:
+    """Tells whether a weight has changed. A version counter misses a write through `.data`."""
+
+    def __init__(self, weight: Tensor) -> None:
+        self._elements = _print_of(weight)
+
+    def differs(self, weight: Tensor) -> bool:
+        """True also where the elements cannot be read, since a change cannot be ruled out."""
+        before, now = self._elements, _print_of(weight)
+        return before is None or now is None or not torch.equal(before, now.to(before))
+
+
+def _print_of(weight: Tensor) -> Tensor | None:
+    return sample(weight.detach(), _PRINT_SIZE) if is_readable(weight) else None
 
 
 def is_readable(tensor: Tensor) -> bool:

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from nnvet.analysis.wording import counted, listed
-from nnvet.model.amounts import duration_text
+from nnvet.analysis.wording import counted, duration_text, listed
 from nnvet.model.findings import Check, Finding, Report, Severity, Status
 from nnvet.model.machine import Host
 from nnvet.model.record import Record

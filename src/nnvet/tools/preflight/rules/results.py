@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from nnvet.analysis.wording import counted, listed
-from nnvet.model.amounts import duration_text, size_text
+from nnvet.analysis.wording import counted, duration_text, listed, size_text
 from nnvet.model.findings import Check, Finding, Report, Severity, Status
 from nnvet.model.location import Site, Span
 from nnvet.model.machine import Host

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from nnvet.analysis.wording import listed
+from nnvet.analysis.wording import duration_text, listed
 from nnvet.machine.rules.low_gpu_utilisation import BUSY
-from nnvet.model.amounts import duration_text
 from nnvet.model.findings import Finding, Label, Severity
 from nnvet.model.profile import TRAINING, GpuUse, Part, Profile
 from nnvet.source.text import where

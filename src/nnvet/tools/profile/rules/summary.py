@@ -1,8 +1,7 @@
 """A profile as a report: the split, the costliest lines, memory, and the bottleneck."""
 
-from nnvet.analysis.wording import counted
+from nnvet.analysis.wording import counted, duration_text, size_text
 from nnvet.machine.rules.low_gpu_utilisation import judge_gpu
-from nnvet.model.amounts import duration_text, size_text
 from nnvet.model.figures import Bars, Table
 from nnvet.model.findings import Check, Finding, Report, Severity, Status
 from nnvet.model.profile import GpuUse, Part, Profile
