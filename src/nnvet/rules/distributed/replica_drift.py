@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from nnvet.analysis.wording import counted, listed
-from nnvet.model.findings import Finding, Label, Severity
+from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.location import Span
 from nnvet.model.replica import Act, Deed, Replica, Sample
 
@@ -61,7 +61,7 @@ def replica_drift(replicas: Mapping[int, Replica]) -> Finding | None:
         cause=cause,
         fix=fix,
         evidence={"ranks": [mine, other], "step": step, "parameters": names},
-        labels=(Label(cause, "the replicas part here"),) if cause else (),
+        labels=labelled((cause, "the replicas part here")),
         notes=(f"{counted(len(names), 'weight')} apart from step {step:,} on: {listed(names, 4)}",),
     )
 

@@ -2,7 +2,7 @@
 
 from nnvet.analysis.lineage import ops_behind
 from nnvet.analysis.shapes.places import shared_depth
-from nnvet.model.findings import Finding, Label, Severity
+from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.jax_events import Bypassed
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
@@ -32,6 +32,6 @@ def check(event: Bypassed, record: Record) -> Finding | None:
         event.site.span,
         fix,
         evidence={"parameters": [weight.full_name for weight in event.weights]},
-        labels=tuple(Label(span, text) for span, text in labels.items() if span),
+        labels=labelled(*labels.items()),
         explains=("no-gradient", "detached-term"),
     )

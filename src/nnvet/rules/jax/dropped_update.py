@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from nnvet.analysis.training.stages import SETTLING_STEPS, has_sequel, may_branch
 from nnvet.analysis.wording import listed
-from nnvet.model.findings import Finding, Label, Severity
+from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.jax_events import Copied, Restarted
 from nnvet.model.location import Frame, Span
 from nnvet.model.record import Record
@@ -38,7 +38,7 @@ def check_step(event: Restarted, record: Record) -> Finding | None:
         cause,
         f"assign the {part} that it returns to the variable that the next call is given",
         evidence={"calls": event.calls},
-        labels=(Label(cause, f"starts from the first {part} every time"),) if cause else (),
+        labels=labelled((cause, f"starts from the first {part} every time")),
     )
 
 
@@ -248,7 +248,6 @@ def _keeping(update: Span, span: Span, nodes: Sequence[ast.AST]) -> str:
 
 def _finding(event: Copied, span: Span, fate: str, fix: str) -> Finding:
     update = event.site.spans[0]
-    labels = {update: "makes a changed copy", span: f"the copy {fate}"}
     return Finding(
         "dropped-update",
         Severity.ERROR,
@@ -256,5 +255,5 @@ def _finding(event: Copied, span: Span, fate: str, fix: str) -> Finding:
         span,
         update,
         fix,
-        labels=tuple(Label(*pair) for pair in labels.items()),
+        labels=labelled((update, "makes a changed copy"), (span, f"the copy {fate}")),
     )

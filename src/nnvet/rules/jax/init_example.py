@@ -4,7 +4,7 @@ from nnvet.analysis.lineage import ancestors
 from nnvet.analysis.shapes.places import made_at
 from nnvet.analysis.wording import shape_text
 from nnvet.model.events import Crash
-from nnvet.model.findings import Finding, Label, Severity
+from nnvet.model.findings import Finding, Label, Severity, labelled
 from nnvet.model.graph import Value
 from nnvet.model.jax_events import InitShapeMismatch, Unbatched
 from nnvet.model.location import Span
@@ -38,7 +38,6 @@ def check(crash: Crash, record: Record) -> Finding | None:
         cause = init.site.span
         words = f"{model} was initialised with {name} of {old}, but the data is {new}"
         fix = f"initialise it with an example of shape {(1, *given.shape[1:])}"
-    labels = {init.site.span: f"{name} is {old}", now.site.span: f"{name} is {new}"}
     weight = misfit.weight
     return Finding(
         "init-example",
@@ -48,7 +47,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
         crash.site.span,
         fix,
         evidence={"parameter": weight.full_name, "shape": weight.shape, "needed": misfit.needed},
-        labels=tuple(Label(span, text) for span, text in labels.items() if span),
+        labels=labelled((init.site.span, f"{name} is {old}"), (now.site.span, f"{name} is {new}")),
         notes=(
             f"fails at {where(crash.site.span)}: {weight.full_name} is "
             f"{shape_text(weight.shape)}, but would have to be {shape_text(misfit.needed)}",

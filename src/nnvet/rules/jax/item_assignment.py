@@ -4,7 +4,7 @@ import ast
 from collections.abc import Collection
 
 from nnvet.model.events import Crash
-from nnvet.model.findings import Finding, Label, Severity
+from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
@@ -46,7 +46,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
             "it makes a changed copy",
             edits.replace(edits.statement_at(span), form) if form else None,
         ),
-        labels=(Label(span, "writes in place"),) if span else (),
+        labels=labelled((span, "writes in place")),
     )
 
 

@@ -1,7 +1,7 @@
 """A jitted function is compiled again at most of its calls."""
 
 from nnvet.analysis.wording import listed
-from nnvet.model.findings import Finding, Label, Severity
+from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.jax_events import Compiled
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
@@ -62,7 +62,7 @@ def check(event: Compiled, record: Record) -> Finding | None:
             "seconds": event.seconds,
             "changed": dict(event.changed),
         },
-        labels=tuple(Label(span, text) for span, text in labels.items() if span),
+        labels=labelled(*labels.items()),
         notes=(
             *([f"last change: {listed(changes, most=3)}"] if changes else []),
             f"the calls that compiled took {event.seconds:.1f} s",

@@ -1,6 +1,6 @@
 """A random key was used again, where fresh numbers were due."""
 
-from nnvet.model.findings import Finding, Label, Severity
+from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.jax_events import KeyReused, KeyShared
 from nnvet.model.location import Span
 from nnvet.model.record import Record
@@ -41,7 +41,7 @@ def check_loop(event: KeyReused, record: Record) -> Finding:
         draw,
         fix,
         evidence={"sampler": event.draw.name, "loop": event.loop},
-        labels=_labels({draw: "draws the same numbers", cause: "the key has not moved on"}),
+        labels=labelled((draw, "draws the same numbers"), (cause, "the key has not moved on")),
     )
 
 
@@ -58,8 +58,8 @@ def check_pair(event: KeyShared, record: Record) -> Finding:
         event.meeting.span,
         "give each draw a key of its own: `first, second = jax.random.split(key)`",
         evidence={"samplers": [event.first.name, event.second.name]},
-        labels=_labels(
-            {event.meeting.span: "the two meet", first: "uses the key", second: "uses it again"}
+        labels=labelled(
+            (event.meeting.span, "the two meet"), (first, "uses the key"), (second, "uses it again")
         ),
     )
 
@@ -69,7 +69,3 @@ def _apart(first: tuple[Span, ...], second: tuple[Span, ...]) -> tuple[Span | No
     pairs = list(zip(reversed(first), reversed(second), strict=False))
     differing = (pair for pair in pairs if pair[0] != pair[1])
     return next(differing, pairs[-1] if pairs else (None, None))
-
-
-def _labels(texts: dict[Span | None, str]) -> tuple[Label, ...]:
-    return tuple(Label(span, text) for span, text in texts.items() if span)

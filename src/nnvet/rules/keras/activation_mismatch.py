@@ -4,7 +4,7 @@ import math
 
 from nnvet.analysis.shapes.places import built_at
 from nnvet.analysis.training.comparisons import DISTANCES
-from nnvet.model.findings import Finding, Label, Severity
+from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.graph import Op, Value
 from nnvet.model.keras_events import LossCalled, OwnLossCalled
 from nnvet.model.kinds import Kind
@@ -94,9 +94,7 @@ def _narrowed(last: Op, loss: Op) -> Finding | None:
     effect = "never falls below 0.5" if last.name == "sigmoid" else "can never be confident"
     message = f"{last.name} is applied to the output of {before.name}, so the model {effect}"
     finding = _finding(message, built_at(before), f"drop the {before.name}", last, loss)
-    finding.labels += tuple(
-        Label(span, f"applies {before.name}") for span in [finding.cause] if span
-    )
+    finding.labels += labelled((finding.cause, f"applies {before.name}"))
     return finding
 
 
@@ -152,6 +150,6 @@ def _finding(message: str, cause: Span | None, fix: str, last: Op, loss: Op) -> 
         loss.site.span,
         fix,
         evidence={"activation": last.name, "loss": loss.args["function"]},
-        labels=tuple(Label(span, text) for span, text in labels.items() if span),
+        labels=labelled(*labels.items()),
         explains=("no-gradient", "scale-mismatch"),
     )

@@ -3,7 +3,7 @@
 from nnvet.analysis.axes import Axis
 from nnvet.analysis.shapes.history import AxisHistory
 from nnvet.model.events import Crash
-from nnvet.model.findings import Finding, Label, Severity
+from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.graph import Op
 from nnvet.model.keras_events import LossCalled
 from nnvet.model.record import Record
@@ -43,5 +43,5 @@ def _check_loss(loss: Op) -> Finding | None:
         loss.site.span,
         fix,
         evidence={"classes": classes.size, "largest_label": largest},
-        labels=(Label(cause, f"gives {classes.size} classes"),) if cause else (),
+        labels=labelled((cause, f"gives {classes.size} classes")),
     )

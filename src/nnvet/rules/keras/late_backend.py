@@ -1,7 +1,7 @@
 """KERAS_BACKEND was set after Keras had read it."""
 
 from nnvet.model.events import Crash
-from nnvet.model.findings import Finding, Label, Severity
+from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.keras_events import BackendChosenLate
 from nnvet.model.record import Record
 from nnvet.rules.registry import Grounds, on
@@ -11,7 +11,6 @@ from nnvet.source.text import where
 @on(BackendChosenLate)
 def check(event: BackendChosenLate, record: Record) -> Finding:
     imported = event.imported.span
-    labels = {imported: f"loads Keras on {event.used}", event.site.span: "has no effect"}
     return Finding(
         "late-backend",
         Severity.WARNING,
@@ -21,7 +20,9 @@ def check(event: BackendChosenLate, record: Record) -> Finding:
         imported,
         f"set it before the import at {where(imported)}" if imported else "set it in the shell",
         evidence={"wanted": event.wanted, "used": event.used},
-        labels=tuple(Label(span, text) for span, text in labels.items() if span),
+        labels=labelled(
+            (imported, f"loads Keras on {event.used}"), (event.site.span, "has no effect")
+        ),
     )
 
 

@@ -10,7 +10,7 @@ from nnvet.analysis.shapes.places import place_of, same_line
 from nnvet.analysis.training import cuts
 from nnvet.analysis.wording import listed
 from nnvet.model.events import Crash
-from nnvet.model.findings import Finding, Label, Severity
+from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.keras_events import NoGradients
 from nnvet.model.kinds import Kind
@@ -43,7 +43,6 @@ def check(crash: Crash, record: Record) -> Finding | None:
     reason = reason or _unconnected(event)
     if reason is None:
         return None
-    labels = {event.site.span: "gives None", reason.cause: reason.label}
     return Finding(
         "no-gradients-provided",
         Severity.ERROR,
@@ -52,7 +51,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
         crash.site.span,
         reason.fix,
         evidence={"reason": reason.key, "variables": [one.full_name for one in event.sources]},
-        labels=tuple(Label(span, text) for span, text in labels.items() if span),
+        labels=labelled((event.site.span, "gives None"), (reason.cause, reason.label)),
         explains=("no-gradient", "detached-term"),
     )
 

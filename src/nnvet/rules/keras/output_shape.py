@@ -5,7 +5,7 @@ from math import prod
 from nnvet.analysis.shapes.places import built_at
 from nnvet.analysis.wording import shape_text
 from nnvet.model.events import Crash
-from nnvet.model.findings import Finding, Label, Severity
+from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.graph import Op, Value
 from nnvet.model.keras_events import LossCalled
 from nnvet.model.kinds import Kind
@@ -101,6 +101,6 @@ def _finding(loss: Op, culprit: Op, fix: str, severity: Severity, effect: str) -
         loss.site.span,
         fix,
         evidence={"output": made, "targets": wanted},
-        labels=(Label(cause, f"gives {shape_text(culprit.outputs[0].shape)}"),) if cause else (),
+        labels=labelled((cause, f"gives {shape_text(culprit.outputs[0].shape)}")),
         explains=("silent-broadcast", "mixed-batch"),
     )

@@ -1,7 +1,7 @@
 """A Keras model's weights were saved, loaded or listed before it had any."""
 
 from nnvet.model.events import Crash
-from nnvet.model.findings import Finding, Label, Severity
+from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.keras_events import UsedUnbuilt
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
@@ -32,5 +32,5 @@ def _finding(event: UsedUnbuilt, severity: Severity, consequence: str) -> Findin
         model.built.span or use,
         use,
         fix,
-        labels=tuple(Label(span, text) for span, text in labels.items() if span),
+        labels=labelled(*labels.items()),
     )

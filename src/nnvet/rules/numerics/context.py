@@ -3,8 +3,8 @@
 from nnvet.analysis.origin import bad_rows
 from nnvet.analysis.wording import listed, shape_text
 from nnvet.model.events import NonFinite
-from nnvet.model.findings import Finding, Label
-from nnvet.model.graph import Op, Value
+from nnvet.model.findings import Finding
+from nnvet.model.graph import Value
 from nnvet.model.record import Record
 from nnvet.source.text import where
 
@@ -24,10 +24,6 @@ def moment_of(event: NonFinite, record: Record) -> str:
     """` at step 12`, or nothing in a program that does not train."""
     trains = event.step > 0 or record.step > 0 or event.learning_rate is not None
     return f" at step {event.step:,}" if trains else ""
-
-
-def label_at(op: Op, text: str) -> list[Label]:
-    return [Label(op.site.span, text)] if op.site.span else []
 
 
 def with_context(finding: Finding, event: NonFinite, first_bad: Value | None = None) -> Finding:

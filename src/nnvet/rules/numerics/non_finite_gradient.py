@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from nnvet.analysis.origin import is_bad, origin_of
 from nnvet.model.events import NonFinite
-from nnvet.model.findings import Finding
+from nnvet.model.findings import Finding, labelled
 from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.record import Record
 from nnvet.rules.numerics.blame import blame_for
-from nnvet.rules.numerics.context import label_at, moment_of, state_of, with_context
+from nnvet.rules.numerics.context import moment_of, state_of, with_context
 from nnvet.rules.numerics.operands import count_where, operand, zeros_in
 from nnvet.rules.numerics.reasons import Reason, lost_epsilon, reason_for
 from nnvet.rules.registry import Grounds, on
@@ -36,7 +36,7 @@ def check(event: NonFinite, record: Record) -> Finding | None:
     else:
         reason = _hidden_by_mask(forward) or _steep(forward) or _otherwise(forward, origin.value)
     headline = f"a gradient is {state_of(event.value)}{moment_of(event, record)}"
-    labels = label_at(reason.culprit, "its gradient is not finite")
+    labels = labelled((reason.culprit.site.span, "its gradient is not finite"))
     blame = blame_for(reason, event.site)
     finding = blame.finding("non-finite-gradient", headline, *labels, op=reason.culprit.name)
     finding.trail = (origin.op, event.value.op or origin.op)

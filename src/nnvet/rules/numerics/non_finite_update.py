@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from nnvet.analysis.origin import is_bad, origin_of
 from nnvet.model.events import NonFinite
-from nnvet.model.findings import Finding, Label, Suspect
+from nnvet.model.findings import Finding, Suspect, labelled
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import NOWHERE, Site
@@ -19,7 +19,7 @@ from nnvet.rules.numerics.blame import (
     is_whole_loop,
     keyword_behind,
 )
-from nnvet.rules.numerics.context import label_at, state_of, with_context
+from nnvet.rules.numerics.context import state_of, with_context
 from nnvet.rules.numerics.operands import zeros_in
 from nnvet.rules.numerics.reasons import epsilon_for, reason_for, rounds_to_zero
 from nnvet.rules.numerics.remedies import set_to
@@ -42,9 +42,9 @@ def check(event: NonFinite, record: Record) -> Finding | None:
         blame = _by_hand(args["writes"], event.value)
     else:
         blame = _by_optimizer(update, optimizer, event)
-    labels = label_at(update, "the update")
+    labels = labelled((update.site.span, "the update"))
     if weight.op is not None and weight.op.name == "convert":
-        labels += label_at(weight.op, f"the weights become {weight.dtype}")
+        labels += labelled((weight.op.site.span, f"the weights become {weight.dtype}"))
     name = weight.full_name
     headline = f"{optimizer} made {name} {state_of(event.value)} at step {event.step:,}"
     finding = replace(blame, labels=(*labels, *blame.labels)).finding(
@@ -86,7 +86,7 @@ def _by_optimizer(update: Op, optimizer: str, event: NonFinite) -> Blame:
     epsilon, dtype, rate = update.args.get("eps"), update.inputs[0].dtype, event.learning_rate
     built: Site = update.args.get("built", NOWHERE)
     cause = None if is_whole_loop(built, event.site) else built.span
-    labels = (Label(cause, f"{optimizer} is set up here"),) if cause else ()
+    labels = labelled((cause, f"{optimizer} is set up here"))
     if _is_unguarded(epsilon, dtype):
         return _unguarded(Blame("epsilon-rounds-to-zero", "", "", cause, labels), update, built)
     if rate is not None and not math.isfinite(rate):

@@ -6,14 +6,14 @@ from nnvet.analysis.lineage import ancestors
 from nnvet.analysis.non_finite import is_unasked
 from nnvet.analysis.origin import Origin, has_nan, is_bad, origin_of
 from nnvet.model.events import Crash, NonFinite
-from nnvet.model.findings import Finding, Label, Severity
+from nnvet.model.findings import Finding, Label, Severity, labelled
 from nnvet.model.float_warnings import FloatWarnings
 from nnvet.model.graph import Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import NOWHERE, Site
 from nnvet.model.record import Record
 from nnvet.rules.numerics.blame import blame_for
-from nnvet.rules.numerics.context import label_at, moment_of, state_of, with_context
+from nnvet.rules.numerics.context import moment_of, state_of, with_context
 from nnvet.rules.numerics.reasons import reason_for
 from nnvet.rules.numerics.warned import may_reach
 from nnvet.rules.registry import Grounds, on
@@ -78,7 +78,7 @@ def _explained(
     if origin.op is None:
         return _with_warnings(_came_in(origin.value, headline, record), origin.value, record)
     reason = reason_for(origin.op, origin.value)
-    labels = label_at(origin.op, f"{state_of(origin.value)} from here on")
+    labels = labelled((origin.op.site.span, f"{state_of(origin.value)} from here on"))
     finding = blame_for(reason, noticed).finding(CODE, headline, *labels, op=origin.op.name)
     finding.trail = (reason.culprit, symptom.op or origin.op)
     return finding
@@ -135,7 +135,7 @@ def _came_in(value: Value, headline: str, record: Record) -> Finding:
         words = f"the data is already {state} where it comes in"
         fix = "drop or fill in the missing values before they reach the model or the loss"
         key = "bad-data"
-    labels = (Label(span, f"holds {'NaN' if has_nan(value) else 'inf'}"),) if span else ()
+    labels = labelled((span, f"holds {'NaN' if has_nan(value) else 'inf'}"))
     message = f"{headline}: {words}"
     return Finding(CODE, Severity.ERROR, message, span, None, fix, {"reason": key}, labels)
 

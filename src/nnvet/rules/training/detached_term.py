@@ -10,7 +10,7 @@ from nnvet.analysis.training.stages import SETTLING_STEPS
 from nnvet.analysis.training.statements import may_flow
 from nnvet.analysis.training.terms import Term, is_live, terms_of
 from nnvet.model.events import Backward, End, Review
-from nnvet.model.findings import Finding, Label, Severity
+from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Site, Span
@@ -210,7 +210,6 @@ def _may_lead_to(export: Op, join: Op) -> bool:
 def _finding(term: Term, cut: Op, cause: Span | None) -> Finding:
     assert term.join is not None
     added, name = term.join.site.span, cuts.name_of(cut)
-    labels = {added: "added here, as a constant", place_of(cut): "the gradient ends here"}
     return Finding(
         "detached-term",
         Severity.ERROR,
@@ -219,7 +218,9 @@ def _finding(term: Term, cut: Op, cause: Span | None) -> Finding:
         added,
         cuts.remedy(cut),
         evidence={"cut": name},
-        labels=tuple(Label(span, text) for span, text in labels.items() if span),
+        labels=labelled(
+            (added, "added here, as a constant"), (place_of(cut), "the gradient ends here")
+        ),
         explains=("no-gradient",),
         proposals=remedies.uncut(cut),
     )

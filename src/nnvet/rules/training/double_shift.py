@@ -8,7 +8,7 @@ from nnvet.analysis.training import remedies
 from nnvet.analysis.training.comparisons import MOVING, Comparison, Pass, unmoved
 from nnvet.analysis.training.statements import holds_slice_from_one, slice_from_one
 from nnvet.model.events import Backward
-from nnvet.model.findings import Finding, Label, Severity
+from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Span
@@ -145,6 +145,6 @@ def _finding(labels: Value, second: Op, loss: Op) -> Finding:
         loss.site.span,
         "shift once: give the model labels equal to its input ids, and leave the shift to the loss",
         evidence={"offset": 2},
-        labels=tuple(Label(span, text) for span, text in notes.items() if span),
+        labels=labelled(*notes.items()),
         proposals=remedies.unshifted(cause),
     )

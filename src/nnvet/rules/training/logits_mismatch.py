@@ -10,7 +10,7 @@ from nnvet.analysis.training import remedies
 from nnvet.analysis.training.comparisons import MOVING, Pass
 from nnvet.analysis.training.terms import terms_of
 from nnvet.model.events import Backward, Crash
-from nnvet.model.findings import Finding, Label, Severity
+from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.keras_events import LossCalled
 from nnvet.model.kinds import Kind
@@ -224,7 +224,7 @@ def _finding(loss: Op, last: Op | None, given: str, expects: str, fix: str, blam
         loss.site.span,
         fix,
         evidence={"loss": loss.name, "expects": expects, "last_op": last and last.name},
-        labels=tuple(Label(span, text) for span, text in labels.items() if span),
+        labels=labelled(*labels.items()),
         explains=("divergence", "scale-mismatch"),
         trail=(last, loss) if last else None,
     )

@@ -11,7 +11,7 @@ from nnvet.analysis.training.cuts import ops_of_step
 from nnvet.analysis.training.samples import Samples, Track
 from nnvet.analysis.wording import shape_text
 from nnvet.model.events import Backward
-from nnvet.model.findings import Finding, Label, Severity
+from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Site, Span
@@ -153,6 +153,6 @@ def _finding(message: str, cause: Span | None, fix: str, op: Op, count: int, los
         loss.site.span,
         fix,
         evidence={"op": op.name, "shape": op.inputs[0].shape, "batch": count},
-        labels=tuple(Label(span, text) for span, text in labels.items() if span),
+        labels=labelled(*labels.items()),
         trail=(op, loss),
     )

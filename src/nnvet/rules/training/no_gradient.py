@@ -11,7 +11,7 @@ from nnvet.analysis.training.statements import gradient_switch
 from nnvet.analysis.training.terms import is_live
 from nnvet.analysis.wording import listed
 from nnvet.model.events import Backward, Crash, End, Review
-from nnvet.model.findings import Finding, Label, Severity
+from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Site, Span
@@ -229,7 +229,7 @@ def _finding(cut: _Cut, weights: list[Value]) -> Finding:
         cut.symptom,
         cut.fix + freeze,
         evidence={"cut": cut.name, "parameters": names},
-        labels=(Label(cut.cause, "the gradient ends here"),) if cut.cause else (),
+        labels=labelled((cut.cause, "the gradient ends here")),
         proposals=cut.proposals,
     )
 

@@ -15,7 +15,7 @@ from nnvet.analysis.training.scales import (
     scale_of,
 )
 from nnvet.model.events import Backward, End, Measured, Review
-from nnvet.model.findings import Finding, Label, Severity
+from nnvet.model.findings import Finding, Label, Severity, labelled
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Site, Span
@@ -206,8 +206,8 @@ def _out_of_reach(pair: Comparison, wanted: Scale) -> Finding | None:
         not is_binary
     )
     finding = _finding(message, pair.op.site.span, pair.op, fix, ratio, None)
-    if last and not is_binary and (span := place_of(last)):
-        finding.labels += (Label(span, f"gives {low:g} to {high:g}"),)
+    if last and not is_binary:
+        finding.labels += labelled((place_of(last), f"gives {low:g} to {high:g}"))
     return finding
 
 

@@ -11,7 +11,7 @@ from nnvet.analysis.training.stages import SETTLING_STEPS
 from nnvet.analysis.training.statements import caller_of, key_assignment, loops_around
 from nnvet.analysis.wording import counted
 from nnvet.model.events import End, Review, Step
-from nnvet.model.findings import Finding, Label, Severity
+from nnvet.model.findings import Finding, Label, Severity, labelled
 from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
 from nnvet.model.training_events import Scheduled
@@ -207,7 +207,7 @@ def _finding(
     if schedule:
         evidence |= {"scheduler_steps": schedule.turns, "updates": schedule.updates}
         text = f"stepped {counted(schedule.turns, 'time')} in {counted(schedule.updates, 'update')}"
-        labels = (Label(schedule.built.span, text),) if schedule.built.span else ()
+        labels = labelled((schedule.built.span, text))
     return Finding(
         "stuck-learning-rate",
         Severity.WARNING,
