@@ -51,6 +51,10 @@ class Site:
     def spans(self) -> tuple[Span, ...]:
         return tuple(map(_resolve, self.frames))
 
+    def span_at(self, depth: int) -> Span | None:
+        """The line that lies within so many outer frames, or else the innermost."""
+        return next(iter(self.spans[::-1][depth:]), self.span)
+
     def _key(self) -> tuple[object, ...]:
         # Hashing a code object walks all of its constants.
         return tuple([(id(f[0]), f[1]) if isinstance(f, tuple) else f for f in self.frames])

@@ -10,9 +10,8 @@ from pathlib import Path
 
 from nnvet.model.location import Span
 from nnvet.source.frames import is_users
-from nnvet.source.text import node_at, span_of, tree_of
+from nnvet.source.text import Function, node_at, span_of, tree_of
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
 Key = str | int  # an attribute's name, or a key or a position in a container
 
 

@@ -8,6 +8,8 @@ from functools import lru_cache
 from nnvet.model.location import Span
 from nnvet.source.frames import display_path
 
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+
 _trees: dict[str, tuple[list[str], ast.Module | None]] = {}
 
 
@@ -40,6 +42,11 @@ def _parse(source: str) -> ast.Module | None:
         return ast.parse(source)
     except (SyntaxError, ValueError):
         return None
+
+
+def nodes_in(file: str) -> Iterator[ast.AST]:
+    """A file that cannot be parsed has none."""
+    return ast.walk(tree) if (tree := tree_of(file)) else iter(())
 
 
 def span_of(node: ast.expr | ast.stmt, within: Span) -> Span:
@@ -80,6 +87,20 @@ def _holds(node: ast.expr | ast.stmt, span: Span) -> bool:
 
 def node_at(span: Span) -> ast.expr | ast.stmt | None:
     return next(iter(nodes_around(span)), None)
+
+
+def statement_at(span: Span) -> ast.stmt | None:
+    return next((node for node in nodes_around(span) if isinstance(node, ast.stmt)), None)
+
+
+def function_at(span: Span) -> Function | None:
+    return next((node for node in nodes_around(span) if isinstance(node, Function)), None)
+
+
+def arguments_at(span: Span) -> list[ast.expr]:
+    """All that the call at `span` is given, by position or by keyword."""
+    call = node_at(span)
+    return [*call.args, *(one.value for one in call.keywords)] if isinstance(call, ast.Call) else []
 
 
 def text_of(span: Span) -> str:

@@ -1,15 +1,17 @@
 """Ops that no gradient passes through."""
 
+import ast
 from collections.abc import Iterator
 from itertools import chain, islice, takewhile
 
 from nnvet.analysis.lineage import ancestors, parents
 from nnvet.analysis.shapes.places import is_users_op, place_of, same_line
-from nnvet.analysis.training.statements import gradient_switch, has_variable_argument
+from nnvet.analysis.training.statements import gradient_switch
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Span
 from nnvet.model.record import Record
+from nnvet.source.text import arguments_at
 
 FLAT = ("round", "floor", "ceil", "trunc", "sign", "sgn", "heaviside", "floor_divide")
 DRAWS = ("normal", "bernoulli", "poisson")  # PyTorch gives these a gradient of 0
@@ -56,7 +58,7 @@ def is_for_good(cut: Op) -> bool:
     if name_of(cut) != UNRECORDED:
         return cut.site.direct or cut.name != "detach"
     switch = next(filter(None, map(gradient_switch, cut.site.spans)), None)
-    return switch is not None and not has_variable_argument(switch)
+    return switch is not None and all(isinstance(one, ast.Constant) for one in arguments_at(switch))
 
 
 def is_discrete(cut: Op) -> bool:

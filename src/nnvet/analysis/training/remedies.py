@@ -3,14 +3,14 @@
 import ast
 
 from nnvet.analysis.training import cuts
-from nnvet.analysis.training.statements import statement_at, stored
+from nnvet.analysis.training.statements import stored
 from nnvet.model.changes import EditSource
 from nnvet.model.findings import Proposal
 from nnvet.model.graph import Op
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Site, Span
 from nnvet.source import edits
-from nnvet.source.text import node_at, nodes_around, span_of
+from nnvet.source.text import arguments_at, node_at, nodes_around, span_of, statement_at
 
 Proposals = tuple[Proposal, ...]
 
@@ -73,8 +73,7 @@ def left_out(span: Span | None, why: str) -> Proposals:
 
 def mode_flag(span: Span) -> ast.Constant | None:
     """The only True or False that the call at `span` is given."""
-    call = node_at(span)
-    given = [*call.args, *(k.value for k in call.keywords)] if isinstance(call, ast.Call) else []
+    given = arguments_at(span)
     flags = [one for one in given if isinstance(one, ast.Constant) and type(one.value) is bool]
     return flags[0] if len(flags) == 1 else None
 

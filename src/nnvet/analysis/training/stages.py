@@ -8,10 +8,10 @@ and never whether: where it sees room for a change, the finding waits for the en
 import ast
 from collections.abc import Collection, Iterable
 
-from nnvet.analysis.training.statements import calls_in, names_read, names_written, scope_of
+from nnvet.analysis.training.statements import names_read, names_written, scope_of
 from nnvet.model.location import Span
 from nnvet.source.names import full_name, last_name
-from nnvet.source.text import node_at, nodes_around, tree_of
+from nnvet.source.text import node_at, nodes_around, nodes_in
 
 # More than anyone spends on timing a step, or on one network's turn in a GAN.
 SETTLING_STEPS = 100
@@ -49,8 +49,7 @@ def may_adopt_weights(optimizers: Collection[Span], stack: Iterable[Span]) -> bo
 
 
 def _calls_of_file(file: str) -> Iterable[ast.Call]:
-    tree = tree_of(file)
-    return calls_in(tree) if tree else ()
+    return (node for node in nodes_in(file) if isinstance(node, ast.Call))
 
 
 def _is_conditional(span: Span) -> bool:

@@ -6,9 +6,17 @@ from collections.abc import Iterator, Sequence
 
 from nnvet.model.location import Span
 from nnvet.source.names import last_name
-from nnvet.source.text import node_at, nodes_around, span_of, tree_of
+from nnvet.source.text import (
+    Function,
+    function_at,
+    node_at,
+    nodes_around,
+    nodes_in,
+    span_of,
+    statement_at,
+    tree_of,
+)
 
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _STORING = ("append", "appendleft", "extend", "add", "insert", "update", "setdefault", "put")
 _RELEASING = ("item", "detach", "data", "tolist", "numpy", "shape", "size", "argmax")
 _SWITCHES = ("no_grad", "inference_mode", "set_grad_enabled", "stop_recording")
@@ -17,8 +25,7 @@ _CONVERTING = ("float", "int", "str", "len")
 
 def scope_of(span: Span) -> Iterator[ast.stmt]:
     """The statements of the function that holds `span`, or else of its module."""
-    functions = (node for node in nodes_around(span) if isinstance(node, _FUNCTIONS))
-    scope = next(functions, None) or tree_of(span.file)
+    scope = function_at(span) or tree_of(span.file)
     return statements_in(scope) if scope else iter(())
 
 
@@ -26,7 +33,7 @@ def statements_in(parent: ast.AST) -> Iterator[ast.stmt]:
     for node in ast.iter_child_nodes(parent):
         if isinstance(node, ast.stmt):
             yield node
-        if not isinstance(node, (*_FUNCTIONS, ast.ClassDef, ast.expr)):
+        if not isinstance(node, Function | ast.ClassDef | ast.expr):
             yield from statements_in(node)
 
 
@@ -67,8 +74,7 @@ def receiver_made_at(span: Span) -> Span | None:
 
 def assignment_in_class(name: str, owner: str, near: Span) -> Span | None:
     """Where the class `owner`, if it is in the file of `near`, sets its attribute `name`."""
-    tree = tree_of(near.file)
-    nodes = ast.walk(tree) if tree else ()
+    nodes = nodes_in(near.file)
     classes = (node for node in nodes if isinstance(node, ast.ClassDef) and node.name == owner)
     for node in (node for found in classes for node in ast.walk(found)):
         if isinstance(node, ast.stmt) and name in map(_last_name, _targets(node)):
@@ -78,8 +84,7 @@ def assignment_in_class(name: str, owner: str, near: Span) -> Span | None:
 
 def key_assignment(key: str, near: Span) -> Span | None:
     """The last statement in the file of `near` that sets `something[key]`."""
-    tree = tree_of(near.file)
-    for node in reversed(list(ast.walk(tree)) if tree else []):
+    for node in reversed(list(nodes_in(near.file))):
         match node:
             case ast.Subscript(slice=ast.Constant(name), ctx=ast.Store()) if name == key:
                 return span_of(node, near)
@@ -88,7 +93,7 @@ def key_assignment(key: str, near: Span) -> Span | None:
 
 def caller_of(inside: Span, near: Sequence[Span]) -> Span | None:
     """The last call, in a scope of `near` but not at it, of the helper that holds `inside`."""
-    helper = next((one for one in nodes_around(inside) if isinstance(one, _FUNCTIONS)), None)
+    helper = function_at(inside)
     if helper is None or any(helper in nodes_around(span) for span in near):
         return None
     name = helper.name
@@ -122,35 +127,25 @@ def _starts_at_one(node: ast.AST) -> bool:
     return False
 
 
-def freezing_lines(near: Span) -> list[Span]:
+def freezing_lines(near: Span) -> Iterator[Span]:
     """Where the file of `near` may turn off a weight's `requires_grad`, which runs no op."""
-    tree, found = tree_of(near.file), []
-    for node in ast.walk(tree) if tree else ():
+    for node in nodes_in(near.file):
         match node:
             case ast.Assign([ast.Attribute(attr="requires_grad")], flag) | ast.Call(
                 ast.Attribute(attr="requires_grad_"), [flag]
             ) if not (isinstance(flag, ast.Constant) and flag.value):
-                found.append(span_of(node, near))
-    return found
+                yield span_of(node, near)
 
 
 def gradient_switch(inside: Span) -> Span | None:
     """The `with` or the decorator around `inside` that turns gradients off."""
     for node in nodes_around(inside):
         heads = [item.context_expr for item in node.items] if isinstance(node, ast.With) else []
-        for head in node.decorator_list if isinstance(node, _FUNCTIONS) else heads:
+        for head in node.decorator_list if isinstance(node, Function) else heads:
             switch = head.func if isinstance(head, ast.Call) else head
             if last_name(switch, inside.file) in _SWITCHES:
                 return span_of(head, inside)
     return None
-
-
-def has_variable_argument(span: Span) -> bool:
-    call = node_at(span)
-    given = (
-        [*call.args, *(one.value for one in call.keywords)] if isinstance(call, ast.Call) else []
-    )
-    return not all(isinstance(one, ast.Constant) for one in given)
 
 
 def loops_around(spans: Sequence[Span]) -> int:
@@ -217,10 +212,6 @@ def may_flow(source: Span, sink: Span) -> bool:
     return bool(names & names_read(last))
 
 
-def statement_at(span: Span) -> ast.stmt | None:
-    return next((node for node in nodes_around(span) if isinstance(node, ast.stmt)), None)
-
-
 def names_read(node: ast.AST) -> set[str]:
     return {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
 
@@ -236,7 +227,7 @@ def names_written(statement: ast.stmt) -> set[str]:
 
 def store_in_hook(inside: Span) -> Span | None:
     """The statement with which the function at `inside` puts away what it is given."""
-    function = next((one for one in nodes_around(inside) if isinstance(one, _FUNCTIONS)), None)
+    function = function_at(inside)
     names = {one.arg for one in function.args.args[-2:]} if function else set()
     stores = (one for one in scope_of(inside) if any(_carries(p, names) for p in stored(one)))
     return next((span_of(store, inside) for store in stores), None)

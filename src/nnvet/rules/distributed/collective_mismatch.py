@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 from itertools import takewhile
 
+from nnvet.analysis.training.statements import names_read
 from nnvet.model.findings import Finding, Label, Severity
 from nnvet.model.location import Span
 from nnvet.model.record import Record
@@ -104,11 +105,7 @@ def _loops(call: Issued) -> list[Span]:
     nodes = ((node, span) for span in call.spans for node in _in_function(span))
     loops = ((node, span) for node, span in nodes if isinstance(node, ast.For | ast.While))
     heads = ((node.iter if isinstance(node, ast.For) else node.test, span) for node, span in loops)
-    return [span_of(head, span) for head, span in heads if _names(head) - {"range"}]
-
-
-def _names(code: ast.expr) -> set[str]:
-    return {node.id for node in ast.walk(code) if isinstance(node, ast.Name)}
+    return [span_of(head, span) for head, span in heads if names_read(head) - {"range"}]
 
 
 def _in_function(span: Span) -> list[ast.expr | ast.stmt]:

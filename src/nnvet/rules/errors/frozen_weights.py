@@ -14,7 +14,7 @@ from nnvet.model.record import Record
 from nnvet.rules.registry import on
 from nnvet.source import edits
 from nnvet.source.bindings import files_used_by
-from nnvet.source.text import span_of, tree_of
+from nnvet.source.text import nodes_in, span_of
 
 _FIX = "leave the weights that are to learn trainable, and freeze only the others"
 
@@ -57,7 +57,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
 
 def _freezes(file: str) -> Iterator[Span]:
     """Setting the flag is no op, so the record does not have these lines."""
-    for node in ast.walk(tree) if (tree := tree_of(file)) else ():
+    for node in nodes_in(file):
         match node:
             case ast.Assign([ast.Attribute(_, "requires_grad")], flag) | ast.Expr(
                 ast.Call(ast.Attribute(_, "requires_grad_"), [flag])

@@ -14,9 +14,8 @@ def check(event: Bypassed, record: Record) -> Finding | None:
     reader = next((op for op in ops_behind(event.loss) if weights.intersection(op.inputs)), None)
     if reader is None or not reader.site.frames:
         return None
-    outermost_first = reader.site.spans[::-1]
     depth = shared_depth(reader.site, event.site)
-    cause = outermost_first[min(depth, len(outermost_first) - 1)]
+    cause = reader.site.span_at(depth)
     if depth < len(event.site.frames):
         fault = "the prediction was computed before grad was called"
         fix = "call the model inside the function that is differentiated, on its argument"

@@ -12,10 +12,8 @@ from nnvet.model.location import Frame, Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
 from nnvet.source.frames import cell_name
-from nnvet.source.text import nodes_around, text_of, tree_of
+from nnvet.source.text import Function, nodes_around, text_of, tree_of
 from nnvet.source.timing import is_only_timed
-
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 @on(Restarted)
@@ -146,7 +144,7 @@ def _starts_afresh(name: str, nodes: Sequence[ast.AST]) -> bool:
 
 def _is_loop_item(name: str, nodes: Sequence[ast.AST]) -> bool:
     """Whether the copy only takes the place of the item, which the loop then replaces."""
-    loop = next((node for node in nodes if isinstance(node, (ast.For, *_FUNCTIONS))), None)
+    loop = next((node for node in nodes if isinstance(node, ast.For | Function)), None)
     if not isinstance(loop, ast.For) or name not in _names(loop.target, ast.Store):
         return False
     is_left = any(isinstance(one, ast.Break | ast.Return) for one in ast.walk(loop))
@@ -169,9 +167,9 @@ def _updated_array(method: ast.AST) -> str | None:
 
 def _scope(span: Span, nodes: Sequence[ast.AST], is_outermost: bool) -> ast.AST | None:
     """The code that can read a variable. Other files can read a module's, and cells a cell's."""
-    holder = next((node for node in nodes if isinstance(node, (*_FUNCTIONS, ast.ClassDef))), None)
+    holder = next((node for node in nodes if isinstance(node, Function | ast.ClassDef)), None)
     if holder is not None:
-        return holder if isinstance(holder, _FUNCTIONS) else None
+        return holder if isinstance(holder, Function) else None
     is_script = is_outermost and not cell_name(span.file) and _goes_on_with_old(span, nodes)
     is_in_loop = any(isinstance(node, ast.For) for node in nodes)
     return tree_of(span.file) if is_script or is_in_loop else None
@@ -217,7 +215,7 @@ def _is_update_of_itself(variable: ast.Name, nodes: Sequence[ast.AST]) -> bool:
 
 def _is_before(variable: ast.Name, assignment: ast.AST, nodes: Sequence[ast.AST]) -> bool:
     """Whether `variable` is read only earlier: no loop or inner function comes back to it."""
-    again = (ast.For, ast.While, ast.Lambda, ast.GeneratorExp, *_FUNCTIONS)
+    again = ast.For | ast.While | ast.Lambda | ast.GeneratorExp | Function
     inner = (node for node in nodes[1:] if isinstance(node, again))
     is_earlier = variable.lineno < getattr(assignment, "lineno", 0)
     return is_earlier and not any(variable in ast.walk(node) for node in inner)
@@ -230,7 +228,7 @@ def _is_handed_back(
     holder = next((node for node in nodes[1:] if not isinstance(node, ast.Tuple)), None)
     if isinstance(holder, ast.Return | ast.Lambda):
         return True
-    if not readers or not isinstance(scope, _FUNCTIONS):
+    if not readers or not isinstance(scope, Function):
         return False
     results = [node.value for node in ast.walk(scope) if isinstance(node, ast.Return)]
     parts = [part for one in results if isinstance(one, ast.Tuple) for part in one.elts]

@@ -9,7 +9,7 @@ from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
 from nnvet.source import edits
-from nnvet.source.text import node_at, nodes_around
+from nnvet.source.text import node_at, statement_at
 
 _METHODS: dict[type, str] = {
     ast.Add: "add",
@@ -28,7 +28,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
     form = None
     if span and _is_written_at(span):
         frame = next((one for one in crash.frames if one.component.is_users), None)
-        form = _rewritten(nodes_around(span), {*frame.inputs, *frame.outputs} if frame else ())
+        form = _rewritten(span, {*frame.inputs, *frame.outputs} if frame else ())
         words = "a JAX array cannot be written in place"
         fix = f"write `{form or 'x = x.at[index].set(value)'}`, which makes a changed copy"
     else:
@@ -55,9 +55,8 @@ def _is_written_at(span: Span) -> bool:
     return not isinstance(node_at(span), ast.Call)
 
 
-def _rewritten(nodes: list[ast.expr | ast.stmt], arrays: Collection[str]) -> str | None:
-    statement = next((node for node in nodes if isinstance(node, ast.stmt)), None)
-    match statement:
+def _rewritten(span: Span, arrays: Collection[str]) -> str | None:
+    match statement_at(span):
         case ast.Assign([ast.Subscript() as target], value):
             method = "set"
         case ast.AugAssign(ast.Subscript() as target, operator, value):

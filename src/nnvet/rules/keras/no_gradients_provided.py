@@ -8,6 +8,7 @@ from itertools import pairwise
 from nnvet.analysis.lineage import ancestors, ops_behind
 from nnvet.analysis.shapes.places import place_of, same_line
 from nnvet.analysis.training import cuts
+from nnvet.analysis.training.statements import names_read
 from nnvet.analysis.wording import listed
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding, Severity, labelled
@@ -154,8 +155,7 @@ def _next_use(made: Span) -> Span:
         return made
     names = {ast.unparse(target) for target in statement.targets}
     for later in getattr(outer[0], "body", ()) if outer else ():
-        read = (node.id for node in ast.walk(later) if isinstance(node, ast.Name))
-        if later.lineno > statement.lineno and not names.isdisjoint(read):
+        if later.lineno > statement.lineno and names & names_read(later):
             return span_of(later, made)
     return made
 

@@ -18,7 +18,7 @@ from nnvet.rules.numerics.reasons import Reason
 from nnvet.rules.numerics.remedies import remedies_for, set_to
 from nnvet.source.bindings import files_used_by
 from nnvet.source.frames import is_users
-from nnvet.source.text import node_at, nodes_around, span_of, tree_of
+from nnvet.source.text import function_at, node_at, nodes_in, span_of
 
 EPSILON_KEYWORDS = ("eps", "epsilon")
 _LIMIT_KEYWORDS = ("max_length", "model_max_length", "max_seq_length", "maxlen")  # of tokenizers
@@ -121,8 +121,7 @@ def project_nodes(site: Site) -> Iterator[tuple[ast.AST, Span]]:
     script = getattr(sys.modules.get("__main__"), "__file__", None)
     files = [*(span.file for span in site.spans), *filter(is_users, [script] if script else [])]
     for file in files_used_by(files):
-        nodes = ast.walk(tree) if (tree := tree_of(file)) else ()
-        yield from ((node, Span(file, 0)) for node in nodes)
+        yield from ((node, Span(file, 0)) for node in nodes_in(file))
 
 
 def _cut_off(blame: Blame, labels: Value) -> Blame:
@@ -180,8 +179,4 @@ def _limits(site: Site, length: int) -> dict[Span, Source]:
 
 def _is_beside(span: Span, other: Span | None) -> bool:
     """Whether both lie in one function."""
-
-    def function_at(place: Span) -> ast.AST | None:
-        return next((n for n in nodes_around(place) if isinstance(n, ast.FunctionDef)), None)
-
     return bool(other and span.file == other.file and function_at(span) is function_at(other))

@@ -3,12 +3,10 @@
 import ast
 from collections.abc import Iterator, Sequence
 
-from nnvet.analysis.training.statements import names_written, statement_at, statements_in
+from nnvet.analysis.training.statements import names_written, statements_in
 from nnvet.model.location import Span
 from nnvet.source.names import last_name
-from nnvet.source.text import tree_of
-
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+from nnvet.source.text import Function, nodes_in, statement_at
 
 
 def may_reach(source: Span, stack: Sequence[Span]) -> bool:
@@ -33,12 +31,11 @@ def may_reach(source: Span, stack: Sequence[Span]) -> bool:
 
 def _scopes(file: str) -> Iterator[tuple[str, ast.AST, set[str]]]:
     """The module and its functions, each with the names by which other code gets its results."""
-    tree = tree_of(file)
-    for holder in ast.walk(tree) if tree else ():
+    for holder in nodes_in(file):
         if isinstance(holder, ast.Module):
             yield file, holder, set()
         owner = {holder.name} if isinstance(holder, ast.ClassDef) else set()
-        functions = (one for one in ast.iter_child_nodes(holder) if isinstance(one, _FUNCTIONS))
+        functions = (one for one in ast.iter_child_nodes(holder) if isinstance(one, Function))
         yield from ((file, function, {function.name, *owner}) for function in functions)
 
 

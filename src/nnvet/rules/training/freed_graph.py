@@ -10,7 +10,6 @@ from nnvet.analysis.training.statements import receiver_made_at
 from nnvet.model.events import Backward, Crash
 from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.graph import Op, Value
-from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
 from nnvet.source.edits import propose, set_keyword
@@ -77,7 +76,7 @@ def _explain(
     if earlier.site != crash.site:
         first = next((op for op in old if shared in op.inputs), reader)
         reason, words = "shared", "two losses share a result"
-        cause = _line_apart(first.site, shared.site)
+        cause = first.site.span_at(shared_depth(first.site, shared.site))
         fix = "detach it for the loss that should not train its maker, or add the losses up"
     elif any(op.site == shared.site for op in new):
         reason, words = "carried", "a state goes on to the next pass with its graph attached"
@@ -86,7 +85,8 @@ def _explain(
     else:
         reason, words = "made-once", "a result is computed once and used in every pass"
         is_models = shared.op and shared.op.call
-        cause = _line_apart(shared.site, reader.site) if is_models else shared.site.span
+        made = shared.site
+        cause = made.span_at(shared_depth(made, reader.site)) if is_models else made.span
         fix = "compute it anew in each pass, or under no_grad if its maker should not learn"
     return Finding(
         "freed-graph",
@@ -98,8 +98,3 @@ def _explain(
         evidence={"reason": reason},
         labels=labelled((earlier.site.span, "frees it"), (shared.site.span, "makes it")),
     )
-
-
-def _line_apart(site: Site, other: Site) -> Span | None:
-    """The line of `site` in the innermost function that it has in common with `other`."""
-    return next(iter(site.spans[::-1][shared_depth(site, other) :]), site.span)

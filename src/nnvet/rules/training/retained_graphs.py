@@ -6,7 +6,7 @@ from nnvet.analysis.shapes.places import shared_depth
 from nnvet.analysis.training import remedies
 from nnvet.analysis.training.statements import store_in_hook, store_of
 from nnvet.model.findings import Finding, Severity, labelled
-from nnvet.model.location import Site, Span
+from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.model.training_events import GraphsKept
 from nnvet.rules.registry import on
@@ -38,13 +38,9 @@ def check(event: GraphsKept, record: Record) -> Finding:
     )
 
 
-def _seen_from(loop: Site, carrier: Site) -> Span | None:
-    """A helper that adds up what it is given is not at fault: its caller is."""
-    return next(iter(carrier.spans[::-1][shared_depth(loop, carrier) :]), carrier.span)
-
-
 def _keeper(event: GraphsKept) -> Span | None:
     sites = [*(value.site for value in event.kept), event.site]
     stores = (store_of(span) for site in sites if event.kept for span in site.spans)
-    carried = (_seen_from(event.site, site) for site in event.carriers)
+    # A helper that adds up what it is given is not at fault: its caller is.
+    carried = (site.span_at(shared_depth(event.site, site)) for site in event.carriers)
     return next(filter(None, chain(stores, carried, map(store_in_hook, event.hooks))), None)

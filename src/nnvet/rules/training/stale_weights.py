@@ -90,9 +90,9 @@ def check_run(event: Review | End, record: Record) -> Iterator[Finding]:
 
 def _naming_line(reader: _Reader, training: Site) -> Span | None:
     """A jitted function names what it captures. Otherwise the evaluation's caller hands it over."""
-    read, spans = reader.latest, reader.used.spans[::-1]
+    read = reader.latest
     depth = len(read.site.frames) if read.is_captured else shared_depth(reader.used, training)
-    return next(iter(spans[depth:]), reader.used.span)
+    return reader.used.span_at(depth)
 
 
 def _finding(reader: _Reader, cause: Span | None) -> Finding:

@@ -210,7 +210,7 @@ def _explain(event: Untrained) -> Finding:
 
 def _frozen(event: Untrained, names: str) -> Finding:
     built = event.optimizer.span
-    lines = freezing_lines(built) if built else []
+    lines = list(freezing_lines(built)) if built else []
     cause = lines[0] if len(lines) == 1 else None
     message = f"all that the optimizer holds is frozen, and no step changes {names}"
     fix = "freeze only the layers that are to stay as they are, and give the optimizer the rest"
@@ -223,10 +223,8 @@ def _frozen(event: Untrained, names: str) -> Finding:
 
 def _made_at(weight: Value, event: Untrained) -> Span | None:
     """The line that builds the layer, seen from the function that builds the optimizer."""
-    spans = weight.site.spans[::-1]
-    depth = shared_depth(weight.site, event.optimizer)
-    is_lazy = event.reason == "added" and spans
-    return spans[-1] if is_lazy else next(iter(spans[depth:]), weight.site.span)
+    site, is_lazy = weight.site, event.reason == "added"
+    return site.span if is_lazy else site.span_at(shared_depth(site, event.optimizer))
 
 
 def _unregistered(event: Untrained) -> Finding:

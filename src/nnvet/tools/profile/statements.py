@@ -12,10 +12,9 @@ from functools import cache
 
 from nnvet.model.location import Site, Span
 from nnvet.model.profile import TRAINING, Part
-from nnvet.source.text import nodes_around, tree_of
+from nnvet.source.text import Function, arguments_at, function_at, nodes_around, tree_of
 
 _FILLS = ("append", "extend", "add", "put")
-Scope = ast.Module | ast.FunctionDef | ast.AsyncFunctionDef
 
 
 @dataclass(eq=False)
@@ -72,12 +71,11 @@ class Placement:
         for call, seen in self._seen.items():
             if seen & {Part.FORWARD, Part.COMPILED} and _is_argument(span, call):
                 return Part.DATA
-        functions = (node for node in nodes_around(span) if isinstance(node, Scope))
-        scope = next(functions, None) or tree_of(span.file)
+        scope = function_at(span) or tree_of(span.file)
         places = self._places(span.file, scope) if scope else {}
         return next((part for unit, part in places.items() if span.line in unit.lines), Part.OTHER)
 
-    def _places_in(self, file: str, scope: Scope) -> dict[_Unit, Part]:
+    def _places_in(self, file: str, scope: ast.Module | Function) -> dict[_Unit, Part]:
         seen: dict[int, set[Part]] = defaultdict(set)
         inner = {line for node in scope.body for line in _defined_lines(node)}
         for span, parts in self._seen.items():
@@ -94,10 +92,7 @@ class Placement:
 
 def _is_argument(span: Span, call: Span) -> bool:
     nodes = nodes_around(span) if span.file == call.file and span != call else []
-    outer = next(iter(nodes_around(call)), None) if nodes else None
-    if not isinstance(outer, ast.Call):
-        return False
-    return any(one in nodes for one in (*outer.args, *(word.value for word in outer.keywords)))
+    return bool(nodes) and any(one in nodes for one in arguments_at(call))
 
 
 def _lines(node: ast.stmt) -> range:
@@ -106,7 +101,7 @@ def _lines(node: ast.stmt) -> range:
 
 def _defined_lines(statement: ast.stmt) -> Iterator[int]:
     for node in ast.walk(statement):
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+        if isinstance(node, Function):
             yield from _lines(node)
 
 
@@ -117,7 +112,7 @@ def _units(
         return _Unit(nodes, lines, loop, {part for line in lines for part in seen.get(line, ())})
 
     for statement in body:
-        if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        if isinstance(statement, Function | ast.ClassDef):
             continue
         whole, children = unit([statement], _lines(statement), loop), _children(statement)
         inner = [child for child in children if isinstance(child, ast.stmt)]

@@ -38,7 +38,7 @@ from nnvet.model.events import Step
 from nnvet.model.graph import Value
 from nnvet.model.location import Site, Span
 from nnvet.source.frames import current_site, is_users
-from nnvet.source.text import nodes_around
+from nnvet.source.text import statement_at
 
 CHECK = "jax-non-finite"
 FIRST_CALLS = 3  # have every output tested; later calls, the loss and one more in turn
@@ -337,8 +337,7 @@ def _leave_alone(readers: list[Run]) -> bool:
 
 
 def _is_in_bare_call(span: Span | None) -> bool:
-    holders = (one for one in nodes_around(span) if isinstance(one, ast.stmt)) if span else iter(())
-    return isinstance(next(holders, None), ast.Expr)
+    return isinstance(span and statement_at(span), ast.Expr)
 
 
 def _is_accident(incident: Incident) -> bool:

@@ -18,7 +18,7 @@ from nnvet.hooks.around import Proceed
 from nnvet.model.graph import Value
 from nnvet.model.location import Site, Span
 from nnvet.source.frames import current_site, frames_of_error, is_users
-from nnvet.source.text import span_of, tree_of
+from nnvet.source.text import nodes_in, span_of
 
 
 class Batches(Sensor):
@@ -79,12 +79,8 @@ def _exit_of(dataset: Any) -> Span | None:
 @lru_cache(maxsize=64)
 def _last_exit(method: FunctionType) -> Span | None:
     code = method.__code__  # not the cache's key: hashing it walks all of its constants
-    tree = tree_of(code.co_filename) if is_users(code.co_filename) else None
+    nodes = nodes_in(code.co_filename) if is_users(code.co_filename) else ()
     lines = {line for _, _, line in code.co_lines()}
-    exits = [
-        node
-        for node in (ast.walk(tree) if tree else ())
-        if isinstance(node, ast.Return | ast.Yield) and node.lineno in lines
-    ]
+    exits = [n for n in nodes if isinstance(n, ast.Return | ast.Yield) and n.lineno in lines]
     last = max(exits, key=lambda node: node.lineno, default=None)
     return span_of(last, Span.of_instruction(code, 0)) if last else None
