@@ -1,7 +1,7 @@
 """Walks over the data flow."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from nnvet.model.graph import Call, Op, Role, Value
 from nnvet.model.kinds import Kind
@@ -33,6 +33,18 @@ def ops_behind(*values: Value) -> list[Op]:
     """The ops that led to `values`, in the order in which they ran."""
     ops = {value.op for value in ancestors(*values) if value.role is not Role.PARAMETER}
     return sorted((op for op in ops if op is not None), key=lambda op: op.number)
+
+
+def ops_after(
+    values: Iterable[Value], ops: Iterable[Op], through: Callable[[Op], bool] | None = None
+) -> Iterator[Op]:
+    """Those of `ops` that `values` go into, in order. Goes on only past `through` ops."""
+    reached = set(values)
+    for op in ops:
+        if not reached.isdisjoint(op.inputs):
+            yield op
+            if through is None or through(op):
+                reached.update(op.outputs)
 
 
 def depends_on_parameters(value: Value) -> bool:

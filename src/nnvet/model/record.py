@@ -129,6 +129,16 @@ class Record:
             listener(op)
         return op
 
+    def all_ops(self) -> list[Op]:
+        """All that are kept, in the order in which they ran."""
+        return [*self.lasting_ops, *self.recent_ops]
+
+    @property
+    def last_op(self) -> int:
+        """The number of the latest op; 0 before the first."""
+        ops = self.recent_ops or self.lasting_ops
+        return ops[-1].number if ops else 0
+
     def age(self) -> None:
         """Let go of old ops. Adapters call this between stretches of work."""
         for _ in range(len(self.recent_ops) - RECENT_OPS):

@@ -6,7 +6,6 @@ import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from types import TracebackType
 from typing import Any
 
 from nnvet.hooks.patches import Function, Patches
@@ -15,8 +14,8 @@ from nnvet.model.findings import UNEXPLAINED_CRASH
 from nnvet.model.graph import Op
 from nnvet.model.kinds import Kind
 from nnvet.runner.session import MODEL_OPS, Session, Stopped
-from nnvet.runner.tracebacks import hide_own_frames
-from nnvet.source.frames import error_chain, is_users, site_of_error
+from nnvet.runner.tracebacks import hide_own_frames, linked
+from nnvet.source.frames import error_chain, is_users, site_of_error, traceback_entries
 
 CHECK = "caught-errors"
 # Enough to save a checkpoint on the way out. A script that runs more, or a model, has gone on.
@@ -115,13 +114,15 @@ class CaughtErrors:
         return show
 
     @contextmanager
-    def _as_under_python(self, error: BaseException | None, entry: object = None) -> Iterator[None]:
+    def _as_under_python(self, error: BaseException | None, entry: Any = None) -> Iterator[None]:
         """Hides nnvet's frames while `error` is printed, perhaps with `entry` for its traceback."""
         chain = [] if error is None else error_chain(error)
         tracebacks = [one.__traceback__ for one in chain]
         with self._record.shield(CHECK):
             if error is not None:
-                hide_own_frames(error.with_traceback(_as_traceback(entry) or error.__traceback__))
+                # Hydra prints a chain of objects of its own that only look like a traceback's.
+                shown = linked(traceback_entries(entry)) or error.__traceback__
+                hide_own_frames(error.with_traceback(shown))
         try:
             yield
         finally:
@@ -158,18 +159,6 @@ class CaughtErrors:
         self._latest = None
         self._record.stop_listening(Op, self._went_on)
         self._record.stop_listening(Step, self._forget)
-
-
-def _as_traceback(entry: Any) -> TracebackType | None:
-    """Hydra prints a chain of objects of its own that only look like a traceback's."""
-    entries = []
-    while entry is not None:
-        entries.append(entry)
-        entry = entry.tb_next
-    real = None
-    for one in reversed(entries):
-        real = TracebackType(real, one.tb_frame, one.tb_lasti, one.tb_lineno)
-    return real
 
 
 def _clear_frames(error: BaseException) -> None:

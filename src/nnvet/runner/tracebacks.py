@@ -2,11 +2,12 @@
 
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from traceback import walk_stack
 from types import FrameType, TracebackType
 
 from nnvet.hooks.patches import Patches
-from nnvet.source.frames import Author, author_of
+from nnvet.source.frames import Author, author_of, traceback_entries
 
 # PyTorch's route from a Python function to a function mode, which then calls the function again.
 _DETOUR = "handle_torch_function"
@@ -27,20 +28,23 @@ def _trim(error: BaseException | None, seen: set[int]) -> None:
         return
     seen.add(id(error))
     kept: list[TracebackType] = []
-    entry = error.__traceback__
-    while entry is not None:
+    for entry in traceback_entries(error.__traceback__):
         if not _is_ours(entry.tb_frame):
             kept.append(entry)
         elif kept and kept[-1].tb_frame.f_code.co_name == _DETOUR:
             del kept[-2:]
-        entry = entry.tb_next
-    trimmed = None
-    for entry in reversed(kept):
-        trimmed = TracebackType(trimmed, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
-    error.__traceback__ = trimmed
+    error.__traceback__ = linked(kept)
     members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
     for related in (error.__cause__, error.__context__, *members):
         _trim(related, seen)
+
+
+def linked(entries: Iterable[TracebackType]) -> TracebackType | None:
+    """A new traceback of just these entries, which come outermost first."""
+    inner = None
+    for entry in reversed(list(entries)):
+        inner = TracebackType(inner, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return inner
 
 
 def _is_ours(frame: FrameType) -> bool:
@@ -74,12 +78,8 @@ def redirect_warnings(patches: Patches, note: Callable[[warnings.WarningMessage]
 
 
 def _caller_of_wrapper(warning: warnings.WarningMessage) -> FrameType | None:
-    frame: FrameType | None = sys._getframe(2)
-    while frame and (frame.f_code.co_filename, frame.f_lineno) != (
-        warning.filename,
-        warning.lineno,
-    ):
-        frame = frame.f_back
+    place, stack = (warning.filename, warning.lineno), walk_stack(sys._getframe(2))
+    frame = next((one for one, line in stack if (one.f_code.co_filename, line) == place), None)
     if frame:
         # Every op passes through this one line, so "once for each line" must not count it.
         frame.f_globals.get("__warningregistry__", {}).clear()

@@ -5,7 +5,7 @@ import re
 import site
 import sys
 import sysconfig
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from functools import partial
 from inspect import unwrap
@@ -13,7 +13,7 @@ from opcode import opmap
 from pathlib import Path
 from tempfile import gettempdir
 from traceback import walk_tb
-from types import CodeType, FrameType
+from types import CodeType, FrameType, TracebackType
 from typing import Any
 
 from nnvet.model.location import Frame, Site
@@ -152,20 +152,21 @@ def site_of_instructions(instructions: Iterable[tuple[CodeType, int]]) -> Site:
     return Site(frames, bool(frames) and stack[0] is frames[0])
 
 
-def site_of_error(error: BaseException) -> Site:
-    instructions = []
-    entry = error.__traceback__
+def traceback_entries(entry: TracebackType | None) -> Iterator[TracebackType]:
+    """Outermost first."""
     while entry is not None:
-        instructions.append((entry.tb_frame.f_code, entry.tb_lasti))
+        yield entry
         entry = entry.tb_next
-    return site_of_instructions(reversed(instructions))
+
+
+def site_of_error(error: BaseException) -> Site:
+    stack = [(one.tb_frame.f_code, one.tb_lasti) for one in traceback_entries(error.__traceback__)]
+    return site_of_instructions(reversed(stack))
 
 
 def was_raised_on_purpose(error: BaseException) -> bool:
     """Whether a `raise` or an `assert` made it, and not an operation that went wrong."""
-    entry = error.__traceback__
-    while entry is not None and entry.tb_next is not None:
-        entry = entry.tb_next
+    *_, entry = None, *traceback_entries(error.__traceback__)
     return entry is not None and entry.tb_frame.f_code.co_code[entry.tb_lasti] == _RAISE
 
 

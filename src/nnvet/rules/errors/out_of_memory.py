@@ -104,7 +104,7 @@ def _batch_size(crash: Crash, record: Record) -> int | None:
     """Axis 0 of a loader's batch, of the outermost model's input, or of the first layer's."""
     local = (v for frame in crash.frames for v in (*frame.inputs.values(), *frame.outputs.values()))
     forwards = [frame for frame in crash.frames if frame.component.type.endswith(".forward")]
-    all_ops = [*record.lasting_ops, *record.recent_ops]
+    all_ops = record.all_ops()
     latest = crash.call or next((op.call for op in reversed(all_ops) if op.call), None)
     calls = reversed([*enclosing_calls(latest)] or forwards)
     inputs = (v for call in calls for v in call.inputs.values() if v.role is not Role.PARAMETER)
@@ -121,7 +121,7 @@ def _is_data(value: Value) -> bool:
 
 
 def _holdings(crash: Crash, record: Record) -> Holdings:
-    ops = [*record.lasting_ops, *record.recent_ops]
+    ops = record.all_ops()
     variables = arrays_by_variable(crash.error, record.value_of)
     seen = chain(*variables.values(), *(op.inputs for op in ops))
     weights = {value for value in seen if value.role is Role.PARAMETER}

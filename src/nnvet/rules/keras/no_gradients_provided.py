@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from itertools import pairwise
 
-from nnvet.analysis.lineage import ancestors, ops_behind
+from nnvet.analysis.lineage import ancestors, ops_after, ops_behind
 from nnvet.analysis.shapes.places import place_of, same_line
 from nnvet.analysis.training import cuts
 from nnvet.analysis.training.statements import names_read
@@ -77,14 +77,11 @@ def _unwatched(event: NoGradients) -> _Reason | None:
 
 def _stopped(event: NoGradients, ops: list[Op]) -> _Reason | None:
     """The op at which the gradient ends, if the loss was computed from the variables."""
-    live, stops = set(event.sources), []
-    for op in ops:
-        if live.isdisjoint(op.inputs):
-            continue
-        if op in event.untaped or cuts.cuts(op):
-            stops.append(op)
-        else:
-            live.update(op.outputs)
+
+    def ends(op: Op) -> bool:
+        return op in event.untaped or cuts.cuts(op)
+
+    stops = list(filter(ends, ops_after(event.sources, ops, through=lambda op: not ends(op))))
     if not stops:
         return None
     # A target is held still on purpose, with `stop_gradient` or before the tape starts.
@@ -129,11 +126,8 @@ def _assigned(event: NoGradients, record: Record) -> _Reason | None:
 
 def _left_unseen(event: NoGradients, record: Record) -> _Reason | None:
     """NumPy reads a tensor's memory unseen: the taped work ends, and NumPy's data comes in."""
-    live, last = set(event.sources), None
-    for op in cuts.ops_of_step(record):
-        if not live.isdisjoint(op.inputs) and any(one.tracks_gradient for one in op.outputs):
-            live.update(op.outputs)
-            last = op
+    taped = (op for op in cuts.ops_of_step(record) if any(v.tracks_gradient for v in op.outputs))
+    *_, last = None, *ops_after(event.sources, taped)
     made = last and _line_in(last, event.site)
     if not (last and made):
         return None

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
-from nnvet.analysis.lineage import ancestors, parents
+from nnvet.analysis.lineage import ancestors, ops_after, parents
 from nnvet.analysis.shapes.places import place_of, shared_depth
 from nnvet.analysis.training import cuts, remedies
 from nnvet.analysis.training.stages import SETTLING_STEPS
@@ -157,9 +157,7 @@ def _has_purpose(part: Value, found: list[Op], ops: list[Op], terms: list[Term])
     if any(term.part in summed for value in before for term in terms_of(value)):
         return True  # x - x.detach()
     held = {value for cut in found for value in cut.outputs}
-    for op in ops:
-        if not held.isdisjoint(op.inputs):
-            held.update(op.outputs)
+    held |= {value for op in ops_after(held, ops) for value in op.outputs}
     loss = terms[0].part
     assert isinstance(loss, Value)
     # A target's own entropy, or the maximum that a log-sum-exp took out.

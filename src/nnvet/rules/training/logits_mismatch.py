@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from nnvet.analysis.lineage import ancestors
+from nnvet.analysis.lineage import ancestors, ops_after
 from nnvet.analysis.shapes.places import place_of
 from nnvet.analysis.training import remedies
 from nnvet.analysis.training.comparisons import MOVING, Pass
@@ -153,14 +153,9 @@ def _is_overlap(op: Op, walk: Pass) -> bool:
     fixed = [one.stats for one in op.inputs if not one.tracks_gradient]
     if op.name != "mul" or not any(stats and (stats.low, stats.high) == (0, 1) for stats in fixed):
         return False
-    sums = (one.outputs[0] for one in walk.users.get(op.outputs[0], ()) if one.name == "sum")
-    after = set(sums)
-    for later in walk.ops if after else ():
-        if not after.isdisjoint(later.inputs):
-            if later.kind in _RAW:
-                return False  # a layer follows, so this was pooling
-            after.update(later.outputs)
-    return bool(after)
+    sums = [one.outputs[0] for one in walk.users.get(op.outputs[0], ()) if one.name == "sum"]
+    # If a layer follows, this was pooling.
+    return bool(sums) and not any(later.kind in _RAW for later in ops_after(sums, walk.ops))
 
 
 def _keeps_range(op: Op) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from nnvet.analysis.lineage import enclosing_calls
+from nnvet.analysis.lineage import enclosing_calls, ops_after
 from nnvet.analysis.shapes.places import layer_around
 from nnvet.analysis.training import cuts, remedies
 from nnvet.analysis.training.comparisons import MOVING, is_logarithm
@@ -168,43 +168,27 @@ def _is_frozen_in_forward(cut: Op) -> bool:
 
 def _feeds_weights(cut: Op, ops: list[Op]) -> bool:
     """Whether a layer that learns comes after `cut`, as none does after a teacher."""
-    carried = set(cut.outputs)
-    for op in ops:
-        if not carried.isdisjoint(op.inputs):
-            has_weights = any(one.role is Role.PARAMETER and is_live(one) for one in op.inputs)
-            if has_weights and any(map(is_live, op.outputs)):
-                return True
-            carried.update(op.outputs)
-    return False
+    live = (op for op in ops_after(cut.outputs, ops) if any(map(is_live, op.outputs)))
+    return any(one.role is Role.PARAMETER and is_live(one) for op in live for one in op.inputs)
 
 
 def _only_sets_target(cut: Op, ops: list[Op]) -> bool:
-    carried, is_target = set(cut.outputs), False
-    for op in ops:
-        if carried.isdisjoint(op.inputs):
-            continue
-        compares = op.kind is Kind.LOSS or op.name in ("sub", "cosine_similarity")
-        compares |= op.name == "mul" and any(map(is_logarithm, filter(is_live, op.inputs)))
-        if compares and any(map(is_live, op.inputs)):
-            is_target = True
-        elif any(map(is_live, op.outputs)):
-            return False
-        elif op.kind in _PREPARING:
-            carried.update(op.outputs)
-        else:
-            return False
-    return is_target
+    later = list(ops_after(cut.outputs, ops, through=lambda op: not _compares(op)))
+    others = [op for op in later if not _compares(op)]
+    only_prepare = all(op.kind in _PREPARING and not any(map(is_live, op.outputs)) for op in others)
+    return only_prepare and any(map(_compares, later))
+
+
+def _compares(op: Op) -> bool:
+    compares = op.kind is Kind.LOSS or op.name in ("sub", "cosine_similarity")
+    compares |= op.name == "mul" and any(map(is_logarithm, filter(is_live, op.inputs)))
+    return compares and any(map(is_live, op.inputs))
 
 
 def _is_summand(cut: Op, ops: list[Op]) -> bool:
     """Whether it first meets a gradient in a sum, as a fixed random prior meets its network."""
-    carried = set(cut.outputs)
-    for op in ops:
-        if not carried.isdisjoint(op.inputs):
-            if any(map(is_live, op.outputs)):
-                return op.name in ("add", "sub") and bool(op.outputs[0].shape)
-            carried.update(op.outputs)
-    return False
+    first = next((op for op in ops_after(cut.outputs, ops) if any(map(is_live, op.outputs))), None)
+    return first is not None and first.name in ("add", "sub") and bool(first.outputs[0].shape)
 
 
 def _describe(cut: Op, ops: list[Op], symptom: Span | None) -> _Cut:

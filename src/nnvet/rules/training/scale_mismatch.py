@@ -4,9 +4,9 @@ import math
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
-from nnvet.analysis.lineage import enclosing_calls
 from nnvet.analysis.shapes.places import place_of
 from nnvet.analysis.training.comparisons import DISTANCES, Comparison, Pass, unmoved
+from nnvet.analysis.training.modes import model_call
 from nnvet.analysis.training.scales import (
     Scale,
     baseline_of,
@@ -151,8 +151,7 @@ def _inputs(op: Op, data: Value, score: Op, memory: _Memory) -> Finding | None:
     if gap is None or trained is None:
         return None
     ratio, step = gap
-    calls = list(enclosing_calls(op.call))
-    site = calls[-1].site if calls else score.site
+    site = (model_call(op) or score).site
     # A function that training shares is not at fault, but the line that hands it other data.
     given = next((span for span in site.spans if span not in memory.lines), site.span)
     message = (

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from nnvet.analysis.lineage import enclosing_calls
 from nnvet.analysis.training.comparisons import Pass
+from nnvet.analysis.training.modes import model_call
 from nnvet.analysis.training.scales import first_layers, scale_of
 from nnvet.model.events import Backward
 from nnvet.model.findings import Finding, Severity
@@ -34,13 +34,12 @@ def check(event: Backward, record: Record) -> Finding | None:
         if op.kind is Kind.OPAQUE or any(user.kind is Kind.NORM for user in users):
             continue
         if scale and scale.size >= LARGE:
-            calls = list(enclosing_calls(op.call))
             return Finding(
                 "unnormalised-input",
                 Severity.NOTE,
                 f"the first layer gets inputs from {scale}, while its weights start out "
                 "for inputs of about 1",
-                (calls[-1] if calls else op).site.span,
+                (model_call(op) or op).site.span,
                 op.site.span,
                 "subtract the training data's mean, and divide by its standard deviation",
                 evidence={"low": scale.low, "high": scale.high, "rms": scale.size},

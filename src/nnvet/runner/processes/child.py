@@ -45,7 +45,7 @@ class Child:
         self._process = os.getpid()
         self._has_left = self._calls_model = False
         self._exit: SystemExit | None = None
-        self._first_op = self._latest_op()
+        self._first_op = record.last_op
         # After a fork, what has been found is the parent's to report.
         session.forget_findings()
         session.after_news.clear()
@@ -75,14 +75,9 @@ class Child:
     def _tell(self, line: str) -> None:
         tell(f"{self._member.name()}: {line}" if self._session.record.rank is None else line)
 
-    def _latest_op(self) -> int:
-        record = self._session.record
-        ops = record.recent_ops or record.lasting_ops
-        return ops[-1].number if ops else 0
-
     @property
     def _has_computed(self) -> bool:
-        return self._latest_op() != self._first_op
+        return self._session.record.last_op != self._first_op
 
     @property
     def _is_of_interest(self) -> bool:

@@ -88,7 +88,7 @@ class Tree:
 
     def entered(self, call: Call) -> None:
         if self._thread == get_ident():
-            self._open.append(_Open(call, Node(call.component.type), self._last_op()))
+            self._open.append(_Open(call, Node(call.component.type), self._record.last_op))
 
     def left(self, call: Call) -> None:
         self.end(call, raised=not call.outputs and sys.exception() is not None)
@@ -123,10 +123,6 @@ class Tree:
         key = (node.type, node.path, node.site, node.inputs, node.outputs)
         outer_start = self._open[-1].start if self._open else 0
         node.marks = self._marker.marks(key, call, outer_start, ended.start)
-
-    def _last_op(self) -> int:
-        ops = self._record.recent_ops or self._record.lasting_ops
-        return ops[-1].number if ops else 0
 
 
 def _arrays(values: Mapping[str, Value]) -> Arrays:

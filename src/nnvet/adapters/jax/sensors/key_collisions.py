@@ -57,7 +57,7 @@ class KeyCollisions:
             for value in use.values:
                 self.marks[value] = self.of([value]) | {use}
         start = min((one.op.number for use in fresh for one in use.values if one.op), default=0)
-        for op in (*self._record.lasting_ops, *self._record.recent_ops) if start else ():
+        for op in self._record.all_ops() if start else ():
             if op.number >= start:
                 self.ran(op)
 

@@ -80,8 +80,7 @@ class Census:
 
     def _takes_derivatives(self) -> bool:
         """A plain tensor may need a gradient only so that a derivative can be taken at it."""
-        record = self._tracer.record
-        return any(op.name == "grad" for op in (*record.lasting_ops, *record.recent_ops))
+        return any(op.name == "grad" for op in self._tracer.record.all_ops())
 
     def is_abandoned(self, weight: Tensor) -> bool:
         """Whether the layer that `weight` was made for is gone."""

@@ -1,12 +1,11 @@
 """The check "torch", which passes only once ops have been seen, and names what was."""
 
-from itertools import chain
-
 from torch import Tensor
 from torch.optim import Optimizer
 
 from nnvet.adapters.torch.trace.recorder import TorchOp
 from nnvet.adapters.torch.trace.sensor import Sensor
+from nnvet.analysis.wording import listed
 from nnvet.model.findings import Check, Status
 from nnvet.model.location import Site
 from nnvet.model.record import Record
@@ -37,10 +36,8 @@ class Coverage(Sensor):
 
     def report(self, is_final: bool) -> None:
         record = self._record
-        ops = chain(record.lasting_ops, record.recent_ops)
-        self._has_ops = self._has_ops or any(isinstance(op, TorchOp) for op in ops)
+        self._has_ops = self._has_ops or any(isinstance(op, TorchOp) for op in record.all_ops())
         known = record.checks.get(self.name)
         if self._has_ops and (known is None or known.status is Status.PASSED):
-            *most, last = "ops", *self._beside_ops
-            seen = f"{', '.join(most)} and {last}" if most else last
+            seen = listed(["ops", *self._beside_ops])
             record.checks[self.name] = Check(self.name, Status.PASSED, f"{seen} were watched")

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from nnvet.adapters.torch.hooks.loop import Loop
 from nnvet.adapters.torch.sensors.generators import last_line
 from nnvet.adapters.torch.trace.gradients import leaves_of
-from nnvet.adapters.torch.trace.nodes import has_node, node_of
+from nnvet.adapters.torch.trace.nodes import has_node, node_of, nodes_behind
 from nnvet.adapters.torch.trace.sensor import Sensor
 from nnvet.adapters.torch.trace.tracer import Tracer
 from nnvet.analysis.lineage import ancestors
@@ -95,14 +95,8 @@ class Graphs(Sensor):
 
     def _holds_evaluation(self, loss: Tensor) -> bool:
         tokens = self._evaluating.tokens
-        nodes: list[Any] = [node_of(loss)] if has_node(loss) and tokens else []
-        seen = set(nodes)
-        for node in nodes:
-            if node.metadata.get(_KEY) in tokens:
-                return True
-            fresh = {earlier for earlier, _ in node.next_functions if earlier} - seen
-            seen |= fresh
-            nodes += fresh
+        if tokens and any(node.metadata.get(_KEY) in tokens for node in nodes_behind(loss)):
+            return True
         self._evaluating.counts = []
         return False
 

@@ -7,7 +7,6 @@ which op they reach. That op is given the bad index again on the CPU, which refu
 
 import weakref
 from collections.abc import Iterator
-from itertools import chain
 from typing import Any
 
 import torch
@@ -33,9 +32,7 @@ def explain_stopped_device(tracer: Tracer, crash: Crash) -> None:
     record, tape, failure = tracer.record, tracer.tape, tracer.failure
     entries = [*(tape.earlier.entries if tape.earlier else ()), *tape.entries]
     entries += [failure.entry] if failure and failure.entry else []
-    ops = chain(
-        record.lasting_ops, record.recent_ops, [failure.op] if failure and failure.op else []
-    )
+    ops = record.all_ops() + ([failure.op] if failure and failure.op else [])
     lookups = [(op, *found) for op in ops if (found := _lookup(op))]
     for entry in entries:
         for op, index, size in lookups:

@@ -1,7 +1,8 @@
 """The Component of each module, and the owner of each parameter."""
 
 import sys
-from types import FrameType
+from itertools import islice
+from traceback import walk_stack
 from typing import Any
 
 from torch import nn
@@ -60,14 +61,10 @@ class Components:
 
 def _being_copied_to(module: nn.Module) -> nn.Module | None:
     """The module that `copy.deepcopy` is making `module` from, if it is."""
-    frame: FrameType | None = sys._getframe(1)
-    for _ in range(_FRAMES_TO_COPY):
-        if frame is None:
-            break
+    for frame, _ in islice(walk_stack(sys._getframe(1)), _FRAMES_TO_COPY):
         if frame.f_code.co_name == "_reconstruct" and frame.f_locals.get("y") is module:
             original: nn.Module | None = frame.f_locals.get("x")
             return original
-        frame = frame.f_back
     return None
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from nnvet.adapters.torch import _compat
-from nnvet.adapters.torch.trace.nodes import has_node, node_of
+from nnvet.adapters.torch.trace.nodes import nodes_behind
 from nnvet.adapters.torch.trace.shards import SHARDED, local
 
 # With these, what comes in every step needs no loop in Python.
@@ -19,13 +19,7 @@ _PLAIN = frozenset([(Tensor, (False, False))])
 
 def leaves_of(loss: Tensor) -> list[Tensor]:
     """The tensors into which a backward pass from `loss` accumulates."""
-    nodes = [node_of(loss)] if has_node(loss) else []
-    seen = set(nodes)
-    for node in nodes:
-        for earlier, _ in node.next_functions:
-            if earlier is not None and earlier not in seen:
-                seen.add(earlier)
-                nodes.append(earlier)
+    nodes = nodes_behind(loss)
     return [SHARDED.get(n.variable, n.variable) for n in nodes if hasattr(n, "variable")]
 
 

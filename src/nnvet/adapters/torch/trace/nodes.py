@@ -23,6 +23,18 @@ def node_of(tensor: Tensor) -> Any:
     return tensor.grad_fn
 
 
+def nodes_behind(tensor: Tensor) -> list[Any]:
+    """All of its graph, nearest first."""
+    nodes = [node_of(tensor)] if has_node(tensor) else []
+    seen = set(nodes)
+    for node in nodes:
+        for earlier, _ in node.next_functions:
+            if earlier is not None and earlier not in seen:
+                seen.add(earlier)
+                nodes.append(earlier)
+    return nodes
+
+
 def has_node(tensor: Tensor) -> bool:
     """Whether `tensor` has a `grad_fn`, which Python does not get to see."""
     return not tensor.is_leaf

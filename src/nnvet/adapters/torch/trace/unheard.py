@@ -26,7 +26,7 @@ from nnvet.engine.isolation import Refused
 from nnvet.hooks.patches import Function
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.location import Site, Span
-from nnvet.source.frames import Author, author_of, error_chain, site_of_error
+from nnvet.source.frames import Author, author_of, error_chain, site_of_error, traceback_entries
 from nnvet.source.text import node_at
 from nnvet.source.turns import is_in_loop, repeat, returning, statement_at, variables_of
 
@@ -47,12 +47,11 @@ def failures_to_try(tracer: Tracer, error: BaseException) -> Iterator[Failure]:
     )
     if is_known or not (is_worth_it and tracer.over_budget):
         return
-    caller, step = None, error.__traceback__
-    while step is not None:
+    caller = None
+    for step in traceback_entries(error.__traceback__):
         package = str(step.tb_frame.f_globals.get("__name__")).partition(".")[0]
         if package != "torch" and author_of(step.tb_frame.f_code.co_filename) is not Author.NNVET:
             caller = step
-        step = step.tb_next
     if caller is None:
         return
     frame, site = caller.tb_frame, site_of_error(error)
