@@ -111,7 +111,7 @@ class Samples:
             yield track
         elif op.kind is Kind.RESHAPE:
             yield from self._reshaped(op, source, track, output) if source is op.inputs[0] else ()
-        elif op.kind in (Kind.REDUCE, Kind.INDEX) and _is_dropped(op, source, track, output):
+        elif op.kind in (Kind.REDUCE, Kind.INDEX) and _is_dropped(op, source, track):
             yield from self._pooled(op, source, track, output)
         elif _sums_alone(op, source, track) and self._is_model(op) and not track.fault:
             yield replace(track, stride=0, fault=op, mistaken=source.shape[1])
@@ -198,7 +198,7 @@ def _pairs_samples(tracks: list[Track], output: Value) -> bool:
     return len({count for count, _ in sound}) < len(sound)
 
 
-def _is_dropped(op: Op, source: Value, track: Track, output: Value) -> bool:
+def _is_dropped(op: Op, source: Value, track: Track) -> bool:
     axis = track.axis_in(source)
     return source is op.inputs[0] and axis is not None and not onward(Axis(source, axis), op)
 

@@ -17,7 +17,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from dis import get_instructions
 from functools import lru_cache, partial
-from operator import is_
+from operator import is_, setitem
 from types import (
     BuiltinMethodType,
     CellType,
@@ -246,7 +246,7 @@ class SavedObjects:
         """By the built-in type's own methods, so that none of a subclass's code runs."""
         kind = _built_in_base(type(thing))
         if issubclass(type(thing), bytearray | array.array):
-            self._undo.callback(_refill_buffer, thing, thing[:])
+            self._undo.callback(setitem, thing, slice(None), thing[:])
         if kind is None:
             return
         items = _items(thing, kind)
@@ -386,10 +386,6 @@ def _namespace(owner: Any) -> Any:
         return {}
 
 
-def _slots(owner: Any) -> dict[str, Any]:
-    return _slots_of(type(owner))
-
-
 @_remembered
 def _slots_of(owners: type) -> dict[str, Any]:
     classes = (kind for kind in owners.__mro__ if "__slots__" in vars(kind))
@@ -398,7 +394,7 @@ def _slots_of(owners: type) -> dict[str, Any]:
 
 
 def _attributes(owner: Any) -> list[str]:
-    return [*_namespace(owner), *_slots(owner)]
+    return [*_namespace(owner), *_slots_of(type(owner))]
 
 
 def _held(owner: Any) -> dict[str, Any]:
@@ -412,7 +408,7 @@ def _read(owner: Any, name: str) -> Any:
     if name in (namespace := _namespace(owner)):
         return namespace[name]
     try:
-        return _slots(owner)[name].__get__(owner)
+        return _slots_of(type(owner))[name].__get__(owner)
     except (KeyError, AttributeError):
         return _ABSENT
 
@@ -420,7 +416,7 @@ def _read(owner: Any, name: str) -> Any:
 def _write(owner: Any, name: str, thing: object) -> None:
     if issubclass(type(owner), type):
         type.__delattr__(owner, name) if thing is _ABSENT else type.__setattr__(owner, name, thing)
-    elif slot := _slots(owner).get(name):
+    elif slot := _slots_of(type(owner)).get(name):
         slot.__delete__(owner) if thing is _ABSENT else slot.__set__(owner, thing)
     else:
         _put(_namespace(owner), name, thing)
@@ -473,7 +469,3 @@ def _empty_again(containers: list[Any]) -> None:
 def _make_writeable(arrays: list[Any]) -> None:
     for one in sorted(arrays, key=lambda one: isinstance(one.base, np.ndarray)):  # views last
         one.flags.writeable = True
-
-
-def _refill_buffer(buffer: Any, saved: Any) -> None:
-    buffer[:] = saved

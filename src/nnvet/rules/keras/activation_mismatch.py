@@ -3,7 +3,7 @@
 import math
 
 from nnvet.analysis.shapes.places import built_at
-from nnvet.analysis.training.comparisons import DISTANCES
+from nnvet.analysis.training.comparisons import DISTANCES, MOVING
 from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.graph import Op, Value
 from nnvet.model.keras_events import LossCalled, OwnLossCalled
@@ -14,9 +14,7 @@ from nnvet.rules.registry import on
 
 MARGIN = 0.25  # noisy or smoothed targets stray a little past the range
 SHARE_OUTSIDE = 0.25  # fewer may be outliers that the script accepts
-_RANGE_KEEPING = frozenset(
-    {Kind.COPY, Kind.CAST, Kind.RESHAPE, Kind.TRANSPOSE, Kind.INDEX, Kind.DROPOUT, Kind.SPLIT}
-)
+_RANGE_KEEPING = (*MOVING, Kind.DROPOUT)
 _SQUASHING = ("softmax", "sigmoid")
 _HALVED = ("relu", "sigmoid")
 _RANGES = {"sigmoid": (0, 1), "softmax": (0, 1), "tanh": (-1, 1), "relu": (0, math.inf)}

@@ -250,7 +250,7 @@ class ModuleCalls:
             if tracer.detailed and id(callee) not in self._described:
                 self._described.add(id(callee))
                 tracer.components.describe(callee)
-            self._sensors.model_called(callee, args, kwargs, site)
+            self._sensors.model_called(callee, (*args, *kwargs.values(), None)[0], site)
         return entry
 
     def _entry(

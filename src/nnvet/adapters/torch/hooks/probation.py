@@ -2,7 +2,6 @@
 
 import math
 import os
-from typing import Any
 
 from torch import Tensor, nn
 from torch.optim import Optimizer
@@ -57,8 +56,6 @@ class Probation(Sensor):
     def before_backward(self, loss: Tensor, site: Site) -> None:
         self.end()
 
-    def model_called(
-        self, model: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], site: Site
-    ) -> None:
+    def model_called(self, model: nn.Module, given: object, site: Site) -> None:
         if self._is_on and next(model.parameters(), None) is not None:
             self.end()

@@ -157,18 +157,14 @@ class Pass:
 
     def _incident(self, phase: Phase, value: Value) -> Incident:
         incident = Incident(NonFinite(value, phase, self.site, self.step))
-        batch: dict[Value, Tensor] = {}
         entries = self.tape.runnable_for([self.loss])
-        made = {value for entry in entries for value in entry.outputs}
         for entry in entries:
             model = entry.callee() if isinstance(entry.callee, weakref.ref) else None
             if isinstance(model, nn.Module) and all(model is not one for one in incident.models):
                 incident.models.append(model)
-            for given in entry.inputs:
-                tensor = None if given in made else self.tape.held(given)
-                if tensor is not None and given.role not in (Role.PARAMETER, Role.BUFFER):
-                    batch.setdefault(given, tensor.detach())
-        incident.batch = {f"input_{n}": tensor for n, tensor in enumerate(batch.values())}
+        starts = self.tape.starts_of(entries).items()
+        batch = (one for given, one in starts if given.role not in (Role.PARAMETER, Role.BUFFER))
+        incident.batch = {f"input_{n}": tensor.detach() for n, tensor in enumerate(batch)}
         incident.event.batch = _model_inputs(value)
         return incident
 

@@ -25,7 +25,7 @@ from nnvet.adapters.torch.trace.vocabulary import Spec, spec_of
 from nnvet.engine.capture import Outcome, UnfaithfulError
 from nnvet.engine.rerun import Rerun, must_end
 from nnvet.hooks.around import Proceed
-from nnvet.hooks.patches import Function, Patches
+from nnvet.hooks.patches import Patches
 from nnvet.model.graph import Foreign, Role, Value
 from nnvet.model.location import Site
 from nnvet.model.record import Record
@@ -117,11 +117,7 @@ class Replay:
     def _run_component(self, callee: Any, args: Any, kwargs: Any) -> Any:
         callee = _compat.unwrapped(callee)
         self.protection.protect(callee, *args, *kwargs.values())
-        self._outer.unmute()
-        try:
-            return callee(*args, **kwargs)
-        finally:
-            self._outer.mute()
+        return self._outer.aloud(callee, *args, **kwargs)
 
     def _run_function(self, function: Any, args: Any, kwargs: Any, entry: Entry) -> Any:
         spec = spec_of(function)
@@ -159,16 +155,8 @@ class Replay:
     def differentiate(self, loss: Tensor, parameters: Sequence[Tensor]) -> None:
         """Unlike `backward`, this leaves the script's own gradients as they are."""
         tracer, patches = self._outer, Patches()
-
-        def traced(original: Function, node: Any, /, *gradients: Any) -> Any:
-            tracer.unmute()
-            try:
-                return original(node, *gradients)
-            finally:
-                tracer.mute()
-
         # The ops of a `backward` that is written in Python are traced as a forward pass's are.
-        patches.wrap(BackwardCFunction, "apply", lambda original: tracer.hooked(original, traced))
+        patches.wrap(BackwardCFunction, "apply", partial(tracer.hooked, around=tracer.aloud))
         self.others.expect(self._tape.answers_in_backward)
         try:
             torch.autograd.grad(loss, parameters, torch.ones_like(loss), allow_unused=True)

@@ -72,11 +72,7 @@ def _traced_update(
 
     def play() -> None:
         tracer.splice = (sys._getframe(), update.site)
-        tracer.unmute()
-        try:
-            step(twin)
-        finally:
-            tracer.mute()
+        tracer.aloud(step, twin)
 
     run(replay.capture(play))
     return writes

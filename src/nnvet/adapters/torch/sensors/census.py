@@ -21,25 +21,17 @@ class Census:
         children = {id(child) for module in modules for child in module.children()}
         roots = [module for module in modules if id(module) not in children]
         self._models = [set(map(id, root.parameters())) for root in roots]
-        self._at_rest = {
-            id(p) for one in modules if not one.training for p in self.own_weights(one)
-        }
+        at_rest = (one for one in modules if not one.training)
+        self._at_rest = {id(p) for one in at_rest for p in one.parameters(recurse=False)}
         self._hidden: dict[int, tuple[nn.Module, str, set[int]]] = {}
-        self._bare: list[tuple[nn.Module, str, list[Tensor]]] = []
+        # The hiding places in models that seem to have no weights at all.
+        self.bare: list[tuple[nn.Module, str, list[Tensor]]] = []
         for root, weights in zip(roots, self._models, strict=True):
             for holder in root.modules():
                 for name, found in self._plain_attributes(holder, children):
                     self._hidden.update(dict.fromkeys(map(id, found), (holder, name, weights)))
                     if found and not weights:
-                        self._bare.append((holder, name, found))
-
-    def all_hidden(self) -> list[tuple[nn.Module, str, list[Tensor]]]:
-        """The hiding places in models that seem to have no weights at all."""
-        return self._bare
-
-    @staticmethod
-    def own_weights(module: nn.Module) -> Iterator[Tensor]:
-        return module.parameters(recurse=False)
+                        self.bare.append((holder, name, found))
 
     def _plain_attributes(
         self, holder: nn.Module, children: set[int]

@@ -69,9 +69,7 @@ class Graphs(Sensor):
         if code is not None and is_users(code.co_filename):
             self._hooks[last_line(code)] = None
 
-    def model_called(
-        self, model: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], site: Site
-    ) -> None:
+    def model_called(self, model: nn.Module, given: object, site: Site) -> None:
         self._called = None if model.training else site
 
     def model_returned(self, values: Sequence[Value], tensors: Sequence[Tensor]) -> None:

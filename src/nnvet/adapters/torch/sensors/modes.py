@@ -75,12 +75,10 @@ class Modes(Sensor):
             if len(self._switches) > MOST_PLACES:
                 del self._switches[next(iter(self._switches))]
 
-    def model_called(
-        self, model: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], site: Site
-    ) -> None:
+    def model_called(self, model: nn.Module, given: object, site: Site) -> None:
         batch, has_gradients = None, torch.is_grad_enabled()
         if model.training:
-            batch = self._batch_of(args[0] if args else next(iter(kwargs.values()), None), site)
+            batch = self._batch_of(given, site)
             is_news = self._tracer.detailed or batch is not None
             if self._switches:
                 self._in_step[id(model)], self._trained_at = None, site

@@ -80,24 +80,19 @@ class Ownership(Sensor):
             raise
 
     def _explain_empty(self, site: Site) -> None:
-        census = Census(list(self._modules.values()), self._tracer)
-        for holder, name, weights in census.all_hidden()[:1]:
-            event = Untrained(
-                list(map(self._tracer.values.of, weights)),
-                "unregistered",
-                site,
-                site,
-                is_final=True,
-            )
+        for holder, name, weights in self._census().bare[:1]:
+            values = list(map(self._tracer.values.of, weights))
+            event = Untrained(values, "unregistered", site, site, is_final=True)
             event.holder, event.attribute = self._tracer.components.of(holder), name
             self._tracer.record.emit(event)
+
+    def _census(self) -> Census:
+        return Census(list(self._modules.values()), self._tracer)
 
     def gradient_touched(self, is_write: bool) -> None:
         self._gradients_assigned = True  # a read may be for a write in place
 
-    def model_called(
-        self, model: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], site: Site
-    ) -> None:
+    def model_called(self, model: nn.Module, given: object, site: Site) -> None:
         if self._tracer.detailed:  # it may be older than the watch
             self._modules[id(model)] = model
 
@@ -116,7 +111,7 @@ class Ownership(Sensor):
     def optimizer_built(self, optimizer: Optimizer, site: Site) -> None:
         frozen: set[Value] = set()
         if self._burst_passes < MOST_BURST_PASSES:
-            own = (p for module in [*self._modules.values()] for p in Census.own_weights(module))
+            own = (p for one in [*self._modules.values()] for p in one.parameters(recurse=False))
             frozen = {self._tracer.values.of(p) for p in own if not p.requires_grad}
         self._origins[optimizer] = _Origin(self._births, frozen, self._tracer.record.step)
         self._due = BURST
@@ -178,7 +173,7 @@ class Ownership(Sensor):
         fresh = [leaf for leaf in orphans if value_of(leaf) not in self._judged]
         if not fresh or len(self._judged) > MOST_REMEMBERED:
             return
-        census = Census(list(self._modules.values()), self._tracer)
+        census = self._census()
         for leaf in fresh:
             value = value_of(leaf)
             self._judged.add(value)
@@ -193,8 +188,7 @@ class Ownership(Sensor):
     def _why_idle(self, own: list[Tensor], orphan: Tensor) -> Reason:
         if own and not any(weight.requires_grad for weight in own):
             return "frozen"
-        census = Census(list(self._modules.values()), self._tracer)
-        return "unused" if census.shares_model(orphan, set(map(id, own))) else "elsewhere"
+        return "unused" if self._census().shares_model(orphan, set(map(id, own))) else "elsewhere"
 
     def _reason(
         self,

@@ -92,7 +92,7 @@ class Replicas(Sensor):
         if isinstance(_compat.sampler_of(iterator), torch.utils.data.DistributedSampler):
             self._replica.shares_work = True
 
-    def model_called(self, model: nn.Module, args: Any, kwargs: Any, site: Site) -> None:
+    def model_called(self, model: nn.Module, given: object, site: Site) -> None:
         self._tracer.record.state(Progress).passes += torch.is_grad_enabled()
         if self._unsynced is None and torch.is_grad_enabled() and model in self._wrapped_parts:
             self._unsynced = (Deed.BYPASS, site)

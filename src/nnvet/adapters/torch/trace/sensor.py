@@ -31,10 +31,8 @@ class Sensor:
     def gradient_touched(self, is_write: bool) -> None:
         """The script read or set a tensor's `grad`. Told only while ops are being traced."""
 
-    def model_called(
-        self, model: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], site: Site
-    ) -> None:
-        """An outermost module is about to run."""
+    def model_called(self, model: nn.Module, given: object, site: Site) -> None:
+        """An outermost module is about to run. `given` is its first argument."""
 
     def model_returned(self, values: Sequence[Value], tensors: Sequence[Tensor]) -> None: ...
 

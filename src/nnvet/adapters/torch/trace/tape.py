@@ -163,15 +163,18 @@ class Tape:
                 runnable.append(entry)  # so that the replay says what is missing
         return _makers_of(values, runnable)
 
+    def starts_of(self, entries: Sequence[Entry]) -> dict[Value, Tensor]:
+        """The inputs that none of `entries` made, as far as they are still alive."""
+        made = {output for entry in entries for output in entry.outputs}
+        given = (one for entry in entries for one in entry.inputs if one not in made)
+        return {one: tensor for one in given if (tensor := self.held(one)) is not None}
+
     def pin(self, value: Value) -> list[Tensor] | None:
         """The large tensors that a later replay of `value` needs alive; None if too large."""
         if not self._has_large:
             return []
-        entries = self.runnable_for([value])
-        made = {output for entry in entries for output in entry.outputs}
-        starts = {one for entry in entries for one in entry.inputs if one not in made}
-        held = (self.held(one) for one in starts if one.role is not Role.PARAMETER)
-        tensors = [tensor for tensor in held if tensor is not None]
+        starts = self.starts_of(self.runnable_for([value]))
+        tensors = [tensor for one, tensor in starts.items() if one.role is not Role.PARAMETER]
         size = sum(tensor.numel() * tensor.element_size() for tensor in tensors)
         return tensors if size <= MOST_PINNED_BYTES else None
 

@@ -422,6 +422,14 @@ class Tracer:
         finally:
             self.unmute(was_muted)
 
+    def aloud(self, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+        """The reverse, for a replay: hear the ops of `function`, and then be muted again."""
+        self.unmute()
+        try:
+            return function(*args, **kwargs)
+        finally:
+            self.mute()
+
     def skim(self, step: Function, /, *args: Any, **kwargs: Any) -> Any:
         """Run a library's step that computes only in modules. If it is fast, no op is heard."""
         if self.level is not FAST:

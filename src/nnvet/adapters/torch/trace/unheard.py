@@ -105,9 +105,7 @@ def _entry(
 
     def is_taped(value: Value) -> bool:
         entries = tape.needed_for([value])
-        made = {output for entry in entries for output in entry.outputs}
-        starts = (tape.held(one) for entry in entries for one in entry.inputs if one not in made)
-        return bool(entries) and not any(one is not None and is_spoilt(one) for one in starts)
+        return bool(entries) and not any(map(is_spoilt, tape.starts_of(entries).values()))
 
     def is_unexplained(thing: Any, also: Callable[[Tensor], bool] = _none) -> bool:
         return any(
