@@ -10,8 +10,9 @@ from pathlib import Path
 
 from nnvet.model.location import Span
 from nnvet.source.frames import is_users
-from nnvet.source.text import Function, node_at, span_of, tree_of
+from nnvet.source.text import node_at, nodes_around, span_of, tree_of
 
+Function = ast.FunctionDef | ast.AsyncFunctionDef
 Key = str | int  # an attribute's name, or a key or a position in a container
 
 
@@ -22,6 +23,10 @@ class Binding:
     statement: ast.stmt
     value: ast.expr | None
     path: tuple[Key, ...] = ()
+
+
+def function_at(span: Span) -> Function | None:
+    return next((node for node in nodes_around(span) if isinstance(node, Function)), None)
 
 
 def own_nodes(scope: ast.AST) -> Iterator[ast.AST]:

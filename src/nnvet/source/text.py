@@ -8,8 +8,6 @@ from functools import lru_cache
 from nnvet.model.location import Span
 from nnvet.source.frames import display_path
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
-
 _trees: dict[str, tuple[list[str], ast.Module | None]] = {}
 
 
@@ -91,10 +89,6 @@ def node_at(span: Span) -> ast.expr | ast.stmt | None:
 
 def statement_at(span: Span) -> ast.stmt | None:
     return next((node for node in nodes_around(span) if isinstance(node, ast.stmt)), None)
-
-
-def function_at(span: Span) -> Function | None:
-    return next((node for node in nodes_around(span) if isinstance(node, Function)), None)
 
 
 def arguments_at(span: Span) -> list[ast.expr]:

@@ -5,17 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from nnvet.model.location import Span
+from nnvet.source.bindings import Function, function_at, own_nodes
 from nnvet.source.names import last_name
-from nnvet.source.text import (
-    Function,
-    function_at,
-    node_at,
-    nodes_around,
-    nodes_in,
-    span_of,
-    statement_at,
-    tree_of,
-)
+from nnvet.source.text import node_at, nodes_around, nodes_in, span_of, statement_at, tree_of
 
 _STORING = ("append", "appendleft", "extend", "add", "insert", "update", "setdefault", "put")
 _RELEASING = ("item", "detach", "data", "tolist", "numpy", "shape", "size", "argmax")
@@ -29,12 +21,8 @@ def scope_of(span: Span) -> Iterator[ast.stmt]:
     return statements_in(scope) if scope else iter(())
 
 
-def statements_in(parent: ast.AST) -> Iterator[ast.stmt]:
-    for node in ast.iter_child_nodes(parent):
-        if isinstance(node, ast.stmt):
-            yield node
-        if not isinstance(node, Function | ast.ClassDef | ast.expr):
-            yield from statements_in(node)
+def statements_in(scope: ast.AST) -> Iterator[ast.stmt]:
+    return (node for node in own_nodes(scope) if isinstance(node, ast.stmt))
 
 
 def assignment_to(name: str, near: Span) -> Span | None:

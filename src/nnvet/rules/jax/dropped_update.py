@@ -11,8 +11,9 @@ from nnvet.model.jax_events import Copied, Restarted
 from nnvet.model.location import Frame, Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
+from nnvet.source.bindings import Function
 from nnvet.source.frames import cell_name
-from nnvet.source.text import Function, nodes_around, text_of, tree_of
+from nnvet.source.text import nodes_around, text_of, tree_of
 from nnvet.source.timing import is_only_timed
 
 

@@ -16,9 +16,9 @@ from nnvet.model.location import Site, Span
 from nnvet.rules.numerics.operands import written
 from nnvet.rules.numerics.reasons import Reason
 from nnvet.rules.numerics.remedies import remedies_for, set_to
-from nnvet.source.bindings import files_used_by
+from nnvet.source.bindings import files_used_by, function_at
 from nnvet.source.frames import is_users
-from nnvet.source.text import function_at, node_at, nodes_in, span_of
+from nnvet.source.text import node_at, nodes_in, span_of
 
 EPSILON_KEYWORDS = ("eps", "epsilon")
 _LIMIT_KEYWORDS = ("max_length", "model_max_length", "max_seq_length", "maxlen")  # of tokenizers

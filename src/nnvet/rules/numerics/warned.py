@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from nnvet.analysis.training.statements import names_written, statements_in
 from nnvet.model.location import Span
+from nnvet.source.bindings import Function
 from nnvet.source.names import last_name
-from nnvet.source.text import Function, nodes_in, statement_at
+from nnvet.source.text import nodes_in, statement_at
 
 
 def may_reach(source: Span, stack: Sequence[Span]) -> bool:

@@ -12,7 +12,8 @@ from functools import cache
 
 from nnvet.model.location import Site, Span
 from nnvet.model.profile import TRAINING, Part
-from nnvet.source.text import Function, arguments_at, function_at, nodes_around, tree_of
+from nnvet.source.bindings import Function, function_at
+from nnvet.source.text import arguments_at, nodes_around, tree_of
 
 _FILLS = ("append", "extend", "add", "put")
 
