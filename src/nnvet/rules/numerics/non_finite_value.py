@@ -28,12 +28,16 @@ def check(event: NonFinite, record: Record) -> Finding:
     state = state_of(event.value) if event.phase == "forward" else "not finite"
     headline = f"{subject} is {state}{moment_of(event, record)}"
     if event.from_elsewhere and record.rank is not None:
-        return with_context(_from_other_rank(headline, event), event)
+        message = f"{headline}; this rank's own share is finite, so it came from another"
+        fix = "watch every rank, with a folder that all hosts share (the setting ranks-dir)"
+        return with_context(_unexplained(event, message, fix, "other-rank"), event)
     origin = _origin_in_sight(event.value) if is_bad(event.value) else None
     if origin is None or _is_out_of_sight(origin) or (event.unverified and origin.op is None):
         earliest = origin.value if origin and not event.unverified else None
         event.unverified = event.unverified or "it arose in code that could not be traced"
-        finding = _untraced(headline, event)
+        message = f"{headline}, and the step could not be replayed: {event.unverified}"
+        fix = "add --rerun: nnvet then runs the script again, and traces this step as it happens"
+        finding = _unexplained(event, message, fix, "untraced")
         if earliest and (span := earliest.site.span):
             finding.labels = (Label(span, f"{state_of(earliest)} here at the latest"),)
         return with_context(finding, event)
@@ -140,21 +144,6 @@ def _came_in(value: Value, headline: str, record: Record) -> Finding:
     return Finding(CODE, Severity.ERROR, message, span, None, fix, {"reason": key}, labels)
 
 
-def _from_other_rank(headline: str, event: NonFinite) -> Finding:
-    return Finding(
-        CODE if event.phase == "forward" else "non-finite-gradient",
-        Severity.ERROR,
-        f"{headline}; this rank's own share is finite, so it came from another",
-        fix="watch every rank, with a folder that all hosts share (the setting ranks-dir)",
-        evidence={"reason": "other-rank"},
-    )
-
-
-def _untraced(headline: str, event: NonFinite) -> Finding:
-    return Finding(
-        CODE if event.phase == "forward" else "non-finite-gradient",
-        Severity.ERROR,
-        f"{headline}, and the step could not be replayed: {event.unverified}",
-        fix="add --rerun: nnvet then runs the script again, and traces this step as it happens",
-        evidence={"reason": "untraced"},
-    )
+def _unexplained(event: NonFinite, message: str, fix: str, reason: str) -> Finding:
+    code = CODE if event.phase == "forward" else "non-finite-gradient"
+    return Finding(code, Severity.ERROR, message, fix=fix, evidence={"reason": reason})

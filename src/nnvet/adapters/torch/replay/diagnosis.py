@@ -3,7 +3,7 @@
 import gc
 import math
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -137,23 +137,19 @@ class Pass:
 
     def _look_into_data(self, event: NonFinite) -> None:
         origin = origin_of(event.value)
-        if origin.op is None and origin.value.role is Role.BATCH:
-            replay = Replay(self.tracer, self.tape)
-            with suppress(UnfaithfulError):  # else the batch alone is to blame
-                key = run(
-                    replay.capture(partial(self.samples.open_up, origin.value, replay))
-                ).result
+        with suppress(UnfaithfulError):  # else the batch alone is to blame
+            if origin.op is None and origin.value.role is Role.BATCH:
+                key = self._load_again(self.samples.open_up, origin.value)
                 if isinstance(key, int | str):
                     event.details = {"sample": key}
                 elif key is None:
-                    self._collate_again(origin.value)
-        elif labels := next(filter(_is_batch_of_ignored, ancestors(origin.value)), None):
-            self._collate_again(labels)
+                    self._load_again(self.samples.collate_again, origin.value)
+            elif labels := next(filter(_is_batch_of_ignored, ancestors(origin.value)), None):
+                self._load_again(self.samples.collate_again, labels)
 
-    def _collate_again(self, value: Value) -> None:
+    def _load_again(self, load: Callable[[Value, Replay], object], value: Value) -> object:
         replay = Replay(self.tracer, self.tape)
-        with suppress(UnfaithfulError):  # else the batch alone is to blame
-            run(replay.capture(partial(self.samples.collate_again, value, replay)))
+        return run(replay.capture(partial(load, value, replay))).result
 
     def _incident(self, phase: Phase, value: Value) -> Incident:
         incident = Incident(NonFinite(value, phase, self.site, self.step))
