@@ -29,7 +29,7 @@ from typing import Any, Self
 from nnvet.config import Config
 from nnvet.engine.sandbox import children, seccomp
 from nnvet.engine.sandbox.children import Inside
-from nnvet.engine.sandbox.journal import Journal
+from nnvet.engine.sandbox.held_back import Journal
 from nnvet.engine.sandbox.layout import Layout, download_caches
 from nnvet.engine.sandbox.scratch import Scratch
 from nnvet.model.effects import Held

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nnvet.engine.sandbox.commands import Commands
-from nnvet.engine.sandbox.journal import Journal
+from nnvet.engine.sandbox.held_back import Journal
 from nnvet.engine.sandbox.layout import Layout
 from nnvet.engine.sandbox.redirect import Redirection
 from nnvet.engine.sandbox.scratch import Scratch

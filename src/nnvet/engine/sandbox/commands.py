@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from nnvet.engine.sandbox.journal import Journal
+from nnvet.engine.sandbox.held_back import Journal
 from nnvet.hooks.patches import Function, Patches
 from nnvet.model.effects import Effect
 from nnvet.source.frames import current_site

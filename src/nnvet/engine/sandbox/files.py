@@ -8,7 +8,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from nnvet.engine.sandbox.journal import Journal
+from nnvet.engine.sandbox.held_back import Journal
 from nnvet.engine.sandbox.layout import Layout
 from nnvet.engine.sandbox.scratch import Scratch
 from nnvet.engine.sandbox.seccomp import Call

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import psutil
 
 from nnvet.engine.sandbox.files import Files, resolved
-from nnvet.engine.sandbox.journal import Journal
+from nnvet.engine.sandbox.held_back import Journal
 from nnvet.engine.sandbox.seccomp import Call
 from nnvet.engine.sandbox.syscalls import Action
 from nnvet.model.effects import Effect

@@ -22,7 +22,7 @@ from urllib.parse import SplitResult, urlsplit
 
 import trustme
 
-from nnvet.engine.sandbox.journal import Journal
+from nnvet.engine.sandbox.held_back import Journal
 from nnvet.engine.sandbox.network import Network, authority
 from nnvet.model.effects import Effect
 

@@ -19,7 +19,7 @@ import psutil
 
 from nnvet.engine.sandbox import seccomp
 from nnvet.engine.sandbox.files import Files
-from nnvet.engine.sandbox.journal import Journal
+from nnvet.engine.sandbox.held_back import Journal
 from nnvet.engine.sandbox.layout import Layout
 from nnvet.engine.sandbox.network import Network, is_inside
 from nnvet.engine.sandbox.proxy import Proxy

@@ -17,11 +17,10 @@ from nnvet.report.outputs import Outputs
 from nnvet.runner.caught import CaughtErrors
 from nnvet.runner.processes.board import Board
 from nnvet.runner.processes.commands import Orders
-from nnvet.runner.processes.idling import Idling
 from nnvet.runner.processes.member import CHECK, Member
 from nnvet.runner.run import ending_of
 from nnvet.runner.session import Session, Stopped, tell
-from nnvet.runner.termination import before_exit
+from nnvet.runner.termination import Idling, before_exit
 from nnvet.runner.tracebacks import hide_own_frames
 from nnvet.source.frames import site_of_error
 

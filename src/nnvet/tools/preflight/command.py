@@ -8,9 +8,9 @@ from pathlib import Path
 from types import ModuleType
 
 from nnvet.machine import disk, git
+from nnvet.machine.gpu import Meter
 from nnvet.machine.host import find_host
 from nnvet.machine.rules.low_gpu_utilisation import judge_gpu
-from nnvet.machine.utilisation import Meter
 from nnvet.model.errors import InputError
 from nnvet.model.events import NonFinite, Step
 from nnvet.model.findings import Report, Status

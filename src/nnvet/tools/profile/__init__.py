@@ -15,7 +15,7 @@ from nnvet.adapters.stopwatch import Stopwatch
 from nnvet.analysis.wording import counted
 from nnvet.hooks.imports import when_imported
 from nnvet.hooks.patches import Patches
-from nnvet.machine.utilisation import Meter
+from nnvet.machine.gpu import Meter
 from nnvet.model.findings import Report, Severity, Status
 from nnvet.model.location import Span
 from nnvet.model.profile import Part, Profile

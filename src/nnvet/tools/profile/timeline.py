@@ -11,7 +11,7 @@ from collections.abc import Callable
 from time import perf_counter, sleep
 
 from nnvet.adapters.stopwatch import Stopwatch
-from nnvet.machine.utilisation import Meter
+from nnvet.machine.gpu import Meter
 from nnvet.model.location import Site
 from nnvet.model.profile import Part
 from nnvet.source.frames import site_of
