@@ -5,11 +5,12 @@ import math
 from collections.abc import Iterator
 
 from nnvet.analysis.lineage import ops_behind
-from nnvet.analysis.shapes.places import built_at, is_users_op
+from nnvet.analysis.shapes.places import built_at, is_users_op, place_of
 from nnvet.analysis.training.comparisons import MOVING
 from nnvet.model.changes import EditSource
 from nnvet.model.graph import Op, Role
 from nnvet.model.kinds import Kind
+from nnvet.model.location import Span
 from nnvet.source import edits
 from nnvet.source.bindings import argument_for
 from nnvet.source.names import full_name, written_as
@@ -77,7 +78,7 @@ def last_activation(training: Training) -> Iterator[Variant]:
     if wanted != last.name:
         change = "no activation there" if wanted == "linear" else f"{wanted} in its place"
         edit, fix = _activated(last, wanted), f"end the model with {change}"
-        place, signs = built_at(last), (is_abnormal, is_abnormal and is_squashed)
+        place, signs = _place(last), (is_abnormal, is_abnormal and is_squashed)
         yield Variant("last-activation", fault, change, fix, place, (edit,), *signs)
 
 
@@ -95,7 +96,7 @@ def hidden_activations(training: Training) -> Iterator[Variant]:
                 f"{name} is used between layers, and lets little of the gradient through",
                 f"{other} in its place",
                 f"use {other} between the layers",
-                built_at(found[0]),
+                _place(found[0]),
                 tuple(_activated(op, other) for op in found),
                 is_abnormal=True,
             )
@@ -117,19 +118,24 @@ def _is_layer(op: Op | None, past_bias: bool = False) -> bool:
     return bool(op and op.kind in LAYERS and any(v.role is Role.PARAMETER for v in op.inputs))
 
 
+def _place(op: Op) -> Span | None:
+    """An activation that is a layer of its own may be called from several lines."""
+    is_layer = op.call and op.call.component.type.lower() == op.name.replace("_", "")
+    return place_of(op) if is_layer else built_at(op)
+
+
 def _activated(op: Op, name: str) -> EditSource | None:
     """The activation `name`, as Keras calls it, in the place of the one that `op` applied."""
-    span = built_at(op)
+    span = _place(op)
     call = span and node_at(span)
     if span is None or not isinstance(call, ast.Call):
         return None
-    for given in (*call.args, *(keyword.value for keyword in call.keywords)):
-        text = given.value if isinstance(given, ast.Constant) else full_name(given, span.file)
-        if str(text).rpartition(".")[2] == op.name:
-            return EditSource(span_of(given, span), f'"{name}"')
+    named = (one for one in call.args if isinstance(one, ast.Constant) and one.value == op.name)
+    if given := argument_for(call, "activation", []) or next(named, None):
+        return EditSource(span_of(given, span), f'"{name}"')
     function = full_name(call.func, span.file)
     library = "keras" if "keras" in function else function.partition(".")[0]
-    if not is_users_op(op) or function.rpartition(".")[2].istitle():
+    if function.rpartition(".")[2][:1].isupper():  # it makes a layer
         layer = f"torch.nn.{_TORCH_LAYERS[name]}"
         layer = f'keras.layers.Activation("{name}")' if library == "keras" else layer
         return edits.replace(span, written_as(layer, span.file))

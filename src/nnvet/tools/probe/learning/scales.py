@@ -68,8 +68,17 @@ class _Origin(Question):
             if affine_map(source.numbers, made.numbers) and _worst_column(source.numbers) is None
         )
         prepared = (made for made, source in steps[1:] if not _only_picks(made, source, len(given)))
+        # A loader or a data set may convert its arrays, but is no place to scale them.
+        loaders = {one.span for one in history.made if one.array is None and _is_named(one.span)}
+        prepared = (made for made in prepared if made.span not in loaders)
         found = next(spoilt, None) or next(prepared, way[-1])
         yield Finding("", Severity.NOTE, "", found.span)  # an answer has to be a result
+
+
+def _is_named(span: Span | None) -> bool:
+    """Whether the statement gives a plain name to what it makes."""
+    node = span and node_at(span)
+    return isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name)
 
 
 def _only_picks(made: Made, source: Made, batch_size: int) -> bool:
@@ -101,6 +110,8 @@ def _worst_column(array: Array) -> int | None:
     offsets = abs(means) / np.where(spreads > 0, spreads, np.inf)
     if sizes.max() > _LARGE or 0 < spreads.max() < _SMALL:
         return int(sizes.argmax())
+    if (are_faint := (spreads > 0) & (spreads < _SMALL / 5)).any():
+        return int(are_faint.argmax())
     return int(offsets.argmax()) if offsets.max() > _OFF_CENTRE else None
 
 

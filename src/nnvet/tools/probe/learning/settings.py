@@ -37,10 +37,10 @@ def rates(training: Training) -> Iterator[Variant]:
     if not rate or not (place := source.span if source else blame.cause):
         return
     call = node_at(blame.cause) if blame.cause else None
-    is_call = isinstance(call, ast.Call)  # or else the update is written by hand
+    is_by_hand = not (any(seen) or isinstance(call, ast.Call))
     name = last_name(call.func, place.file) if isinstance(call, ast.Call) else ""
     name = training.record.state(Updates).optimizer or name
-    least, good, most = _RATES.get(name.lower(), _ADAPTIVE if is_call else _PLAIN)
+    least, good, most = _RATES.get(name.lower(), _PLAIN if is_by_hand else _ADAPTIVE)
     ladder = [good / 10**power for power in range(9)]
     # A long run may still be warming up, or be meant to move slowly.
     is_long_enough = training.watched.is_whole and training.record.step >= _FEWEST_STEPS

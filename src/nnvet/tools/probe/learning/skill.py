@@ -37,14 +37,14 @@ class Targets:
         rows = targets.reshape(len(targets), -1).astype(float)
         if targets.ndim > 1 and targets.shape[-1] > 1:
             shares = targets.reshape(-1, targets.shape[-1])
-            if shares.min() >= 0 and np.allclose(shares.sum(1), 1) and shares.max(1).min() > 0.5:
+            if shares.min() >= 0 and np.allclose(shares.sum(1), 1):
                 return cls(Task.CLASSES, shares.argmax(1))
         return cls(Task.TAGS if np.isin(rows, (0, 1)).all() else Task.VALUES, rows)
 
     def skill(self, outputs: Array, are_scores: bool) -> float:
         """The share of a constant guess's error that is gone: 1 at best, 0 for such a guess.
 
-        The error is the squared one or, if that is kinder, the count of wrong answers. Classes
+        The error is the squared one or, if that is fairer, the count of wrong answers. Classes
         lie on the last axis of `outputs`. `are_scores` if the loss makes probabilities of them.
         """
         if not np.isfinite(outputs).all():
@@ -57,7 +57,7 @@ class Targets:
             return _share_gone(((outputs - rows) ** 2).mean(), rows.var(0).mean())
         outputs = (1 + np.tanh(outputs / 2)) / 2 if are_scores else outputs
         rarer = np.minimum(rows.mean(0), 1 - rows.mean(0)).mean()
-        return max(
+        return _fairer(
             _share_gone(((outputs - rows) ** 2).mean(), rows.var(0).mean()),
             _share_gone(((outputs > 0.5) != rows).mean(), rarer),
         )
@@ -71,10 +71,15 @@ class Targets:
             outputs = np.exp(outputs - outputs.max(1, keepdims=True))
             outputs /= outputs.sum(1, keepdims=True)
         shares, right = np.bincount(labels) / len(labels), outputs[np.arange(len(labels)), labels]
-        return max(
+        return _fairer(
             _share_gone(((outputs**2).sum(1) - 2 * right + 1).mean(), 1 - float(shares @ shares)),
             _share_gone((outputs.argmax(1) != labels).mean(), 1 - shares.max()),
         )
+
+
+def _fairer(squared: float, wrong: float) -> float:
+    """Answers count if nearly all are right, or if the outputs are too bold to be probabilities."""
+    return max(squared, wrong) if wrong > 0.8 or squared < -0.1 else squared
 
 
 def _share_gone(error: float, guess: float) -> float:

@@ -26,8 +26,6 @@ from nnvet.tools.probe.base import Listener, Watched
 from nnvet.tools.probe.batches import Batch, Batches
 from nnvet.tools.probe.learning.reference import distinct, reference_skill
 from nnvet.tools.probe.learning.skill import (
-    ABSOLUTE,
-    LOGARITHMIC,
     PICKS,
     SQUARED,
     Targets,
@@ -287,8 +285,9 @@ class Training(Listener):
         if kind == "binary_cross_entropy":
             return targets.task is Task.CLASSES or bool((abs(targets.rows - 0.5) <= 0.5).all())
         if kind in ("cross_entropy", "kl_divergence"):
-            return targets.task is Task.CLASSES or np.allclose(targets.rows.sum(1), 1)
-        return kind in (*SQUARED, *ABSOLUTE, *LOGARITHMIC, "custom", "log_cosh")
+            return targets.task is Task.CLASSES
+        is_signed = targets.task is not Task.VALUES or bool((abs(targets.rows) == 1).all())
+        return is_signed or not kind.endswith("hinge")
 
 
 def _form(batch: Batch) -> tuple[tuple[int, ...], tuple[int, ...]]:

@@ -1,16 +1,19 @@
-"""The variant in which the weights start as their library would have them."""
+"""Variants in which the weights start as their library would have them, and are all trained."""
 
 import ast
 import re
 import sys
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
+from nnvet.analysis.decisions import decision_of
 from nnvet.analysis.shapes.places import built_at, same_line
 from nnvet.model.changes import EditSource
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.location import Span
+from nnvet.rules.numerics.blame import project_nodes
 from nnvet.source import edits
 from nnvet.source.names import full_name, written_as
 from nnvet.source.text import line_at, span_of
@@ -27,26 +30,54 @@ _WRITES = ("fill_", "zero_", "normal_", "uniform_")
 _CONSTANT = re.compile(r"zero|ones|constant", re.IGNORECASE)
 
 
+class _Choice(NamedTuple):
+    """Of the script's, for some initial weights."""
+
+    use: Span
+    decided: Span
+    undone: EditSource | None
+
+
 def initialisation(training: Training) -> Iterator[Variant]:
     fault, layer = next(_signs(training), ("", None))
-    choices = dict([*_by_hand(training), *_overrides(training)])
-    biases = [span for span in choices if "bias" in edits.source_of(span)]
+    found = [*_by_hand(training), *_overrides(training)]
+    biases = [one for one in found if "bias" in edits.source_of(one.use)]
     # A bias is constant as a rule, and does harm only by switching units off.
-    places = (biases if "relu" in fault else []) or [span for span in choices if span not in biases]
-    constant = [span for span in places if _CONSTANT.search(edits.source_of(span))]
+    choices = (biases if "relu" in fault else []) or [one for one in found if one not in biases]
+    if not choices:
+        return
+    constant = [one for one in choices if _CONSTANT.search(edits.source_of(one.decided))]
     fault = _ALIKE if constant and not training.walk else fault  # with no numbers to go by
     near = [built_at(layer), *(one.site.span for one in layer.inputs)] if layer else []
-    inside = [span for span in places if any(_holds(one, span) for one in near)]
+    inside = [one for one in choices if any(_holds(span, one.use) for span in near)]
     yield Variant(
         "initialisation",
         fault or "the script chooses its own initial weights",
         "the usual random initial weights",
         "start from small random weights, scaled to the width of each layer",
-        max(places, key=lambda span: (span in inside, span in constant), default=None),
-        tuple(choices[span] for span in places),
+        max(choices, key=lambda one: (one in inside, one in constant)).decided,
+        tuple(one.undone for one in choices),
         is_abnormal=bool(fault),
         is_defect=fault == _ALIKE,
     )
+
+
+def frozen(training: Training) -> Iterator[Variant]:
+    """To freeze a part is usual, so this is not abnormal."""
+    switches = []
+    for node, file in project_nodes(training.steps[-1].site):
+        match node:
+            case (
+                ast.keyword("trainable", ast.Constant(False) as off)
+                | ast.Assign(
+                    [ast.Attribute(_, "trainable" | "requires_grad")], ast.Constant(False) as off
+                )
+                | ast.Call(ast.Attribute(_, "requires_grad_"), [ast.Constant(False) as off])
+            ):
+                switches.append(EditSource(span_of(off, file), "True"))
+    fault, fix = "the weights that it needs are frozen", "train them, or load trained ones"
+    for first in switches[:1]:
+        yield Variant("frozen", fault, "all weights trained", fix, first.span, tuple(switches))
 
 
 def _holds(outer: Span | None, inner: Span) -> bool:
@@ -81,7 +112,7 @@ def _signs(training: Training) -> Iterator[tuple[str, Op]]:
             yield f"the initial weights of a layer multiply its signal by {gain:.2g}", op
 
 
-def _overrides(training: Training) -> Iterator[tuple[Span, EditSource | None]]:
+def _overrides(training: Training) -> Iterator[_Choice]:
     """Where the script replaces a library's choice, and the edit that leaves it be."""
     for call, name, span in calls_in(training.steps[-1].site):
         for keyword in call.keywords:
@@ -91,14 +122,19 @@ def _overrides(training: Training) -> Iterator[tuple[Span, EditSource | None]]:
                 comma = re.match(rb"(\s*,\s*)?", line_at(span.file, last).encode()[end:])
                 end += comma.end() if comma else 0
                 whole = Span(span.file, keyword.lineno, last, keyword.col_offset, end)
-                yield whole, EditSource(whole, "")
+                source = (
+                    decision_of((span,), keyword.value)
+                    if isinstance(keyword.value, ast.Name)
+                    else None
+                )
+                yield _Choice(whole, source.span if source else value, EditSource(whole, ""))
         is_write = name in _WRITES and re.search(r"\.(data|weight|bias)\b", ast.unparse(call.func))
         is_init = full_name(call.func, span.file).startswith("torch.nn.init.") and name[-1] == "_"
         if (is_write or is_init) and edits.statement_at(span) == span:
-            yield span, edits.replace(span, "pass")
+            yield _Choice(span, span, edits.replace(span, "pass"))
 
 
-def _by_hand(training: Training) -> Iterator[tuple[Span, EditSource | None]]:
+def _by_hand(training: Training) -> Iterator[_Choice]:
     """The matrices that the script's own expressions make."""
     weights = training.first_pass.gradients if training.first_pass and not training.is_fit else ()
     for weight in filter(_is_made_by_hand, weights):
@@ -109,7 +145,7 @@ def _by_hand(training: Training) -> Iterator[tuple[Span, EditSource | None]]:
         else:
             draw, key = "jax.nn.initializers.glorot_uniform()", "jax.random.key(0)"
             template = f"{written_as(draw, span.file)}({written_as(key, span.file)}, {{}}.shape)"
-        yield span, edits.wrap(span, template)
+        yield _Choice(span, span, edits.wrap(span, template))
 
 
 def _is_made_by_hand(weight: Value) -> bool:

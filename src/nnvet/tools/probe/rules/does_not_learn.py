@@ -22,6 +22,7 @@ _VARIANTS = (
     layers.losses,
     weights.initialisation,
     layers.hidden_activations,
+    weights.frozen,
     settings.abnormal_settings,
     settings.loss_terms,
     settings.rates,
