@@ -11,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import NoReturn
 
+from nnvet.model.changes import EditSource
 from nnvet.model.errors import InputError
 from nnvet.runner.shadows import give_way_to
 from nnvet.source.frames import claim_for_user
@@ -23,6 +24,7 @@ class Target:
     name: str
     args: tuple[str, ...] = ()
     is_module: bool = False
+    edits: tuple[EditSource, ...] = ()  # that each trial of it has, beneath its own
 
     @classmethod
     def checked(cls, name: str, args: tuple[str, ...], is_module: bool) -> "Target":

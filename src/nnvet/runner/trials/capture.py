@@ -128,7 +128,8 @@ class ScriptCapture(Capture):
 
     def execute(self, changes: Sequence[Change], seconds: float) -> ScriptOutcome:
         settings = _changed(self.settings, changes)
-        contents = _contents([one for one in changes if isinstance(one, EditSource)], self.folder)
+        edits = [one for one in (*self.target.edits, *changes) if isinstance(one, EditSource)]
+        contents = _contents(edits, self.folder)
         if self._first is None:
             self._preload()
             self._first = self._run(contents, settings, seconds)

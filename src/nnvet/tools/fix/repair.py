@@ -14,7 +14,15 @@ from pathlib import Path
 
 from nnvet.analysis.wording import counted, listed
 from nnvet.model.changes import Change, EditSource, SetSetting
-from nnvet.model.findings import UNEXPLAINED_CRASH, Check, Finding, Report, Severity, Status
+from nnvet.model.findings import (
+    UNEXPLAINED_CRASH,
+    Check,
+    Finding,
+    Report,
+    RunStatus,
+    Severity,
+    Status,
+)
 from nnvet.runner.script import Target
 from nnvet.runner.trials.capture import ScriptCapture
 from nnvet.runner.trials.orders import ScriptOutcome
@@ -23,6 +31,9 @@ from nnvet.tools.fix import leads, patches, wording
 from nnvet.tools.fix.behaviour import Behaviour, differing_lines
 from nnvet.tools.fix.search import Examining, Leads, Progress, Searching
 from nnvet.tools.fix.verdict import Candidate, Survivor, Tally
+from nnvet.tools.probe.base import Probe
+from nnvet.tools.probe.command import probe
+from nnvet.tools.probe.probing import Probing, all_probes
 
 _UNWATCHED = SetSetting("is_watched", False)
 _NEWS_S = 10.0  # between two lines of progress
@@ -45,8 +56,12 @@ class Repair:
     def __init__(self, capture: ScriptCapture, news: Path, tell: Callable[[str], None]) -> None:
         self._capture, self._news, self._tell = capture, news, tell
         self._began_ns = time.time_ns()
-        self._first = self._latest = first = capture.run()
         self.edits: list[EditSource] = []
+        self._probes: list[type[Probe]] = []  # those that have found a fault
+        first = capture.run()
+        if first.report and not (first.error_type or first.status or _faults_of(first.report)):
+            first = self._with_probes(first)
+        self._first = self._latest = first
         self._outcomes: dict[tuple[EditSource, ...], ScriptOutcome] = {}
         self.report = report = first.report or Report()
         report.title = f"nnvet fix {' '.join(capture.target.words)}"
@@ -64,6 +79,21 @@ class Repair:
         if first.is_timed_out and not report.findings:
             limit = counted(round(capture.seconds), "second")
             report.verdict = f"no fault showed in the first {limit}; --seconds gives it longer"
+
+    def _with_probes(self, watched: ScriptOutcome) -> ScriptOutcome:
+        """The watch saw no fault, which leaves those that give no symptom."""
+        probed = self._probed(all_probes(), ())
+        if not (probed.report and _faults_of(probed.report)):
+            return watched
+        failed = {check.name for check in probed.report.checks if check.status is Status.FAILED}
+        self._probes = [kind for kind in all_probes() if kind.name in failed]
+        return probed
+
+    def _probed(self, kinds: list[type[Probe]], edits: tuple[EditSource, ...]) -> ScriptOutcome:
+        target, seconds = replace(self._capture.target, edits=edits), self._capture.seconds / 3
+        report, status = probe(target, Probing(kinds, seconds), self._tell, is_shown=False)
+        is_stopped = report.outcome is RunStatus.STOPPED
+        return ScriptOutcome("it failed" if status else "", report=report, is_stopped=is_stopped)
 
     @property
     def _fails(self) -> bool:
@@ -145,7 +175,9 @@ class Repair:
 
     def _watched(self, candidate: Candidate) -> ScriptOutcome:
         key = (*self.edits, *candidate.edits)
-        if key not in self._outcomes:
+        if key not in self._outcomes and self._probes:
+            self._outcomes[key] = self._probed(self._probes, key)
+        elif key not in self._outcomes:
             # A script that was stopped by the clock is run as far again, and no further.
             steps = _steps_of(self._first) if self._first.is_timed_out else 0
             self._outcomes[key] = self._run(*candidate.edits, SetSetting("steps", steps or None))
@@ -156,7 +188,11 @@ class Repair:
             return "failed in a run of its own"
         if new := _faults_of(outcome.report) - (self._codes - Counter([finding.code])):
             return f"gave the finding {listed(new)}"
-        if _steps_of(outcome) < _steps_of(self._first):
+        statuses = {check.name: check.status for check in outcome.report.checks}
+        if any(statuses.get(kind.name) is Status.NOT_CHECKED for kind in self._probes):
+            return "left the probe nothing to check"
+        is_timed = self._probes and outcome.is_stopped
+        if _steps_of(outcome) < _steps_of(self._first) and not is_timed:
             return "trained for fewer steps"
         if outcome.is_timed_out and not _steps_of(outcome):
             return "took no training step before the time was up"

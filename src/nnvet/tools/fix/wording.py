@@ -26,7 +26,7 @@ def proved(finding: Finding, tally: Tally, outcome: ScriptOutcome, error: str) -
         finding,
         proof=f"{best.candidate.why}; with this edit {_shown_by(best, outcome)}",
         edits=patches_of(best.candidate.edits),
-        notes=(*finding.notes, _tried(tally)),
+        notes=(*filter(None, [finding.proof]), *finding.notes, _tried(tally)),
     )
 
 

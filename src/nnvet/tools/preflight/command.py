@@ -15,11 +15,13 @@ from nnvet.model.errors import InputError
 from nnvet.model.events import NonFinite, Step
 from nnvet.model.findings import Report, Status
 from nnvet.model.rehearsal import GLANCE_S, LEAST_BATCHES, Extent, Rehearsal
+from nnvet.report.alerts import alert
 from nnvet.report.outputs import Outputs
 from nnvet.runner.run import Ending
 from nnvet.runner.script import Target
 from nnvet.runner.session import UNEXPLAINED_CRASH, Session
 from nnvet.runner.trials.attached import AttachedTrial
+from nnvet.runner.trials.capture import NO_LIMIT_S
 from nnvet.runner.trials.trial import Halt
 from nnvet.source.frames import is_users, site_of_error
 from nnvet.source.loops import draws_one_by_one
@@ -29,6 +31,10 @@ from nnvet.tools.preflight import artefacts, data
 from nnvet.tools.preflight.checkpoints import load_saved, writer_of
 from nnvet.tools.preflight.loops import cut_short
 from nnvet.tools.preflight.rules import checklist, results, short_run
+from nnvet.tools.probe.apart import Apart
+from nnvet.tools.probe.base import Reruns
+from nnvet.tools.probe.command import add_to
+from nnvet.tools.probe.probing import Probing, all_probes
 
 # File times come from a coarser clock than `time.time`.
 _CLOCK_SLACK_S = 0.01
@@ -48,6 +54,7 @@ class Preflight(AttachedTrial):
         self._host = find_host(session.config)
         # What the user named is checked first, so that a wrong name costs no rehearsal.
         self._data = data.check_files(files, contract, are_chosen=True) if files else None
+        self._apart = Apart()
         super().__init__(target, session, outputs)  # before the meter starts a GPU's driver
         self._meter, self._record = Meter(), session.record
         least_s = GLANCE_S if self._meter.has_gpu else 0
@@ -59,6 +66,8 @@ class Preflight(AttachedTrial):
         self._record.listen(NonFinite, self._note_non_finite, first=True)
         self._record.listen(Step, self._note_step)
         cut_short(self._rehearsal, self.patches)
+        self._probing = Probing(all_probes(), NO_LIMIT_S, is_rehearsal=True)
+        self._probing.attach(self)
         status = self.run(self._seconds)
         return self.own_status if self._is_blameless else status
 
@@ -76,6 +85,7 @@ class Preflight(AttachedTrial):
         estimate = None if error or rehearsal.is_endless else rehearsal.clock()
         # A script that was cut short has not shown how its training ends.
         is_whole = error is None and not rehearsal.cuts
+        conclusions = self._probing.conclusions(ending)  # while the framework is still watched
         watched = self.session.report() if is_halted else self.session.finish(is_whole)
         excuse = self._excuse(ending)
         self._is_blameless = bool(excuse) and not ending.interrupted
@@ -106,6 +116,11 @@ class Preflight(AttachedTrial):
         ]
         self.add_gaps(watched)
         ignored = self.session.config.words("ignore")
+        if error is None:
+            reruns = Reruns(self.target, self._seconds, alert, watched.findings)
+            self._apart.follow_up(conclusions, reruns, self._sandbox.unconfined)
+        # A probe that does not apply leaves no doubt about this script.
+        add_to(watched, [one for one in conclusions if one.applies], ignored)
         for part in parts:
             part.findings = [one for one in part.findings if not is_silenced(one, ignored)]
         report = checklist.conclude(watched, parts, is_complete=error is None)

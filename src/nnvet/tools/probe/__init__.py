@@ -9,6 +9,7 @@
 | `arrays` | the probes of the data, as an assertion |
 | `probing` | in the script's process: tells the probes what runs, and asks them to conclude |
 | `command` | runs the script, cuts a long one short, and makes the report |
+| `batches`, `origins` | what the model is given, and the lines of data code that made it |
 
 What must stay true: intent comes from what ran, and a probe that sees none is "not checked"; code
 runs again only on the engine; an effect counts only above the noise of an unchanged run.

@@ -17,9 +17,11 @@ from nnvet.tools.probe.probing import Conclusion, Probing
 _RERUNS = 6
 
 
-def probe(target: Target, probing: Probing, tell: Callable[[str], None]) -> tuple[Report, int]:
+def probe(
+    target: Target, probing: Probing, tell: Callable[[str], None], is_shown: bool = True
+) -> tuple[Report, int]:
     """The watch's report with the probes' results, and the script's own exit status."""
-    outcome = _run(target, Settings(is_shown=True, is_live=True, observer=probing))
+    outcome = _run(target, Settings(is_shown=is_shown, is_live=is_shown, observer=probing))
     report = outcome.report or Report(outcome=RunStatus.FAILED)
     why = f"the script gave the probes no chance to run ({outcome.error})"
     conclusions: list[Conclusion] = outcome.observed or [
@@ -30,7 +32,7 @@ def probe(target: Target, probing: Probing, tell: Callable[[str], None]) -> tupl
         kinds = [kind for kind in probing.kinds if kind.name in waiting]
         rehearsing = replace(probing, kinds=kinds, seconds=2 * probing.seconds, is_rehearsal=True)
         later = _run(target, Settings(observer=rehearsing)).observed or ()
-        settled = {one.name: one for one in later if _is_settled(one)}
+        settled = {one.name: one for one in later if one.follow_ups or one.applies}
         conclusions = [settled.get(one.name, one) for one in conclusions]
     seconds = _RERUNS * probing.seconds
     follow_up(conclusions, Reruns(target, seconds, tell, report.findings, outcome.imports))
@@ -43,11 +45,6 @@ def _run(target: Target, settings: Settings) -> ScriptOutcome:
     """The observer stops it. A time limit would also count the loading of data."""
     with ScriptCapture(target, settings=settings, seconds=NO_LIMIT_S) as capture:
         return capture.run()
-
-
-def _is_settled(conclusion: Conclusion) -> bool:
-    statuses = {check.status for check in conclusion.checks}
-    return bool(conclusion.follow_ups or statuses - {Status.NOT_CHECKED})
 
 
 def follow_up(conclusions: Iterable[Conclusion], reruns: Reruns) -> None:

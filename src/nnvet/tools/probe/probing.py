@@ -69,6 +69,10 @@ class Conclusion:
         return [one for one in self.results if isinstance(one, Finding)]
 
     @property
+    def applies(self) -> bool:
+        return any(one.status is not Status.NOT_CHECKED or one.is_blind for one in self.checks)
+
+    @property
     def checks(self) -> list[Check]:
         """A later check takes the place of an earlier one of its name."""
         checks = {one.name: one for one in self.results if isinstance(one, Check)}
