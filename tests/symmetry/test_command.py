@@ -101,7 +101,7 @@ def test_repro_overwrites_nothing(nnvet, tmp_path):
     [
         (":build --group SU2 --input vector --output vector", "unknown group 'SU2'"),
         (":build --group O3 --input arrow --output vector", "unknown word 'arrow'"),
-        (":build --group O3 --output vector", "1 input(s), but 0 input word(s)"),
+        (":build --group O3 --input vector vector", "1 input(s), but 2 input word(s)"),
         (":build --group O3 --input vector --output vector vector", "but 2 output word(s)"),
         (":build --group O3 --input 2x1o --output vector", "must have the size 6"),
         (":build --group O3 --input image --output vector", "O3 acts only on"),
@@ -113,7 +113,8 @@ def test_repro_overwrites_nothing(nnvet, tmp_path):
         (f":model_only {VECTORS}", "must return (model, args)"),
         (f":wrong_size {VECTORS}", "the model raised RuntimeError"),
         (f":absent {VECTORS}", "defines no absent"),
-        (f" {VECTORS}", "expected FILE.py:NAME"),
+        (f":build-it {VECTORS}", "expected FILE.py:NAME"),
+        (":build --group O3 --input any", "only an output may have it"),
         (f":build {VECTORS} --against gone.py:build", "there is no file gone.py"),
     ],
 )

@@ -4,7 +4,7 @@ import pytest
 from harness.cases import cases_in
 from harness.symmetry import examined
 
-CASES = cases_in("symmetry")
+CASES = [case for case in cases_in("symmetry") if "scripts" not in case.file.parts]
 
 
 def each(cases):

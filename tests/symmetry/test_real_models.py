@@ -10,11 +10,11 @@ from harness.equivariant_models import EXAMPLES, graph_batch, schnet
 from torch_geometric import nn as gnn
 
 import nnvet
-from nnvet.tools.equivariance.bench import Bench
 from nnvet.tools.equivariance.faults import find_faults
 from nnvet.tools.equivariance.loading import subject_of
 from nnvet.tools.equivariance.precision import widened
-from nnvet.tools.equivariance.symmetry.description import Described, group_named
+from nnvet.tools.equivariance.reading.model import Model
+from nnvet.tools.equivariance.symmetry.description import group_named
 
 pytestmark = pytest.mark.slow
 
@@ -82,7 +82,7 @@ def plants(example, chance):
 def first_finding(model, args, group, inputs, outputs):
     """The search alone: the checklist after it takes longer, and moves no line."""
     subject = subject_of(model, args)
-    bench = widened(Bench.of(subject, Described(group_named(group), inputs, outputs, subject)))
+    bench = widened(Model(subject).read(group_named(group), inputs, outputs).bench)
     return next((fault.finding for fault in find_faults(bench, bench.worst(3))), None)
 
 

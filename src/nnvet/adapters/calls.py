@@ -123,6 +123,7 @@ class Calls:
         self._place = os.getpid(), get_ident(), Isolation.depth
         self._attached: list[Listen] = []
         self._classes: IdentityMap[type, None] = IdentityMap()
+        self._innermost = self  # see `within`; a stored `model.apply` has only this one's hook
         self._is_busy = False  # inside a model, or with nnvet's own work
 
     def attach(self, listen: Listen, patches: Patches) -> None:
@@ -136,7 +137,8 @@ class Calls:
         try:
             for listen in (*self._attached, *more):
                 listen(inner, patches)
-            yield
+            with Setting(self, "_innermost", inner):
+                yield
         finally:
             patches.undo()
         for check in inner._record.checks.values():
@@ -167,12 +169,13 @@ class Calls:
         """For `Patches.wrap`, on the function that calls a model."""
 
         def around(proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
-            call = self.described(describe, *args, **kwargs)
-            with self.in_model():
+            calls = self._innermost
+            call = calls.described(describe, *args, **kwargs)
+            with calls.in_model():
                 result = proceed(*args, **kwargs)
-            self.returned(call, result)
+            calls.returned(call, result)
 
-        return self.hooks.around(CHECK, around, lambda: when() and self.is_heard())
+        return self.hooks.around(CHECK, around, lambda: when() and self._innermost.is_heard())
 
     def in_model(self) -> Setting:
         """No call within a model's is told of."""

@@ -3,6 +3,7 @@
 import math
 
 from nnvet.analysis.wording import counted
+from nnvet.engine.subject import Subject
 from nnvet.model.errors import InputError
 from nnvet.model.figures import Table
 from nnvet.model.findings import Check, Report, Severity, Status
@@ -13,11 +14,11 @@ from nnvet.tools.equivariance.precision import widened
 TRANSFORMS = 100
 
 
-def add_comparison(report: Report, old: Bench, new: Bench) -> None:
-    shapes = [[array.shape for array in bench.inputs.values()] for bench in (old, new)]
+def add_comparison(report: Report, before_fix: Subject, new: Bench) -> None:
+    shapes = [[array.shape for array in one.inputs.values()] for one in (before_fix, new)]
     if shapes[0] != shapes[1]:
         raise InputError(f"the old model's inputs are {shapes[0]}, but the new one's {shapes[1]}")
-    old, new = widened(old), widened(new)
+    old, new = widened(Bench.of(before_fix, new.symmetry)), widened(new)
     rows, count = {}, 0
     for position, family in enumerate(new.families):
         transforms = new.transforms(family, len(range(position, TRANSFORMS, len(new.families))))

@@ -16,8 +16,9 @@ from nnvet.model.changes import Change, ReplaceOp, SetInput, SetSetting
 from nnvet.tools.equivariance.symmetry.comparison import Comparison
 from nnvet.tools.equivariance.symmetry.description import Symmetry
 from nnvet.tools.equivariance.symmetry.groups import Family, Transform
+from nnvet.tools.equivariance.symmetry.measures import reordering_error, unsoundness
 from nnvet.tools.equivariance.symmetry.repairs import Repair
-from nnvet.tools.equivariance.symmetry.words import Word
+from nnvet.tools.equivariance.symmetry.words import ANY, Word
 
 # The relative error that rounding alone can give.
 ROUNDING = {"float64": 1e-10, "float32": 1e-5, "float16": 1e-2, "bfloat16": 6e-2}
@@ -49,6 +50,11 @@ class Bench:
 
     def on(self, inputs: Arrays) -> "Bench":
         return replace(self, inputs=inputs)
+
+    def under(self, symmetry: Symmetry) -> "Bench":
+        other = replace(self, symmetry=symmetry)
+        vars(other)["outputs"] = self.outputs  # which no symmetry changes
+        return other
 
     def having(self, **settings: bool) -> "Bench":
         return replace(self, settings={**self.settings, **settings})
@@ -102,8 +108,28 @@ class Bench:
         if transform not in self._errors:
             wanted = self.symmetry.move_outputs(transform, self.outputs)
             got = self.run(self.symmetry.move_inputs(transform, self.inputs))
-            self._errors[transform] = {p: difference(got[p], wanted[p], self.floor) for p in wanted}
+            errors = {p: difference(got[p], wanted[p], self.floor) for p in wanted}
+            if any(self.word(path) == ANY and errors[path] for path in errors):
+                free = self.unsoundness(transform, got)
+                errors |= {p: min(errors[p], free[p]) for p in errors if self.word(p) == ANY}
+            self._errors[transform] = errors
         return self._errors[transform]
+
+    def unsoundness(self, transform: Transform, got: Arrays) -> dict[Path, float]:
+        """How far each output is from following `transform` in any way. `got` is f(g.x)."""
+        runs = [self.outputs, got, got, got]
+        if transform.family is not Family.TRANSLATION:
+            runs[1] = self._probed_outputs
+            runs[3] = self.run(self.symmetry.move_inputs(transform, self._probed[1]))
+        each = {path: [run[path] for run in runs] for path in got}
+        errors = {path: unsoundness(arrays, transform) for path, arrays in each.items()}
+        if transform.orders:  # such as one number for each of the edges that the model finds
+            errors = {p: min(errors[p], reordering_error(each[p], transform)) for p in errors}
+        return errors
+
+    @cached_property
+    def _probed_outputs(self) -> Arrays:
+        return self.run(self._probed[1])
 
     def _errors_with(self, repair: Repair, transform: Transform) -> dict[Path, float]:
         repaired = self.repaired(repair, transform)
@@ -130,14 +156,14 @@ class Bench:
             self._comparisons[transform] = comparison
         return self._comparisons[transform]
 
-    def contrast(self, other: "Bench") -> Comparison:
-        """This bench's plain run beside that of `other`, in place of a.x."""
-        traces = [self._trace(self.inputs), other._trace(other.inputs)]
-        return Comparison(traces * 2, self._probe, self._probe, self.dtype == "float64")
+    def contrast(self, *others: "Bench") -> Comparison:
+        """This bench's plain run beside those of one or two others, in place of a.x and g.x."""
+        traces = [self.trace, *(other.trace for other in others)]
+        return Comparison((traces * 2)[:4], self._probe, self._probe, self.dtype == "float64")
 
-    @property
+    @cached_property
     def trace(self) -> Trace:
-        return self._traces[0]
+        return self._trace(self.inputs)
 
     @cached_property
     def _probe(self) -> Transform:
@@ -151,7 +177,7 @@ class Bench:
 
     @cached_property
     def _traces(self) -> list[Trace]:
-        return list(map(self._trace, self._probed))
+        return [self.trace, self._trace(self._probed[1])]
 
     def _trace(self, inputs: Arrays) -> Trace:
         trace = self.outcome(inputs, trace=True).trace

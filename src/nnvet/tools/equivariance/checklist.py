@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from nnvet.analysis.wording import counted, listed
 from nnvet.engine.capture import NothingToTestError, UnavailableError
+from nnvet.engine.trace import Trace
 from nnvet.model.errors import InputError
 from nnvet.model.findings import Check, Finding, Report, Severity, Status
 from nnvet.tools.equivariance import figures, variations
@@ -16,10 +17,20 @@ from nnvet.tools.equivariance.faults import Fault, beyond_doubt, beyond_guards, 
 from nnvet.tools.equivariance.gradients import gradient_error, lacks_gradient
 from nnvet.tools.equivariance.layers import rows_of, table_of
 from nnvet.tools.equivariance.precision import rounding_fault, widened
-from nnvet.tools.equivariance.rules import tied_selection
+from nnvet.tools.equivariance.reading.model import Read
+from nnvet.tools.equivariance.reading.uses import Uses
+from nnvet.tools.equivariance.rules import (
+    cutoff_jump,
+    force_mismatch,
+    graphs_interact,
+    lattice_dependence,
+    not_additive,
+    tied_selection,
+)
 from nnvet.tools.equivariance.rules.gradient_symmetry import broken_gradient
 from nnvet.tools.equivariance.rules.singular_point import nan_output, non_finite_gradient
 from nnvet.tools.equivariance.symmetry.groups import SWEEP, Family, Group
+from nnvet.tools.equivariance.system import System
 from nnvet.tools.equivariance.vacuity import emptiness, vacuous_outputs
 
 Answer = tuple[bool, str]  # whether a check passed, and its figures
@@ -28,12 +39,18 @@ _FIRST_TRANSFORMS = 3
 _RANGE = {Family.ROTATION: SWEEP + 3, Family.SHIFT: 12, Family.PERMUTATION: 12}
 _OTHER_RANGES = 4
 _FIRST_LINES = ("end-to-end", "layer-by-layer")
+_LAWS = {
+    "forces-are-the-gradient": force_mismatch.check,
+    "lattice-vectors": lattice_dependence.check,
+    "distant-systems-add-up": not_additive.check,
+    "continuous-at-the-cutoff": cutoff_jump.check,
+}
 
 
 class Examination:
-    def __init__(self, own: Bench) -> None:
-        """`own` is the model as it was given."""
-        self._own = own
+    def __init__(self, read: Read) -> None:
+        self._read = read
+        self.own = own = read.bench  # the model as it was given
         self.bench = widened(own)
         self.report = Report(title=f"Equivariance under {own.symmetry.group.name}")
         self.faults: list[Fault] = []
@@ -64,10 +81,43 @@ class Examination:
         if not self._is_broken:
             with self._shield("vacuity"):
                 report.findings += emptiness(self.bench, self._vacuous)
+        self._add_reading()
+        self._check_laws()
         report.findings.sort(key=lambda finding: list(Severity).index(finding.severity))
         if report.checks[0].name == "end-to-end" and report.checks[0].status is Status.PASSED:
             report.verdict = self._doubt() or report.verdict
         return report
+
+    def _add_reading(self) -> None:
+        read, report = self._read, self.report
+        report.checks += read.gaps
+        if read.table is None:
+            return
+        report.figures.insert(0, read.table)
+        report.extras["reading"] = [" ".join(row[:2]) for row in read.table.rows]
+        words = listed(row[1] for row in read.table.rows if not row[1].endswith("=invariant"))
+        how = "no reading holds; this one holds furthest" if read.has_rivals else "read as"
+        for fault in self.faults:
+            fault.finding.notes += (f"{how}: {words}",)
+
+    def _check_laws(self) -> None:
+        """Those of force fields and of batches of graphs, for a model that may be one."""
+        words = self.bench.symmetry.inputs.values()
+        laws = dict(_LAWS if any(word.text == "point" for word in words) else ())
+        if Uses(self.bench.inputs, Trace()).graphs.count > 1 and words:
+            laws["graphs-stay-apart"] = graphs_interact.check
+        system = cache(lambda: System(self.bench))
+
+        def answer(law: Callable[[System], Finding | str]) -> Answer:
+            if self._is_broken:
+                raise NothingToTestError("the broken symmetry would account for a failure")
+            if isinstance(found := law(system()), str):
+                return True, found
+            self.report.findings.append(found)
+            return False, found.message
+
+        for name, law in laws.items():
+            self._check(name, partial(answer, law))
 
     def _doubt(self) -> str:
         """The verdict, if the outputs follow the group and yet not all is well."""
@@ -150,7 +200,7 @@ class Examination:
         return self._holds(self._largest), f"at most {self._largest:.1e} over {count}"
 
     def _precision(self) -> Answer:
-        own, wide = self._own, self.bench
+        own, wide = self.own, self.bench
         self._require_substance()
         errors = {
             (transform, path): error

@@ -8,6 +8,7 @@ from nnvet.analysis.trees import path_text
 from nnvet.model.findings import Finding, Label, Severity
 from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
+from nnvet.source.edits import propose, set_keyword
 from nnvet.tools.equivariance.bench import Bench, Measurement
 from nnvet.tools.equivariance.layers import Isolated, isolate
 from nnvet.tools.equivariance.rules import broken_symmetry
@@ -141,6 +142,8 @@ def _explain(breach: Breach, bench: Bench) -> Fault:
         )
     marks = [Label(called, "the symmetry is lost here")] if called else []
     last = comparison.trace.outputs[output].op
+    built = breach.layer.built.span if breach.layer else None
+    edit = set_keyword(built, *diagnosis.setting) if diagnosis.setting else None
     finding = Finding(
         diagnosis.code,
         diagnosis.severity,
@@ -160,6 +163,7 @@ def _explain(breach: Breach, bench: Bench) -> Fault:
         },
         (*marks, *diagnosis.labels),
         tuple(notes),
+        proposals=propose(diagnosis.fix, edit),
         trail=(breach.op, last) if last else None,
     )
     return Fault(finding, breach, isolated, diagnosis.is_extra)

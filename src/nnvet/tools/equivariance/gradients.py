@@ -3,10 +3,11 @@
 import numpy as np
 
 from nnvet.analysis.distance import difference, size_of
-from nnvet.analysis.trees import Arrays
+from nnvet.analysis.trees import Arrays, Path
 from nnvet.engine.capture import NothingToTestError, UnavailableError
 from nnvet.tools.equivariance.bench import Bench, Measurement
 from nnvet.tools.equivariance.symmetry.groups import Family, Transform
+from nnvet.tools.equivariance.symmetry.words import ANY
 from nnvet.tools.equivariance.variations import perturbed
 
 
@@ -18,6 +19,8 @@ def lacks_gradient(bench: Bench) -> bool:
     moved = [path for path, word in words if word.axes and bench.inputs[path].dtype.kind == "f"]
     if not moved:
         raise NothingToTestError("the group acts on no input that holds real numbers")
+    if not any(_moves_like_its_weights(bench, path) for path in bench.outputs):
+        raise NothingToTestError("no output has a word that says how its gradient moves")
     found = _gradients(bench, bench.inputs, _weights(bench))
     own = {path: found[path] for path in moved if path in found}
     return _are_finite(bench.outputs) and not _are_finite(own)
@@ -63,12 +66,29 @@ def gradient_error(bench: Bench) -> Measurement:
 def _weights(bench: Bench) -> Arrays:
     """Of each element of the outputs, in the sum that is differentiated."""
     random = np.random.default_rng(0)
-    return {path: random.normal(size=array.shape) for path, array in bench.outputs.items()}
+    weights = {path: random.normal(size=array.shape) for path, array in bench.outputs.items()}
+    return {
+        path: np.asarray(one * _moves_like_its_weights(bench, path))
+        for path, one in weights.items()
+    }
+
+
+def _moves_like_its_weights(bench: Bench, output: Path) -> bool:
+    """Not with no definite word, nor in Voigt's order, which does not keep lengths."""
+    word = bench.word(output) or ANY
+    return word != ANY and not (
+        word.kind == "tensor" and bench.outputs[output].shape[word.axes[0]] == 6
+    )
 
 
 def _gradients(bench: Bench, at: Arrays, weights: Arrays) -> Arrays:
     floats = {path: weights[path] for path, one in bench.outputs.items() if one.dtype.kind == "f"}
-    return bench.outcome(at, gradients=floats).gradients
+    try:
+        return bench.outcome(at, gradients=floats).gradients
+    except RuntimeError as error:
+        if any(op.name == "grad" for op in bench.trace.ops.values()):
+            raise NothingToTestError("the model takes a gradient, and keeps no graph") from error
+        raise
 
 
 def _are_finite(arrays: Arrays) -> bool:

@@ -10,6 +10,7 @@ from nnvet.model.findings import Finding, Severity
 from nnvet.tools.equivariance.bench import Bench
 from nnvet.tools.equivariance.rules import dead_tensor_product
 from nnvet.tools.equivariance.rules.vacuous_test import constant_output
+from nnvet.tools.equivariance.symmetry.words import ANY
 from nnvet.tools.equivariance.variations import can_perturb, perturbed
 
 
@@ -49,6 +50,8 @@ def emptiness(bench: Bench, vacuous: dict[Path, str]) -> list[Finding]:
     runs = bench.contrast(bench.on(perturbed(bench, 1, share=1)))
     findings = []
     for path, why in vacuous.items():
+        if words.get(path) == ANY and len(vacuous) < len(bench.outputs):
+            continue  # nobody has said that it should vary
         is_acted_on = path in words and words[path].axes
         is_float = bench.outputs[path].dtype.kind == "f"
         matters = (

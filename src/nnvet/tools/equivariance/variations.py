@@ -7,8 +7,11 @@ import numpy as np
 
 from nnvet.analysis.distance import difference
 from nnvet.analysis.trees import Array, Arrays
+from nnvet.analysis.wording import counted
 from nnvet.engine.capture import NothingToTestError
+from nnvet.engine.trace import Trace
 from nnvet.tools.equivariance.bench import Bench
+from nnvet.tools.equivariance.reading.uses import Uses
 
 Variants = Callable[[Bench], Iterable[tuple[str, Bench]]]  # each with words that describe it
 
@@ -69,6 +72,13 @@ def _other_inputs(bench: Bench) -> Iterator[tuple[str, Bench]]:
 
 def _other_batches(bench: Bench) -> Iterator[tuple[str, Bench]]:
     words, inputs = bench.symmetry.inputs, bench.inputs
+    graphs = Uses(inputs, Trace()).graphs
+    if words and graphs.count > 1:
+        graphs = Uses(inputs, bench.trace).graphs
+    for count in (size for size in _BATCH_SIZES if words and size < graphs.count):
+        yield f"with {counted(count, 'graph')}", bench.on({**inputs, **graphs.first(count)})
+    if words and graphs.count > 1:
+        return
     sizes = {
         len(inputs[path])
         for path, word in words.items()

@@ -22,6 +22,7 @@ class Diagnosis:
     labels: tuple[Label, ...] = ()
     cause: Span | None = None  # if the line is none of the op's own
     is_extra: bool = False  # whether the code after the op would make sense without it
+    setting: tuple[str, str] | None = None  # a keyword that would mend a PyTorch layer
 
 
 def line_of(op: Op, trace: Trace, in_settings: bool) -> Span | None:

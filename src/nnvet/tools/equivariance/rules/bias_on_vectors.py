@@ -17,4 +17,5 @@ def match(breach: Breach) -> Diagnosis | None:
         "drop the bias (bias=False), or add it to scalar channels only",
         in_settings=True,
         is_extra=True,
+        setting=("bias", "False"),
     )

@@ -35,6 +35,7 @@ def match(breach: Breach) -> Diagnosis | None:
             pad,
             in_settings=True,
             is_extra=True,
+            setting=("padding_mode", '"circular"') if op.kind is Kind.CONV else None,
         )
     if pad and _is_lopsided(pad):
         message = f"the padding {pad.args['widths'][-2:]} moves the image off centre"

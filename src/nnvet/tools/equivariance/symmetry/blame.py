@@ -87,7 +87,7 @@ class Search:
             # Squares are right on the way to a length, so the mistake is in their sum.
             total = next(walks.steps_after(first, lineage), first)
             if walks.kind_of(total) is Kind.REDUCE:
-                return self._misplaced(first) or Blame(total, comparison)
+                return self._latent(first) or Blame(total, comparison)
         return self._latent(first) or self._removed(first, *others[:2])
 
     def _guard(self) -> Blame | None:

@@ -4,22 +4,23 @@ import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from nnvet.analysis.trees import Array, Arrays, Path, path_text
+from nnvet.analysis.trees import Arrays, Path, path_text
+from nnvet.analysis.wording import listed
 from nnvet.engine.subject import Subject
 from nnvet.model.errors import InputError
+from nnvet.tools.equivariance.symmetry.graphs import segments_of
 from nnvet.tools.equivariance.symmetry.groups import GROUPS, Family, Group, Scene, Transform
-from nnvet.tools.equivariance.symmetry.words import Word
+from nnvet.tools.equivariance.symmetry.words import INVARIANT, Word, relabelled
 
 # A word for a whole argument, or words for its fields: a mapping, or "pos=point,x=invariant".
 Words = Sequence[str | Mapping[str, str]]
 Pair = tuple[Callable[..., Any], Callable[[Any], Any]]
-INVARIANT = Word.parse("invariant")
 
 
 class Symmetry(ABC):
@@ -44,20 +45,17 @@ def group_named(name: str) -> Group:
     return GROUPS[name]
 
 
+@dataclass(frozen=True)
 class Described(Symmetry):
-    def __init__(self, group: Group, inputs: Words, outputs: Words, subject: Subject) -> None:
-        self.group = group
-        self.inputs = _assign("input", inputs, range(len(subject.args)), subject.inputs, group)
-        self._results = subject.outputs
-        parts = list(dict.fromkeys(path[0] for path in self._results))
-        self.outputs = _assign("output", outputs, parts, self._results, group)
-        if all(word == INVARIANT for word in self.inputs.values()):
-            raise InputError(f"every input is invariant, so {group.name} has nothing to act on")
-        self._check_sets(subject.inputs)
+    group: Group
+    inputs: Mapping[Path, Word] = field()
+    outputs: Mapping[Path, Word] = field()
+    results: Arrays  # the model's, for their sizes
 
-    def _check_sets(self, inputs: Arrays) -> None:
+    def checked(self, inputs: Arrays) -> "Described":
+        """For the user's own words."""
         sizes = _sizes("set", self.inputs, inputs)
-        for size in _sizes("set", self.outputs, self._results):
+        for size in _sizes("set", self.outputs, self.results):
             if size not in sizes:
                 raise InputError(
                     f"an output is a set of {size}, but no input is: they have {sizes}"
@@ -65,29 +63,39 @@ class Described(Symmetry):
         for path, word in self.inputs.items():
             if word.kind == "edges" and not (sizes and inputs[path].max(initial=0) < sizes[0]):
                 raise InputError(f"{path_text('input', path)} must index the first set:K input")
-        self._pin_edges(inputs)
-
-    def _pin_edges(self, inputs: Arrays) -> None:
-        """Edges are reordered with a set of their size, unless some of their features stay."""
-        arrays = ((self.inputs, inputs), (self.outputs, self._results))
+        # Edges are reordered with a set of their size, unless some of their features stay.
+        arrays = ((self.inputs, inputs), (self.outputs, self.results))
         staying = {a[p].shape[:1] for words, a in arrays for p in a if words[p] == INVARIANT}
-        self.inputs = {
+        pinned = {
             path: replace(word, axes=())
-            if word.kind == "edges" and inputs[path].shape[-1:] in staying
-            else word
             for path, word in self.inputs.items()
+            if word.text == "edges" and inputs[path].shape[-1:] in staying
         }
+        return replace(self, inputs={**self.inputs, **pinned})
 
     def transforms(self, family: Family, count: int, inputs: Arrays) -> list[Transform]:
         sampler = self.group.samplers[family]
-        return list(islice(sampler(np.random.default_rng(0), self._scene(inputs)), count))
+        found = islice(sampler(np.random.default_rng(0), self._scene(inputs)), count)
+        return [self._keeping_sorted(one, inputs) if one.orders else one for one in found]
+
+    def _keeping_sorted(self, transform: Transform, inputs: Arrays) -> Transform:
+        """A model may rely on edges that come sorted by their nodes."""
+        orders = dict(transform.orders)
+        nodes = next(iter(orders.values()))
+        for path, word in self.inputs.items():
+            for axis in word.axes if word.kind == "edges" else ():
+                size = inputs[path].shape[axis]
+                for row in inputs[path].swapaxes(axis, -1).reshape(-1, size):
+                    if size in orders and size != len(nodes) and (np.diff(row) >= 0).all():
+                        orders[size] = np.argsort(relabelled(row, nodes), kind="stable")
+        return replace(transform, orders=orders)
 
     def _scene(self, inputs: Arrays) -> Scene:
-        points = [inputs[path] for path, word in self.inputs.items() if word.kind == "point"]
+        points = [inputs[path] for path, word in self.inputs.items() if word.has_points]
         spreads = [p.reshape(-1, p.shape[-1]).std(axis=0).max() for p in points if p.size]
-        sides = _sizes("image", self.inputs, inputs) + _sizes("image", self.outputs, self._results)
+        sides = _sizes("image", self.inputs, inputs) + _sizes("image", self.outputs, self.results)
         grid = (_common_steps(sides[::2]), _common_steps(sides[1::2]))
-        sets = {size: _segments(size, inputs) for size in _sizes("set", self.inputs, inputs)}
+        sets = {size: segments_of(size, inputs) for size in _sizes("set", self.inputs, inputs)}
         return Scene(max(spreads, default=0) or 1.0, grid, sets)
 
     def move_inputs(self, transform: Transform, arrays: Arrays) -> Arrays:
@@ -122,11 +130,11 @@ class Custom(Symmetry):
         return moved
 
 
-def _assign(
+def in_order(
     side: str, words: Words, parts: Sequence[int | str], arrays: Arrays, group: Group
 ) -> dict[Path, Word]:
-    """The word of each array. Fields that are not named are invariant."""
-    specs = [_fields(spec) for spec in ([words] if isinstance(words, str | Mapping) else words)]
+    """The word of each array, from one for each part. Fields that are not named are invariant."""
+    specs = _specs(words)
     if len(specs) == 1 and "" not in specs[0] and all(isinstance(part, str) for part in parts):
         places: list[Path] = [()]  # the result as a whole has the fields
     elif len(specs) == len(parts):
@@ -146,10 +154,38 @@ def _assign(
     for path, word in assigned.items():
         if "edges" in group.words and word.kind != "edges" and path[-1] == "edge_index":
             raise InputError(f"{path_text(side, path)} needs a word of its own: edge_index=edges")
-        if reason := word.misfit(arrays[path], group):
+    return _fitted(side, assigned, arrays, group)
+
+
+def by_name(
+    side: str, words: Words, names: Mapping[Path, str], arrays: Arrays, group: Group
+) -> dict[Path, Word]:
+    """The words of the arrays that are named, by any stretch of a name such as `batch.pos`."""
+    assigned = {}
+    for name, text in (pair for spec in _specs(words) for pair in spec.items()):
+        spellings = {p: f".{names[p]}. .{path_text('', p).strip()}." for p in arrays}
+        paths = [path for path, spelt in spellings.items() if f".{name}." in spelt]
+        if not paths:
+            raise InputError(f"no {side} is named {name!r}; there are {listed(names.values(), 40)}")
+        assigned.update(dict.fromkeys(paths, Word.parse(text)))
+    return _fitted(side, assigned, arrays, group)
+
+
+def are_named(words: Words) -> bool:
+    return all("" not in spec for spec in _specs(words))
+
+
+def _fitted(side: str, words: dict[Path, Word], arrays: Arrays, group: Group) -> dict[Path, Word]:
+    for path, word in words.items():
+        reason = "only an output may have it" if (side, word.kind) == ("input", "any") else None
+        if reason := reason or word.misfit(arrays[path], group):
             subject = f"{path_text(side, path)}, of shape {arrays[path].shape}"
             raise InputError(f"{word.text!r} does not fit {subject}: {reason}")
-    return assigned
+    return words
+
+
+def _specs(words: Words) -> list[dict[str, str]]:
+    return [_fields(spec) for spec in ([words] if isinstance(words, str | Mapping) else words)]
 
 
 def _fields(spec: str | Mapping[str, str]) -> dict[str, str]:
@@ -168,12 +204,3 @@ def _common_steps(sides: list[int]) -> int:
     """A smaller or larger output follows only the shifts that fall on its own pixels."""
     steps = math.gcd(*sides)
     return steps if steps > 1 else max(sides, default=1)
-
-
-def _segments(size: int, inputs: Arrays) -> Array:
-    """Graph libraries need each graph's nodes together, so a sorted batch vector stays sorted."""
-    for array in inputs.values():
-        is_index = array.shape == (size,) and array.dtype.kind in "iu" and size
-        if is_index and array[0] == 0 and array[-1] < size - 1 and set(np.diff(array)) <= {0, 1}:
-            return array
-    return np.zeros(size)

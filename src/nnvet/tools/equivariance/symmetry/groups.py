@@ -1,7 +1,7 @@
 """The groups, each as families of transforms that are tested apart."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 from functools import partial
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from nnvet.analysis.trees import Array
+from nnvet.analysis.wording import listed
 
 SWEEP = 11  # the rotations that come first go round one axis in even steps
 
@@ -113,10 +114,10 @@ def _shifts(random: Generator, scene: Scene) -> Iterator[Transform]:
 
 def _permutations(random: Generator, scene: Scene) -> Iterator[Transform]:
     while True:
-        orders = {
-            size: np.lexsort((random.random(size), segments))
-            for size, segments in scene.sets.items()
-        }
+        orders = {}
+        for size, segments in scene.sets.items():
+            order, places = np.lexsort((random.random(size), segments)), np.arange(size)
+            orders[size] = order if (order != places).any() else np.lexsort((-places, segments))
         yield Transform(Family.PERMUTATION, "a random permutation", orders=orders)
 
 
@@ -132,6 +133,15 @@ class Group:
         """Whether it rearranges the elements of a feature, rather than mixing them."""
         return not {"image", "set"}.isdisjoint(self.words)
 
+    def only(self, families: Collection[Family]) -> "Group":
+        """The part of it that these make up, under its own name if it has one."""
+        samplers = {family: one for family, one in self.samplers.items() if family in families}
+        traits = (samplers.keys(), self.words, self.dimensions)
+        named = (
+            g.name for g in GROUPS.values() if (g.samplers.keys(), g.words, g.dimensions) == traits
+        )
+        return replace(self, name=next(named, listed(f"{f}s" for f in samplers)), samplers=samplers)
+
 
 def _euclidean(name: str, dimensions: int, mirrors: bool, translations: bool) -> Group:
     samplers: dict[Family, Sampler] = {Family.ROTATION: partial(_rotations, dimensions)}
@@ -142,7 +152,7 @@ def _euclidean(name: str, dimensions: int, mirrors: bool, translations: bool) ->
     return Group(name, samplers, _GEOMETRIC, dimensions)
 
 
-_GEOMETRIC = ("point", "vector", "pseudovector", "irreps")
+_GEOMETRIC = ("point", "vector", "pseudovector", "pseudoscalar", "tensor", "irreps")
 GROUPS = {
     group.name: group
     for group in (

@@ -108,11 +108,18 @@ def misdeclared(value: Value, comparison: Comparison) -> Value | None:
     return None
 
 
-def _wrong_parities(call: Call, comparison: Comparison) -> Iterator[bool]:
+def declared_inputs(call: Call) -> Iterator[tuple[Value, str]]:
+    """The inputs for which a layer declares irreps, as e3nn's do."""
     declared = [it for name, it in call.component.settings.items() if name.startswith("irreps_in")]
     for text, given in zip(declared[-2:], call.inputs.values(), strict=False):
+        if (blocks := parse_irreps(text)) and given.shape[-1:] == (width_of(blocks),):
+            yield given, text
+
+
+def _wrong_parities(call: Call, comparison: Comparison) -> Iterator[bool]:
+    for given, text in declared_inputs(call):
         blocks, runs = parse_irreps(text), comparison.runs(given)
-        if blocks and runs and given.shape[-1:] == (width_of(blocks),):
+        if blocks and runs:
             turns, mirrors = (
                 alike(act_on_irreps(blocks, transform.matrix, runs[0]), result)
                 for transform, result in zip(

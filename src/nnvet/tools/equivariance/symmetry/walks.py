@@ -1,11 +1,12 @@
 """Walks back from a failing output, by the numbers alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import numpy as np
 
 from nnvet.analysis.lineage import ancestors, enclosing_calls, parents
+from nnvet.analysis.trees import Path
 from nnvet.model.graph import Call, Component, Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.tools.equivariance.symmetry.comparison import Comparison
@@ -55,6 +56,17 @@ def unsound_lineage(output: Value, comparison: Comparison) -> dict[Value, list[V
             found[value] = [] if _heals(value, comparison) else comparison.unsound_parents(value)
             waiting += found[value]
     return dict(sorted(found.items(), key=lambda item: age(item[0])))
+
+
+def sound_from(inputs: Iterable[Path], comparison: Comparison) -> set[Value]:
+    """The real numbers that these inputs go into, and that are made of sound ones soundly."""
+    reached, found = {comparison.trace.inputs[path] for path in inputs}, set()
+    for op in comparison.trace.ops.values():
+        made = [one for one in op.outputs if one.is_float and not reached.isdisjoint(parents(one))]
+        reached.update(made)
+        if made and all(comparison.error(v) <= comparison.tolerance for v in (*op.inputs, *made)):
+            found.update(made)
+    return found
 
 
 def _heals(value: Value, comparison: Comparison) -> bool:
