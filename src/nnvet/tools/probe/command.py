@@ -11,7 +11,7 @@ from nnvet.runner.script import Target
 from nnvet.runner.trials.capture import NO_LIMIT_S, ScriptCapture
 from nnvet.runner.trials.orders import ScriptOutcome, Settings
 from nnvet.tools.probe.base import Reruns
-from nnvet.tools.probe.probing import Conclusion, Probing
+from nnvet.tools.probe.probing import REHEARSAL, Conclusion, Probing
 
 # A follow-up runs the script several times, so it gets this many times the time of one run.
 _RERUNS = 6
@@ -30,7 +30,7 @@ def probe(
     if waiting := {one.name for one in conclusions if one.awaits_ending and not one.findings}:
         tell("running the script again with its loops cut short, to see what follows training")
         kinds = [kind for kind in probing.kinds if kind.name in waiting]
-        rehearsing = replace(probing, kinds=kinds, seconds=2 * probing.seconds, is_rehearsal=True)
+        rehearsing = replace(probing, kinds=kinds, seconds=REHEARSAL.seconds, is_rehearsal=True)
         later = _run(target, Settings(observer=rehearsing)).observed or ()
         settled = {one.name: one for one in later if one.follow_ups or one.applies}
         conclusions = [settled.get(one.name, one) for one in conclusions]

@@ -27,7 +27,7 @@ from nnvet.tools.probe.base import FollowUp, Probe, Result, Watched
 # However slow they are, since accumulation and a first evaluation need a few.
 _LEAST_ROUNDS = 8
 # A rehearsal only has to get through its loops; what it learns does not count.
-_REHEARSAL = Extent(samples=16, epochs=2, seconds=60)
+REHEARSAL = Extent(samples=16, epochs=2, seconds=60)
 
 
 def all_probes() -> list[type[Probe]]:
@@ -94,7 +94,7 @@ class Probing(Observer):
     def start(self, trial: Trial) -> None:
         if self.is_rehearsal:
             record = trial.session.record
-            cut_short(Rehearsal(record, _REHEARSAL, 0, draws_one_by_one), trial.patches)
+            cut_short(Rehearsal(record, REHEARSAL, 0, draws_one_by_one), trial.patches)
         self.attach(trial)
 
     def attach(self, trial: Trial) -> None:

@@ -13,11 +13,11 @@ from nnvet.model.changes import SetSetting
 from nnvet.model.figures import Curve
 from nnvet.model.findings import Check, Finding, Label, Severity, Status
 from nnvet.runner.run import Ending
-from nnvet.runner.trials.capture import ScriptCapture
+from nnvet.runner.trials.capture import NO_LIMIT_S, ScriptCapture
 from nnvet.runner.trials.orders import Settings
 from nnvet.runner.trials.trial import Trial
 from nnvet.tools.probe.base import FollowUp, Probe, Reruns, Result, Watched
-from nnvet.tools.probe.probing import Probing
+from nnvet.tools.probe.probing import REHEARSAL, Probing
 from nnvet.tools.probe.resuming.comparison import COMPARED_STEPS, Resumption, built_at
 from nnvet.tools.probe.resuming.history import History, Load, Story
 
@@ -101,7 +101,7 @@ class _StopAndResume(FollowUp):
     def run(self, reruns: Reruns) -> Iterator[Result]:
         reruns.tell("stopping the script at its first checkpoint, and resuming it")
         with tempfile.TemporaryDirectory(prefix="nnvet-") as name:
-            folder, seconds = Path(name).resolve(), reruns.seconds / 2
+            folder, seconds = Path(name).resolve(), max(reruns.seconds / 2, REHEARSAL.seconds)
             first, second = (
                 _Slot(
                     (), seconds, is_rehearsal=self.is_rehearsal, folder=folder, is_second=is_second
@@ -110,7 +110,7 @@ class _StopAndResume(FollowUp):
             )
             settings = Settings(is_fresh=True, observer=first)
             with ScriptCapture(
-                reruns.target, settings=settings, seconds=reruns.seconds, writable=[folder]
+                reruns.target, settings=settings, seconds=NO_LIMIT_S, writable=[folder]
             ) as capture:
                 earlier: Story = capture.run().observed or Story()
                 words = SetSetting("arguments", (*reruns.target.args, *self.arguments))
