@@ -70,11 +70,12 @@ class Trial(ABC):
         """The exit status that the findings earn."""
         return self._outputs.status(self._report or Report())
 
-    def stop(self) -> NoReturn:
+    def stop(self) -> None:
         """On the script's thread: halt, with the findings that are settled by now."""
-        self.session.is_live = False
-        self.session.record.review()
-        self.halt()
+        if self.session.is_live:  # JAX's last steps are heard of only as the run concludes
+            self.session.is_live = False
+            self.session.record.review()
+            self.halt()
 
     def halt(self, is_timed_out: bool = False) -> NoReturn:
         """Conclude, and end the process where it stands."""

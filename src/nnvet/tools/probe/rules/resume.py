@@ -22,6 +22,7 @@ from nnvet.tools.probe.resuming.comparison import COMPARED_STEPS, Resumption, bu
 from nnvet.tools.probe.resuming.history import History, Load, Story
 
 CODE = "resume"
+_HINT = "--resume-with gives the arguments that make it resume"
 
 
 class Resume(Probe):
@@ -46,10 +47,7 @@ class Resume(Probe):
         if story.save is None:
             raise UnavailableError("the script saved nothing once it had trained")
         if not (history.is_expectant or watched.resume_arguments):
-            raise UnavailableError(
-                "the script did not look for what it saves; give the arguments that make it "
-                "resume with --resume-with"
-            )
+            raise UnavailableError(f"the script did not look for what it saves; {_HINT}")
         yield _StopAndResume(watched.resume_arguments, watched.is_rehearsal)
 
 
@@ -131,7 +129,9 @@ class _StopAndResume(FollowUp):
             if resumption.is_meant or (earlier.save.sequel and resumption.restored):
                 yield from _judge(resumption, load)
                 return
-        raise UnavailableError("started again, the script did not train on from what it had saved")
+        raise UnavailableError(
+            f"started again, it did not train on from what it had saved; {_HINT}"
+        )
 
 
 def _judge(resumption: Resumption, load: Load) -> Iterator[Result]:
