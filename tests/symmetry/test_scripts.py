@@ -168,3 +168,40 @@ class TestCommand:
         result = forked("nnvet", "equivariance", *words.split(), folder=tmp_path)
 
         assert result.status == 2 and message in " ".join(result.stderr.split())
+
+
+CNN = """\
+import torch
+from torch import nn
+
+first = nn.Conv2d(3, 4, 3, padding=1, padding_mode="{}")
+second = nn.Conv2d(4, 4, 3, padding=1, padding_mode="{}")
+nn.Sequential(first, nn.BatchNorm2d(4), nn.ReLU(), second)(torch.randn(16, 3, 12, 12))
+"""
+
+
+@pytest.mark.parametrize(
+    ("modes", "shifts", "codes"),
+    [
+        (("zeros", "zeros"), "lacks", []),
+        (("circular", "zeros"), "lacks", ["border-padding"]),
+        (("circular", "circular"), "has", []),
+    ],
+)
+def test_lacking_shifts_is_a_finding_only_beside_a_layer_that_wraps(tmp_path, modes, shifts, codes):
+    report = examined(CNN.format(*modes), tmp_path)
+
+    states = {name: row["model"] for name, row in report.extras["symmetries"].items()}
+    assert states == {"quarter turns": "lacks", "flips": "lacks", "shifts": shifts}
+    assert [finding.code for finding in report.findings] == codes
+    assert all(one.proposals[0].edits[0].text == '"circular"' for one in report.findings)
+
+
+@pytest.mark.slow
+def test_graph_network_with_no_group_is_held_to_permutations_only(tmp_path):
+    case = Case(SCRIPTS / "graph_classifier.py")
+
+    faulty, healthy = (examined(source, tmp_path) for source in (case.faulty, case.healthy))
+
+    assert [finding.code for finding in faulty.findings] == ["position-encoding"]
+    assert healthy.findings == []

@@ -60,12 +60,14 @@ def unsound_lineage(output: Value, comparison: Comparison) -> dict[Value, list[V
 
 def sound_from(inputs: Iterable[Path], comparison: Comparison) -> set[Value]:
     """The real numbers that these inputs go into, and that are made of sound ones soundly."""
-    reached, found = {comparison.trace.inputs[path] for path in inputs}, set()
+    reached, found = {comparison.trace.inputs[path] for path in inputs}, set[Value]()
     for op in comparison.trace.ops.values():
         made = [one for one in op.outputs if one.is_float and not reached.isdisjoint(parents(one))]
         reached.update(made)
-        if made and all(comparison.error(v) <= comparison.tolerance for v in (*op.inputs, *made)):
-            found.update(made)
+        # A convolution makes up for circular padding, which is unsound on its own.
+        judged = made if op.kind is Kind.CONV else (*op.inputs, *made)
+        if made and all(comparison.error(one) <= comparison.tolerance for one in judged):
+            found.update(one for one in made if np.any(one.array))  # zeros are sound by default
     return found
 
 
