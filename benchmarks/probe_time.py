@@ -4,6 +4,7 @@ The script trains for a few steps and generates. The time of a plain run, with i
 taken off. Further arguments go to `nnvet probe`.
 """
 
+import json
 import os
 import resource
 import subprocess
@@ -51,7 +52,10 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "train.py").write_text(SCRIPT)
         plain, printed = run(folder)
-        probed, _ = run(folder, "-m", "nnvet", "probe", "--seconds", "600", *sys.argv[1:])
+        options = ["--seconds", "600", "--json", "report.json", *sys.argv[1:]]
+        probed, _ = run(folder, "-m", "nnvet", "probe", *options)
+        checks = json.loads(Path(folder, "report.json").read_text())["checks"]
+    print("passed:", ", ".join(one["name"] for one in checks if one["status"] == "passed"))
     step = float(printed.split()[-1])
     steps = (probed - plain) / step
     print(f"a step: {step:.2f} s; the script: {plain:.1f} s; probed: {probed:.1f} s")

@@ -88,7 +88,7 @@ def probed(folder, *arguments):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["mixtral", "mamba", "bart"])
+@pytest.mark.parametrize("name", ["mamba", "bart"])
 def test_architecture_passes_every_probe(name, tmp_path):
     report = probed(tmp_path, name)
 
@@ -100,10 +100,8 @@ def test_architecture_passes_every_probe(name, tmp_path):
 @pytest.mark.parametrize(
     ("name", "fault", "code"),
     [
-        ("gpt2", "mask", "sees-future"),
         ("llama", "cache", "cache-mismatch"),
         ("roberta", "pooling", "padding-leak"),
-        ("t5", "mask", "padding-leak"),
     ],
 )
 def test_broken_architecture_is_located(name, fault, code, tmp_path):

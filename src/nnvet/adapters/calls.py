@@ -50,6 +50,7 @@ class ModelCall:
     result: Any = None
     batched: "ModelCall | None" = None  # under `vmap`, the call for all examples, not the first
     is_verbatim: bool = True  # if not, `result` is that of other arguments, and gives only a form
+    originals: Any = None  # the script's own arguments, which it may have written to; while told
 
     @property
     def framework(self) -> type[Subject]:
@@ -208,13 +209,15 @@ class Calls:
         training: bool = False,
         weights: Sequence[Any] = (),
     ) -> ModelCall:
-        mapped = subject.batched(function, tuple(args), dict(kwargs))
-        args, kwargs = subject.kept((tuple(args), dict(kwargs)))
+        originals = tuple(args), dict(kwargs)
+        mapped = subject.batched(function, *originals)
+        args, kwargs = subject.kept(originals)
         start = Start(generators(), subject.state_of(function), self.unwatched)
         given = (tuple(args), dict(kwargs), current_site())
         call = ModelCall(sort, function, *given, training, weights, subject, start, self)
         if mapped:
             call.batched = replace(call.with_arguments(*mapped[1:]), function=mapped[0])
+        call.originals = originals
         return call
 
     def returned(self, call: ModelCall | None, result: Any) -> None:
@@ -229,6 +232,7 @@ class Calls:
                 call.batched.result = call.result
             with Setting(call, "_start", replace(call._start, is_current=True)):
                 self._tell(call)
+            call.originals = None
 
     def note_optimizer(self, optimizer: Any, weights: Sequence[Any]) -> None:
         self.optimizers.update((weight, weakref.ref(optimizer)) for weight in weights)

@@ -94,6 +94,7 @@ class Functions:
                 with suppress(UnavailableError):
                     call.result = call.framework.kept(result)
                 self._ended(call)
+                call.originals = None
 
 
 def _arguments(frame: FrameType) -> tuple[list[Any], dict[str, Any]]:

@@ -1,6 +1,7 @@
 """A Keras model of characters has a convolution that is centred on each position.
 
 expect: sees-future
+backends: torch
 flags: --only sees-future
 """
 

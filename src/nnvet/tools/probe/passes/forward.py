@@ -85,11 +85,12 @@ class Rows:
         outputs = run(forward.subject).values.values()
         shapes = [array.shape for array in (*forward.inputs.values(), *outputs)]
         self.count = next((n for n in _FEW if not any(n in shape for shape in shapes)), size)
+        self.is_fixed = False
         try:
             self.inputs = self.of(chosen)
             self.plain = forward.predict(self.inputs)
-        except UnavailableError:  # it has a fixed batch size
-            self.count = size
+        except UnavailableError:
+            self.count, self.is_fixed = size, True
             self.inputs = self.of(chosen)
             self.plain = forward.predict(self.inputs)
 

@@ -49,7 +49,8 @@ def _paddings(forward: Forward, path: Path) -> Iterator[Padded]:
             runs = _lengths_before_fill(ordered)
             for sign, lengths in _stated_lengths(others, cells.shape[:2], side):
                 padded = Padded(path, axes, side, lengths, width, sign)
-                if (runs <= lengths).all() and (runs >= lengths - 1).mean() > 0.5:
+                is_repeated = (width - runs).sum() > 1
+                if is_repeated and (runs <= lengths).all() and (runs >= lengths - 1).mean() > 0.5:
                     yield padded
                 elif side == "start" and lengths.max() >= width - 1:
                     unfilled.append(padded)

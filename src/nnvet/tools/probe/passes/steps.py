@@ -24,9 +24,13 @@ _MOST_ELEMENTS = 1 << 24  # of the copies for one call
 class State:
     """What a call can read besides its weights: in its arguments, or in its model's attributes."""
 
-    def __init__(self, call: ModelCall, result: Any = None) -> None:
+    def __init__(self, call: ModelCall, is_after: bool = False) -> None:
         self._framework = call.framework
-        given = (call.function, *call.args, *call.kwargs.values(), result)
+        is_written = is_after and call.originals and "jax" not in call.framework.packages
+        args, kwargs = (
+            call.framework.kept(call.originals) if is_written else (call.args, call.kwargs)
+        )
+        given = (call.function, *args, *kwargs.values(), call.result if is_after else None)
         self.arrays = call.framework.arrays_of(given)
         self._holders: dict[int, tuple[Any, Any]] = {}  # a dict or a list, and what it held
         self._room = _MOST_ELEMENTS
@@ -138,7 +142,7 @@ class Steps:
     def ended(self, call: ModelCall) -> None:
         for turn in self._recent:
             if turn.call is call and not (call.sort == "compiled" and call.training):
-                turn.after = State(call, call.result)
+                turn.after = State(call, is_after=True)
 
     def forget(self) -> None:
         """The weights have changed."""

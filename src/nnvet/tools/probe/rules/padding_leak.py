@@ -1,6 +1,7 @@
 """Runs a sequence alone, and padded as in its batch. Its real outputs must agree."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -173,8 +174,9 @@ class _Experiment:
         part = forward.traced(unpadded)
         op = whole.parting(part, forward.contents, part.outputs[forward.output], self._padded.side)
         # Two runs of one shape are the surer guide, if what the padding holds gets in.
-        leak = self._leak() if op else None
-        return leak[0] if leak else op
+        with suppress(UnavailableError):
+            return leak[0] if op and (leak := self._leak()) else op
+        return op
 
     def _by_contents(self) -> Sequence[Result]:
         """For a model that takes one length alone, or whose draws would move."""

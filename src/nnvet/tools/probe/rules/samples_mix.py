@@ -75,7 +75,9 @@ def examine(forward: Forward, is_meant: bool) -> Sequence[Result]:
     for one, members in zip(rows, samples, strict=True):
         if len(axes) > 1 and _mixed_member(members) is None:
             return _in_any_order(one, members) or _passed(members)
-    return _apart(samples[0], is_meant) or _in_any_order(rows[0], samples[0]) or _passed(samples[0])
+    is_sure = is_meant or not _may_be_one(first) or "keras" in forward.subject.packages
+    results = _apart(samples[0], is_meant, is_sure)
+    return results or (is_sure and _in_any_order(rows[0], samples[0])) or _passed(samples[0])
 
 
 def _passed(members: _Members) -> Sequence[Result]:
@@ -91,12 +93,11 @@ def _batch_axes(forward: Forward, is_meant: bool) -> list[int]:
     target = _own_target(forward)
     if "keras" in forward.subject.packages:
         return [0]
-    has_features = first.dtype.kind == "f" and first.ndim > 1
-    sizes = first.shape[: min(2, first.ndim - has_features)]
+    sizes = first.shape[: 1 if _may_be_one(first) else 2]
     is_flat = len(target) not in sizes  # a target for each position may have been flattened
     fits = [size in target.shape[:2] or (is_flat and not target.size % size) for size in sizes]
     axes = np.flatnonzero(fits).tolist()
-    if not axes or (len(sizes) == 1 and not _is_drawn(forward, first.shape)):
+    if not axes or len(first) == 1 or (len(sizes) == 1 and not _is_drawn(forward, first.shape)):
         raise UnavailableError("nothing shows that the rows are samples, and not parts of one")
     size = first.shape[axes[0]]
     for other in forward.inputs.values():
@@ -104,6 +105,12 @@ def _batch_axes(forward: Forward, is_meant: bool) -> list[int]:
         if is_adjacency or (size not in other.shape[:2] and not is_mask(other)):
             raise UnavailableError("an input links the rows, so they may be the parts of one graph")
     return axes[:1] if target.size == len(first) else axes
+
+
+def _may_be_one(array: Array) -> bool:
+    """Whether its rows could also be the positions or the points of a single sample."""
+    rank = array.ndim - (array.dtype.kind == "f")
+    return rank < 2 or (rank == 2 and array.shape[1] == 1)
 
 
 def _own_target(forward: Forward) -> Array:
@@ -193,7 +200,7 @@ def _mixed_member(members: _Members) -> int | None:
     return next((member for member in ends if members.reach(member) > walks.FAINTEST), None)
 
 
-def _apart(members: _Members, is_meant: bool) -> Sequence[Result]:
+def _apart(members: _Members, is_meant: bool, is_sure: bool = True) -> Sequence[Result]:
     forward, member = members.forward, _mixed_member(members)
     if member is None:
         return ()
@@ -204,6 +211,8 @@ def _apart(members: _Members, is_meant: bool) -> Sequence[Result]:
     others = forward.traced(members.altered(lambda owner: owner != member))
     own = forward.traced(members.altered(lambda owner: owner == member))
     op = walks.leak(plain, others, own, forward.output, members.sizes(member))
+    if not is_sure and op.kind not in (Kind.REDUCE, Kind.NORM):
+        raise UnavailableError("the rows may be the positions of one sequence")
     if members.noun == "graph":
         op = _crossing_edges(op, next(iter(members.owners.values()))[1]) or op
     if not is_meant and (members.noun == "sample" or is_batch_norm(op)):
@@ -257,6 +266,8 @@ def _normalises(op: Op, trace: Trace) -> bool:
 def _in_any_order(rows: Rows, members: _Members) -> Sequence[Result]:
     """A sample may also be told its place in the batch, as by positions added on the wrong axis."""
     forward, count = rows.forward, rows.count
+    if rows.is_fixed:  # a model with one batch size may keep a state for each row
+        return ()
     order = np.resize(np.arange(rows.size), count)
     inputs = rows.of(np.roll(order, 1).tolist())
     try:
@@ -268,7 +279,7 @@ def _in_any_order(rows: Rows, members: _Members) -> Sequence[Result]:
         return ()
     whole, part = walks.Whole(rows.trace, forward.contents), forward.traced(inputs)
     op = whole.parting(part, forward.contents, part.outputs[forward.output], "start")
-    if op is None or (not whole.is_exact and change < whole.rounding):
+    if op is None or op.kind is Kind.RECURRENT or (not whole.is_exact and change < whole.rounding):
         return ()
     verdicts.refuse_if_meant(op)
     message = (
