@@ -154,5 +154,6 @@ def _finding(message: str, cause: Span | None, fix: str, op: Op, count: int, los
         fix,
         evidence={"op": op.name, "shape": op.inputs[0].shape, "batch": count},
         labels=labelled(*labels.items()),
+        explains=("samples-mix", "sees-future", "padding-leak", "cache-mismatch"),
         trail=(op, loss),
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from nnvet.analysis.distance import finite_numbers, largest
 from nnvet.analysis.lineage import ancestors
-from nnvet.analysis.shapes.places import built_at, place_of, same_line
+from nnvet.analysis.shapes.places import built_at, layer_around, place_of, same_line
 from nnvet.analysis.trees import Array
 from nnvet.engine.capture import UnavailableError, UnfaithfulError
 from nnvet.model.figures import Heatmap
@@ -95,6 +95,9 @@ def is_learned(op: Op) -> bool:
 
 def line_of(op: Op, call: Site) -> Span | None:
     """Inside a library's model, that is the user's call of it, or else the line that built it."""
+    layer = layer_around(op.call)
+    if layer and layer.parent and layer.parent.site.frames != op.site.frames:
+        return op.site.span  # the layer has a call of its own, as in a Keras model's `call`
     return place_of(op) or (call.span if call.direct else built_at(op) or call.span)
 
 
