@@ -1,5 +1,7 @@
 """The probes under the commands that run them: `probe`, `preflight` and `fix`."""
 
+import textwrap
+
 from harness.cases import PROGRAMS, Case, watched
 from harness.launch import forked
 
@@ -27,9 +29,9 @@ def first_of(report):
 
 def test_a_run_of_days_is_stopped_and_then_rehearsed_to_its_first_save(tmp_path):
     source = RESUMES.faulty.replace("range(first, 12)", "range(first, 10**7)")
-    source = source.replace(
-        "    state = {", "    if epoch % 10**6 != 999_999: continue\n    state = {"
-    )
+    training, _, saving = source.partition("    state = {")
+    saving = textwrap.indent("    state = {" + saving, "    ")
+    source = f"{training}    if epoch % 10**6 == 999_999:\n{saving}"
 
     result, report = watched(source, tmp_path, "--seconds=2", "--only=resume", command="probe")
 
