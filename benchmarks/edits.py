@@ -51,6 +51,23 @@ for _ in range(2):
     optimizer.step()
     print(loss.item())
 """
+# The dearest case: the runs part near their end, so each runs twice.
+ENCODER = """\
+import torch
+
+torch.manual_seed(0)
+layer = torch.nn.TransformerEncoderLayer(128, 4, 512, 0.0, batch_first=True)
+model = torch.nn.TransformerEncoder(layer, 2, enable_nested_tensor=False)
+optimizer = torch.optim.AdamW(model.parameters())
+for step in range(55):
+    optimizer.param_groups[0]["lr"] = 1e-3 if step < 50 else 1e-4
+    x = torch.randn(16, 64, 128)
+    loss = (model(x) - x.flip(1)).square().mean()
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+print(loss.item())
+"""
 SIGNS = {ast.Add: ast.Sub, ast.Sub: ast.Add, ast.Mult: ast.Div, ast.Div: ast.Mult}
 
 
@@ -138,14 +155,16 @@ def locate(folder):
 
 def cpu_seconds(*words):
     before = os.times()
-    subprocess.run([sys.executable, *words], capture_output=True, check=False)
+    subprocess.run([sys.executable, *words], stdout=subprocess.DEVNULL, check=False)
     return sum(os.times()[2:4]) - sum(before[2:4])
 
 
-def cost():
+def cost(folder):
     pairs = Path(__file__).parents[1] / "tests" / "compare" / "pairs"
-    for name in ("causal_diagonal", "cosine_length", "optax_decay"):
-        scripts = pairs / f"{name}_old.py", pairs / f"{name}.py"
+    (folder / "encoder_old.py").write_text(ENCODER)
+    (folder / "encoder.py").write_text(ENCODER.replace("step < 50", "step <= 50"))
+    for new in (pairs / "optax_decay.py", folder / "encoder.py"):
+        name, scripts = new.stem, (new.with_stem(f"{new.stem}_old"), new)
         plain = sum(cpu_seconds(script) for script in scripts)
         compared = cpu_seconds("-m", "nnvet", "compare", *scripts)
         print(f"{name}: {plain:.1f} s plain, {compared:.1f} s compared, {compared / plain:.1f}x")
@@ -154,8 +173,5 @@ def cost():
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cost", action="store_true")
-    if parser.parse_args().cost:
-        cost()
-    else:
-        with tempfile.TemporaryDirectory() as scratch:
-            locate(Path(scratch).resolve())
+    with tempfile.TemporaryDirectory() as scratch:
+        (cost if parser.parse_args().cost else locate)(Path(scratch).resolve())

@@ -56,7 +56,9 @@ class Graph:
 
     def is_plain(self, number: int | None) -> bool:
         """Whether it is one of Python's numbers, or a generator that may have given one."""
-        node = self.nodes[number or 0]
+        if number is None:
+            return False
+        node = self.nodes[number]
         is_lone = node.role is Role.STATEMENT and node.numbers and not node.numbers.shape
         return bool(is_lone or node.role is Role.GENERATOR)
 
@@ -132,7 +134,9 @@ def plain_numbers(thing: Any) -> Any:
     numpy = sys.modules.get("numpy")
     if numpy and issubclass(type(thing), numpy.ndarray | numpy.generic):
         return numpy.asarray(thing) if thing.dtype.kind not in "OU" else _listed(thing.flat)
-    return _listed(thing) if type(thing) in (list, tuple, set, frozenset, dict) else None
+    if type(thing) is dict:  # a vocabulary; the names of arrays or settings are free to change
+        return _listed(thing) if type(next(iter(thing.values()), None)) is int else None
+    return _listed(thing) if type(thing) in (list, tuple, set, frozenset) else None
 
 
 def _listed(items: Iterable[Any]) -> list[float] | None:
@@ -163,7 +167,8 @@ def settings_of(given: Mapping[str, Any]) -> Settings:
     for name, thing in given.items():
         if type(thing).__module__ == "numpy" and getattr(thing, "ndim", 1) == 0:
             thing = thing.item()
-        if isinstance(thing, tuple | list) and len(thing) <= 8 and all(map(_is_plain, thing)):
+        is_row = isinstance(thing, tuple) or type(thing) is list  # a wrapper may be half built
+        if is_row and len(thing) <= 8 and all(map(_is_plain, thing)):
             found[name] = tuple(thing)
         elif _is_plain(thing):
             found[name] = thing

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from nnvet.tools.compare.fingerprints import (
     is_sequence,
     is_varied,
     mask_share,
+    ranked,
     statistics_of,
 )
 from nnvet.tools.compare.recording import Numbers, Recording, Role
@@ -120,10 +122,14 @@ class Side:
     def judge(self, floor: float) -> None:
         """Sets `states`. A difference below `floor` counts as rounding."""
         self.floor, self.noise, self._is_data = floor, [], []
-        is_matched = []
+        is_matched: list[bool] = []
         for number, node in enumerate(self.nodes):
             apart, count = self.apart(number), count_of(node.numbers) if node.numbers else 0
-            is_close = count and apart <= self.tolerance(number) and not self._is_chance(number)
+            is_close = (
+                count
+                and apart <= self.tolerance(number)
+                and not self._is_chance(number, is_matched)
+            )
             is_close = is_close or number in self._negligible
             is_matched.append(bool(is_close or number in self._pieces))
             is_drifting = is_close and node.numbers and node.numbers.epsilon
@@ -141,13 +147,13 @@ class Side:
             else:
                 self.states.append(State.IDLE if self._is_idle(number) else State.FIRST)
 
-    def _is_chance(self, number: int) -> bool:
+    def _is_chance(self, number: int, is_matched: list[bool]) -> bool:
         """A count, or a share of a few, is soon found somewhere in the other run."""
         node = self.nodes[number]
         assert node.numbers
         is_round = (statistics_of(node.numbers).mean * 1024).is_integer()
         is_lone = count_of(node.numbers) == 1 and is_round
-        return is_lone and any(self.apart(one) > 0.01 and self._is_data[one] for one in node.inputs)
+        return is_lone and any(self._is_data[one] and not is_matched[one] for one in node.inputs)
 
     def _is_reordered(self, number: int, spoilt: list[int]) -> bool:
         """Rows that were shuffled by other indices still have the same elements."""
@@ -165,7 +171,9 @@ class Side:
             node = self.nodes[number]
             if is_matched[number]:
                 left[number] = _DETOUR * self._is_telling(number)
-            for one in node.inputs if left[number] > 1 else ():
+            # A size, a mask or an index can be right though what it is taken from is not.
+            is_exact = node.numbers and not node.numbers.epsilon
+            for one in node.inputs if left[number] > 1 and not is_exact else ():
                 # What nearly matches is the same value gone wrong, which a later op has hidden.
                 is_near = 0 < self.apart(one) < 0.01 and self._has_twin(one)
                 if not (is_matched[one] or is_near or self.nodes[one].role in _NO_DETOURS):
@@ -241,7 +249,25 @@ class Side:
         for (whole, number), parts in _parts(others, own):
             if sum(count_of(part) for part, _ in parts) >= count_of(whole):
                 found.add(number)
-        return found
+        return found | self._stretches_of_labels()
+
+    def _stretches_of_labels(self) -> set[int]:
+        """Integers that were computed a batch at a time. A short last batch must end the whole."""
+        own, others = (
+            {
+                number: numbers.elements.tobytes()
+                for number, node in enumerate(nodes)
+                if node.role is Role.COMPUTED and (numbers := node.numbers)
+                if is_sequence(numbers) and numbers.elements is not None and count_of(numbers) > 1
+            }
+            for nodes in (self.nodes, self.others.nodes)
+        )
+        wholes = set(islice(others.values(), _MOST_PIECES))
+        return {
+            number
+            for number, part in islice(own.items(), _MOST_PIECES)
+            if any(part in one if len(part) >= 64 else one.endswith(part) for one in wholes)
+        }
 
     def is_moved(self, number: int) -> bool:
         node = self.nodes[number]
@@ -286,7 +312,10 @@ class Side:
 
 
 def _is_divisible(numbers: Numbers) -> bool:
-    return bool(numbers.epsilon and numbers.elements is not None and is_varied(numbers))
+    """A few values that are often repeated are soon found among others."""
+    if not numbers.epsilon or numbers.elements is None:
+        return False
+    return np.count_nonzero(np.diff(ranked(numbers))) >= min(8, max(2, count_of(numbers) // 2))
 
 
 Entry = tuple[Numbers, int]
@@ -303,7 +332,7 @@ def _parts(parts: list[Entry], wholes: list[Entry]) -> Iterator[tuple[Entry, lis
         fits = (counts < count_of(whole)) & (counts >= 4)
         if not (places := np.flatnonzero(fits)).size:
             continue
-        among = np.sort(whole.elements)
+        among = ranked(whole)
         found = np.searchsorted(among, ends[places] + slack) > np.searchsorted(
             among, ends[places] - slack
         )

@@ -209,6 +209,8 @@ class Statements:
         is_early = graph.opened and graph.stretch == graph.nodes[graph.opened - 1].stretch
         role = Role.CARRIED if node is not None or is_early or not has_causes else Role.STATEMENT
         causes = self.causes() if has_causes and node is None else [node]
+        if node is None and not len(getattr(thing, "shape", [0])):  # a library's own constant
+            causes = list(filter(graph.is_plain, causes))
         node = graph.holders[thing] = graph.add(
             "data", role, site_of(sys._getframe()), causes, thing
         )

@@ -104,6 +104,8 @@ def looked_up(node: ast.expr, variables: dict[str, Any], frame: FrameType) -> An
             holder, key = looked_up(whole, variables, frame), looked_up(index, variables, frame)
             if type(holder) is dict and type(key) in (str, int):
                 return holder.get(key)
+            if type(holder) in (list, tuple) and type(key) is int:
+                return next(iter(holder[key:][:1]), None)
     return None
 
 

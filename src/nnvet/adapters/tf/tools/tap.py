@@ -78,7 +78,10 @@ class TensorFlowTap(Tap):
         given = dict(zip(("target", "sources"), args, strict=False)) | kwargs
         loss, sources = given["target"], tf.nest.flatten(given["sources"])
         # Keras's variables wrap TensorFlow's.
-        held = [one if tf.is_tensor(one) else getattr(one, "value", one) for one in sources]
+        held = [
+            one if _compat.handle_of(one) is not None else getattr(one, "value", one)
+            for one in sources
+        ]
         weights = [_compat.handle_of(one) for one in held]
         if any(one is None for one in weights):
             return

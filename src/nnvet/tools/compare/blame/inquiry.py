@@ -50,10 +50,9 @@ class Inquiry:
         old, new = self.old, self.new
         before = old.nodes[next((n for n in sources_of(old, op) if value in old.matches(n)), op)]
         is_fresh = any(same_statement((one,), old.nodes[op].stack) for one in before.stack)
-        if is_fresh:  # the new run may since have cast or copied it
-            value = next(
-                (n for n in _copied(new, value) if new.matches(n) & new.matches(value)), value
-            )
+        # The new run may since have cast or copied it, or may have picked it from a table.
+        while is_fresh and new.is_moved(value) and (given := new.arrays(new.nodes[value].inputs)):
+            value = given[0]
         node, users = new.nodes[value], (one for one in old.nodes[op:] if op in one.inputs)
         taker = next((one for one in users if user and is_same_op(one, user)), None)
         if user and taker and not is_fresh and same_statement(taker.stack, old.nodes[op].stack):
@@ -69,13 +68,6 @@ class Inquiry:
         if user.maker and not self.origins.is_called_itself(user):
             return user.maker.stack[0]
         return next(iter(user.stack), None)
-
-
-def _copied(side: Side, number: int) -> list[int]:
-    """It and what it is a copy of, earliest first."""
-    inputs = side.arrays(side.nodes[number].inputs)
-    is_copy = side.is_moved(number) and inputs
-    return [*(_copied(side, inputs[-1]) if is_copy else ()), number]
 
 
 def is_same_op(first: Node, second: Node) -> bool:

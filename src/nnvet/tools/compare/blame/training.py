@@ -23,8 +23,9 @@ def generator(case: Inquiry) -> Blame | None:
 
 def repeated_draw(case: Inquiry) -> Blame | None:
     """It has a match, but only in an earlier step of the old run, which has since drawn anew."""
-    old, new, twin = case.old, case.new, case.parting.twin
-    if twin is None or not _is_drawn(old, twin) or _is_drawn(new, case.first):
+    old, new = case.old, case.new
+    has_drawn = any(_is_drawn(old, one) for one in old.firsts(case.parting.old))
+    if not has_drawn or _is_drawn(new, case.first):
         return None
     for number in _behind(new, [case.first], case.node.stretch - 1):
         stretches = [old.nodes[one].stretch for one in new.matches(number)]
