@@ -315,7 +315,7 @@ def _is_divisible(numbers: Numbers) -> bool:
     """A few values that are often repeated are soon found among others."""
     if not numbers.epsilon or numbers.elements is None:
         return False
-    return np.count_nonzero(np.diff(ranked(numbers))) >= min(8, max(2, count_of(numbers) // 2))
+    return int(np.count_nonzero(np.diff(ranked(numbers)))) >= min(8, max(2, count_of(numbers) // 2))
 
 
 Entry = tuple[Numbers, int]
