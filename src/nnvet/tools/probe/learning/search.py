@@ -25,6 +25,7 @@ CHECK, CODE = "learning", "does-not-learn"
 _SYMPTOMS = ("divergence", "unnormalised-input")  # of `nnvet run`
 _GAIN = 0.2  # in skill; two seeds of one script differ by about half of this
 _PATIENCE = 4  # times the unchanged run's time, for a changed one
+_START_S = 60  # on top of that, since it may need a new Python
 
 Cure = tuple[Variant, Progress]
 
@@ -102,12 +103,14 @@ class Search(FollowUp):
             parts = (word.rpartition("=") for word in self._reruns.target.args)
             words = tuple(name + sign + new.get(value, value) for name, sign, value in parts)
             changes.append(SetSetting("arguments", words))
-        seconds = _PATIENCE * self._capture.run().seconds + 10
+        seconds = _PATIENCE * self._capture.run().seconds + _START_S
         try:
-            after: Progress | None = self._capture.run(*changes, seconds=seconds).observed
+            outcome = self._capture.run(*changes, seconds=seconds)
         except ValueError:  # two of its edits overlap
             return None
-        self._tried.append(f"with {variant.change}, {skill_text(after.skill)}" if after else "")
+        after: Progress | None = outcome.observed
+        words = skill_text(after.skill) if after else f"it did not train ({outcome.error})"
+        self._tried.append(f"with {variant.change}, {words}")
         return after
 
     def _cures(self, variants: Sequence[Variant]) -> list[Cure]:
@@ -153,7 +156,7 @@ class Search(FollowUp):
         before = self._before
         state = f"after {before.steps:,} steps {skill_text(before.skill)}"
         if not cures:
-            tried = "; ".join(filter(None, self._tried))
+            tried = "; ".join(self._tried)
             detail = f"{state}, and no change did much better" + f": {tried}" * bool(tried)
             yield Check(
                 CHECK, Status.PASSED if before.skill > _GAIN else Status.NOT_CHECKED, detail

@@ -100,8 +100,12 @@ class _Setting:
 
 _SETTINGS = (
     _Setting(
-        *("penalty", "the weight decay", 0.05, math.inf, 1e-5, "weight_decay"),
+        *("penalty", "the weight decay", 0.5, math.inf, 1e-5, "weight_decay"),
         {"add_decayed_weights": (0,)},
+    ),
+    _Setting(  # these add it to the gradient, where it weighs far more than in AdamW
+        *("penalty", "the weight decay", 0.05, 0.49, 1e-5, ""),
+        dict.fromkeys(("SGD", "Adam", "RMSprop", "Adagrad"), ("weight_decay",)),
     ),
     _Setting(
         *("penalty", "the penalty's factor", 0.01, math.inf, 1e-5, "l1 l2"),
