@@ -64,9 +64,20 @@ def _targets(forward: Forward) -> Iterator[tuple[Array, Array]]:
         yield loss.target, counted & (loss.weights != 0) if is_weighted else counted
     # A step that is compiled hides its loss, but not the sequences that it was given.
     if batch and batch.call and batch.call.sort != "model":
-        for array in (*batch.labels.values(), *batch.inputs.values()):
-            for target in (array, array[:, 1:]) if array.ndim > 1 else ():
-                yield target, np.ones(target.shape, bool)
+        given = [*batch.labels.values(), *batch.inputs.values()]
+        for array in (one for one in given if one.ndim > 1):
+            yield array, np.ones(array.shape, bool)
+            if _holds_targets(array, given, forward):
+                yield array[:, 1:], np.ones(array[:, 1:].shape, bool)
+
+
+def _holds_targets(array: Array, given: list[Array], forward: Forward) -> bool:
+    """Any array is its own inputs shifted, so the model must be given less, or have no others."""
+    read = [one for one in forward.inputs.values() if one.shape == array.shape]
+    others = (one for one in given if one is not array)
+    is_alone = all(one.shape == array.shape and np.isin(one, (0, 1)).all() for one in others)
+    is_whole = any(np.array_equal(one, array) for one in read)
+    return not read or (is_whole and is_alone and array.dtype.kind in "iu")
 
 
 def _shifted(forward: Forward, path: Path, axes: tuple[int, int]) -> Iterator[Ordered]:
