@@ -53,6 +53,7 @@ mutants: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python benchmarks/overhead.py
+	$(BIN)/python benchmarks/probe_time.py
 
 # These two install nothing: they use $(PYTHON), with the frameworks that were built for its card.
 ON_GPU := PYTHONPATH="$(CURDIR)/src$${PYTHONPATH:+:$$PYTHONPATH}" $(PYTHON)
