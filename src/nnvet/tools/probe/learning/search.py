@@ -12,7 +12,7 @@ from nnvet.model.changes import Change, SetSetting
 from nnvet.model.figures import Curve
 from nnvet.model.findings import Check, Finding, Label, Proposal, Severity, Status, Suspect
 from nnvet.runner.run import Ending
-from nnvet.runner.trials.capture import NO_LIMIT_S, ScriptCapture
+from nnvet.runner.trials.capture import ScriptCapture
 from nnvet.runner.trials.orders import Settings
 from nnvet.tools.probe.base import FollowUp, Reruns, Result
 from nnvet.tools.probe.learning.pairing import PAIRING
@@ -81,7 +81,7 @@ class Search(FollowUp):
         observer = _Measuring([self.listener], reruns.seconds / _PATIENCE)
         settings = Settings(steps=self.steps, observer=observer)
         self._capture = ScriptCapture(
-            reruns.target, settings=settings, seconds=NO_LIMIT_S, imports=reruns.imports
+            reruns.target, settings=settings, seconds=reruns.seconds, imports=reruns.imports
         )
         with self._capture:
             runs = [self.seen, self._capture.run().observed]
