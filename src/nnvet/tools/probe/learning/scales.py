@@ -67,7 +67,10 @@ class _Origin(Question):
             for made, source in steps
             if affine_map(source.numbers, made.numbers) and _worst_column(source.numbers) is None
         )
-        prepared = (made for made, source in steps[1:] if not _only_picks(made, source, len(given)))
+        # A batch or a sample is no place for it, unless that is all of the data.
+        least = min(given.size + 1, max(one.numbers.size for one in way))
+        whole = ((made, source) for made, source in steps[1:] if made.numbers.size >= least)
+        prepared = (made for made, source in whole if not _only_picks(made, source))
         # A loader or a data set may convert its arrays, but is no place to scale them.
         loaders = {one.span for one in history.made if one.array is None and _is_named(one.span)}
         prepared = (made for made in prepared if made.span not in loaders)
@@ -81,11 +84,9 @@ def _is_named(span: Span | None) -> bool:
     return isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name)
 
 
-def _only_picks(made: Made, source: Made, batch_size: int) -> bool:
-    """Whether it is a batch, a split or a shuffle."""
+def _only_picks(made: Made, source: Made) -> bool:
+    """Whether it is a split or a shuffle."""
     part, whole = made.numbers, source.numbers
-    if part.size < whole.size and len(part) <= batch_size:
-        return True
     is_alike = made.kind == source.kind and part.dtype == whole.dtype and part.ndim == whole.ndim
     return is_alike and share_in(part, whole) == 1
 
