@@ -142,7 +142,7 @@ def test_healthy_script_reaches_validation_last_batch_and_save_and_is_a_go(repos
     assert checks == {
         **dict.fromkeys(["data-format", "units", "gpu-utilisation", "time-limit"], "not checked"),
         **dict.fromkeys(["short-run", "checkpoint", "no-nan-or-inf", "results-path"], "passed"),
-        "git": "passed",
+        **dict.fromkeys(["git", "data", "leak", "samples-mix"], "passed"),
     }
     assert (result.status, codes(report), report["preflight"]["go"]) == (0, [], True)
     assert result.stderr.splitlines()[-1].startswith("go")

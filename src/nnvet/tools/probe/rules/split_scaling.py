@@ -119,7 +119,8 @@ class _Scaling:
             if after in other:
                 break
             found = affine_map(before.numbers, after.numbers)
-            if found and not np.allclose(before.numbers.flat[:64], after.numbers.flat[:64], 1e-5):
+            head = after.numbers.flat[:64]  # it may be only the first few rows
+            if found and not np.allclose(before.numbers.flat[: len(head)], head, 1e-5):
                 gain, offset = (_per_element(one, shape) for one in found)
                 scaling.steps.append((after, before))
                 scaling.offset = scaling.offset + scaling.gain * np.nan_to_num(offset)
