@@ -96,6 +96,7 @@ class LeakProbe(Probe):
 def _arrays_among(things: list[Any], shape: tuple[int, ...], depth: int = 3) -> list[Any]:
     """Those with rows of that shape, also within containers and data sets."""
     arrays = [one for one in things if is_array(one) and len(one.shape) and one.shape[1:] == shape]
+    arrays = [one for one in arrays if one.shape[0] is not None]  # a Keras input has no rows
     holders = (thing for thing in things if depth and hasattr(type(thing), "__len__"))
     parts = [part for thing in holders if not is_array(thing) for _, part in parts_of(thing)]
     return arrays + (_arrays_among(parts, shape, depth - 1) if parts else [])
