@@ -66,9 +66,12 @@ class Reader:
         return {(piece.scope.function, piece.name): piece for piece in pieces}
 
     def read_step(self, side: str, values: Iterable[Any]) -> State:
-        """While a library's compiled step has the state, as on JAX, the variables are empty."""
+        """While a library's compiled step has the state, as on JAX, the variables are empty.
+
+        A run that is judged has its weights back, so what it lacks of this is the optimizer's.
+        """
         found = [part for value in values if isinstance(value, tuple) for part in value]
-        piece = partial(Piece, "the state of the compiled step", _LIBRARY, is_optimizer=True)
+        piece = partial(Piece, "the optimizer's state", _LIBRARY, is_optimizer=True)
         return {(side, str(n)): self._digested(piece(), part) for n, part in enumerate(found)}
 
     def digest(self, thing: Any) -> int:
