@@ -34,7 +34,9 @@ def listen(tap: Tap, patches: Patches) -> None:
     loops = _Loops()
     trainer = next(base for base in keras.Model.__mro__ if "fit" in vars(base))
     hooks = [(trainer, name, loops.run) for name in (*_TRAINING, *_OTHERS)]
-    hooks += [(trainer, "compile", after(loops.compiled))]
+    # Keras does not compile a loaded model whose `compile` is other than that of this base.
+    base = next(base for base in trainer.__mro__ if "compile" in vars(base))
+    hooks += [(base, "compile", after(loops.compiled))]
     for owner, name, hook in hooks:
         patches.wrap(owner, name, tap.calls.hooks.around(CHECK, hook, tap.calls.is_here))
     if keras.backend.backend() != "tensorflow":  # whose iterator must stay its own
