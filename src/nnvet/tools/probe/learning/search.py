@@ -109,8 +109,8 @@ class Search(FollowUp):
         except ValueError:  # two of its edits overlap
             return None
         after: Progress | None = outcome.observed
-        words = skill_text(after.skill) if after else f"it did not train ({outcome.error})"
-        self._tried.append(f"with {variant.change}, {words}")
+        result = skill_text(after.skill) if after else f"it did not train ({outcome.error})"
+        self._tried.append(f"with {variant.change}, {result}")
         return after
 
     def _cures(self, variants: Sequence[Variant]) -> list[Cure]:
