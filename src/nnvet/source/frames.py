@@ -12,7 +12,7 @@ from inspect import unwrap
 from opcode import opmap
 from pathlib import Path
 from tempfile import gettempdir
-from traceback import walk_tb
+from traceback import walk_stack, walk_tb
 from types import CodeType, FrameType, TracebackType
 from typing import Any
 
@@ -126,6 +126,11 @@ _USER, _LIBRARY = Author.USER, Author.LIBRARY  # looking up an enum's member is 
 
 def current_site() -> Site:
     return site_of(sys._getframe(1))
+
+
+def users_frames() -> list[FrameType]:
+    """On this thread's stack, innermost first."""
+    return [one for one, _ in walk_stack(sys._getframe()) if is_users(one.f_code.co_filename)]
 
 
 def constructor_site(instance: object) -> Site:

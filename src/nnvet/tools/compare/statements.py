@@ -6,14 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import PurePath
-from traceback import walk_stack
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from nnvet.analysis.trees import CONTAINERS, flatten
 from nnvet.hooks.identity import IdentityMap
 from nnvet.model.location import Site, Span
-from nnvet.source.frames import Author, author_of, current_site, is_users, site_of
+from nnvet.source.frames import Author, author_of, current_site, is_users, site_of, users_frames
 from nnvet.tools.compare.graph import Graph, as_integers, plain_numbers, settings_of
 from nnvet.tools.compare.recording import Call, Role
 from nnvet.tools.compare.syntax import Statement, looked_up, statements_in
@@ -60,7 +59,7 @@ class Statements:
 
     def switch(self, is_on: bool, is_resumed: bool) -> None:
         self._frames.clear()
-        stack = (one for one, _ in walk_stack(sys._getframe()) if is_users(one.f_code.co_filename))
+        stack = users_frames()
         for frame in islice(stack, len(current_site().frames) * is_resumed):
             if _is_followed(frame.f_code) and frame.f_trace in (None, self._follow):
                 frame.f_trace = self._follow if is_on else None

@@ -18,7 +18,7 @@ from nnvet.adapters.state import imported_states
 from nnvet.analysis.trees import CONTAINERS, parts
 from nnvet.model.graph import Shape
 from nnvet.model.location import Span
-from nnvet.source.frames import Author, author_of, is_users
+from nnvet.source.frames import Author, author_of, is_users, users_frames
 
 # Any piece of state has some small arrays, which change with the large ones. Data sets have none.
 _MOST_ELEMENTS = 1 << 18
@@ -53,12 +53,12 @@ class Reader:
     def read_stack(self) -> State:
         """The user's variables, and the global generators."""
         pieces: list[Piece] = []
-        for frame, line in walk_stack(sys._getframe()):
-            if is_users((code := frame.f_code).co_filename):
-                scope = Span(code.co_filename, line, function=code.co_qualname)
-                for name, thing in list(frame.f_locals.items()):
-                    if not name.startswith("__"):
-                        pieces += self._pieces(name, thing, scope, _NAMED_DEPTH)
+        for frame in users_frames():
+            code = frame.f_code
+            scope = Span(code.co_filename, frame.f_lineno, function=code.co_qualname)
+            for name, thing in list(frame.f_locals.items()):
+                if not name.startswith("__"):
+                    pieces += self._pieces(name, thing, scope, _NAMED_DEPTH)
         for library, one in self._states.items():
             if (state := one.random_state()) is not None:
                 piece = Piece(f"{library}'s global generator", _LIBRARY, library, is_generator=True)

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterator
 from math import isclose
-from traceback import walk_stack
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from nnvet.model.events import Backward
 from nnvet.model.figures import Table
 from nnvet.model.findings import Finding, Severity
 from nnvet.model.location import Span
-from nnvet.source.frames import is_users, is_users_function
+from nnvet.source.frames import is_users_function, users_frames
 from nnvet.tools.probe.base import Probe, Result, Watched
 from nnvet.tools.probe.large_batch import first_update
 
@@ -66,8 +65,7 @@ class Accumulation(Probe):
         is_scripts = call.training and is_users_function(call.function) and "jax" in sys.modules
         if is_scripts and len(self._calls) < _MOST_CALLS:
             self._calls.append(call)
-            frames = (frame for frame, _ in walk_stack(sys._getframe()))
-            own = [[*one.f_locals.values()] for one in frames if is_users(one.f_code.co_filename)]
+            own = [[*frame.f_locals.values()] for frame in users_frames()]
             found = [*leaves(call.result, is_array).values(), *flatten(own, 200, 7)]
             self._held.update((id(one), one) for one in found if is_array(one))
 

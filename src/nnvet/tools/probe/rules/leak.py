@@ -1,10 +1,8 @@
 """The probe `leak`: rows shared by training and evaluation, and an input that is the target."""
 
-import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
-from traceback import walk_stack
 from typing import Any
 
 import numpy as np
@@ -13,7 +11,7 @@ from nnvet.adapters.batches import as_numpy, is_array
 from nnvet.adapters.calls import ModelCall
 from nnvet.analysis.trees import Array
 from nnvet.engine.capture import UnavailableError
-from nnvet.source.frames import is_users
+from nnvet.source.frames import users_frames
 from nnvet.tools.probe.base import FollowUp, Probe, Result, Watched
 from nnvet.tools.probe.batches import Batch, Batches, Stream
 from nnvet.tools.probe.origins import Explanation
@@ -43,8 +41,7 @@ class LeakProbe(Probe):
     def heard(self, call: ModelCall) -> None:
         batch = self._batches.current
         if batch and not batch.stream.training and batch.stream not in self._in_scope:
-            frames = (f for f, _ in walk_stack(sys._getframe()) if is_users(f.f_code.co_filename))
-            things = [thing for frame in frames for thing in frame.f_locals.values()]
+            things = [thing for frame in users_frames() for thing in frame.f_locals.values()]
             self._in_scope[batch.stream] = _arrays_among(things, samples_of(batch).shape[1:])
 
     @property
