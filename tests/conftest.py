@@ -12,6 +12,8 @@ from harness.launch import ENV
 
 import nnvet
 
+pytest.register_assert_rewrite("harness.cases")
+
 os.environ.update(ENV)
 # Where PYTHONDONTWRITEBYTECODE is set, each launched program would spend a second on this.
 compileall.compile_dir(nnvet.__path__[0], quiet=1)

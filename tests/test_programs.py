@@ -1,7 +1,7 @@
 """Every fault program is located, and every healthy one is left in peace."""
 
 import pytest
-from harness.cases import as_parameters, cases_in, internal_failures, plain, watched
+from harness.cases import as_parameters, assert_located, cases_in, internal_failures, plain, watched
 
 AREAS = ("shapes", "numerics", "training", "stacks", "distributed", "jax", "keras", "tf")
 CASES = cases_in(*AREAS)
@@ -11,14 +11,7 @@ CASES = cases_in(*AREAS)
 def test_fault_is_located(case, tmp_path):
     result, report = watched(case.faulty, tmp_path, *case.field("flags").split(), env=case.env)
 
-    assert not internal_failures(report)
-    assert [f["code"] for f in report["findings"]][:1] == [case.field("expect")], result.stderr
-    first, *others = report["findings"]
-    assert (first["cause"] or {}).get("line") in (case.cause_lines or [None]), result.stderr
-    for words in filter(None, case.field("mentions").split("; ")):
-        assert words in first["message"]
-    assert first["fix"]
-    assert not [other for other in others if other["severity"] != "note"], result.stderr
+    assert_located(case, result, report)
 
 
 @pytest.mark.parametrize("case", as_parameters(CASES))

@@ -118,3 +118,14 @@ def plain(source, folder, env=None):
 
 def internal_failures(report):
     return [check for check in report["checks"] if check["detail"].startswith("nnvet failed")]
+
+
+def assert_located(case, result, report):
+    assert not internal_failures(report)
+    assert [f["code"] for f in report["findings"]][:1] == [case.field("expect")], result.stderr
+    first, *others = report["findings"]
+    assert (first["cause"] or {}).get("line") in (case.cause_lines or [None]), result.stderr
+    for words in filter(None, case.field("mentions").split("; ")):
+        assert words in first["message"]
+    assert first["fix"]
+    assert not [other for other in others if other["severity"] != "note"], result.stderr

@@ -1,7 +1,7 @@
 """`nnvet probe` locates every fault program, and leaves every healthy one in peace."""
 
 import pytest
-from harness.cases import as_parameters, cases_in, internal_failures, watched
+from harness.cases import as_parameters, assert_located, cases_in, internal_failures, watched
 
 CASES = cases_in("probe")
 
@@ -14,14 +14,7 @@ def probed(source, case, folder):
 def test_fault_is_located(case, tmp_path):
     result, report = probed(case.faulty, case, tmp_path)
 
-    assert not internal_failures(report)
-    assert [f["code"] for f in report["findings"]][:1] == [case.field("expect")], result.stderr
-    first, *others = report["findings"]
-    assert (first["cause"] or {}).get("line") in (case.cause_lines or [None]), result.stderr
-    for words in filter(None, case.field("mentions").split("; ")):
-        assert words in first["message"]
-    assert first["fix"]
-    assert not [other for other in others if other["severity"] != "note"], result.stderr
+    assert_located(case, result, report)
 
 
 @pytest.mark.parametrize("case", as_parameters(CASES))
