@@ -85,26 +85,32 @@ def test_late_nan_in_a_tf_function_has_its_step_without_a_second_trace(tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("module", "name", "check"),
+    ("module", "name", "check", "is_located"),
     [
-        ("keras.src.trainers.compile_utils", "CompileLoss", "keras-losses"),
-        ("tensorflow.python.eager.record", "could_possibly_record", "tensorflow"),
+        ("keras.src.trainers.compile_utils", "CompileLoss", "keras-losses", True),
+        ("tensorflow.python.client.session", "BaseSession", "tensorflow-session", True),
+        ("tensorflow.python.autograph.impl.api", "_convert_actual", "autograph", True),
+        ("tensorflow.python.eager.backprop", "_gradient_function", "tensorflow-gradients", False),
     ],
 )
-def test_moved_private_api_is_not_checked_and_the_script_runs_on(module, name, check, tmp_path):
+def test_moved_private_name_costs_one_check(module, name, check, is_located, tmp_path):
     source = PRELUDE + textwrap.dedent(f"""
-        import sys
-        moved = vars(sys.modules["{module}"]).pop("{name}")
+        import sys, tensorflow as tf
+        del sys.modules["{module}"].{name}
         with nnvet.watch(json="report.json"):
-            sys.modules["{module}"].{name} = moved
-            print(layers.Dense(2)(np.ones((4, 3))).shape)
+            weight = tf.Variable([0.0])
+            with tf.GradientTape() as tape:
+                loss = tf.sqrt(weight * weight)
+            weight.assign_sub(tape.gradient(loss, weight))
+            print(layers.Dense(2)(np.ones((4, 3))).shape, weight.numpy())
     """)
     (tmp_path / "script.py").write_text(source)
 
     env = {"KERAS_BACKEND": "tensorflow"}
     result = forked("python", "script.py", folder=tmp_path, source=source, env=env)
 
-    checks = json.loads((tmp_path / "report.json").read_text())["checks"]
-    statuses = {check["name"]: check["status"] for check in checks}
-    assert (result.status, result.stdout) == (0, "(4, 2)\n")
-    assert statuses[check] == "not checked"
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert (result.status, result.stdout) == (0, "(4, 2) [nan]\n")
+    assert [one["name"] for one in report["checks"] if one["status"] != "passed"] == [check]
+    [finding] = report["findings"]
+    assert (finding["cause"] or {}).get("line") == (12 if is_located else None)

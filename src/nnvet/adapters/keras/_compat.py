@@ -6,6 +6,8 @@ from functools import cache, partial
 from itertools import chain, count, islice
 from typing import Any
 
+import keras
+
 from nnvet.adapters.loading import variables_of
 from nnvet.hooks.patches import Function, Patches
 
@@ -52,7 +54,7 @@ def nn_ops() -> Any:
 
 
 def _is_before(minor: int) -> bool:
-    return tuple(map(int, _private("version:__version__").split(".")[:2])) < (3, minor)
+    return tuple(map(int, keras.__version__.split(".")[:2])) < (3, minor)
 
 
 def wrap_epochs(patches: Patches, make: Callable[[Function], Function]) -> None:
@@ -60,7 +62,7 @@ def wrap_epochs(patches: Patches, make: Callable[[Function], Function]) -> None:
     kind = _private(_PLACES["EpochIterator"])
     if not _is_before(7):
         patches.wrap(kind, "_enumerate_iterator", partial(_pairs, make) if _is_before(11) else make)
-    elif backend().backend() == "tensorflow":
+    elif keras.backend.backend() == "tensorflow":
         kind = _private("backend.tensorflow.trainer:TFEpochIterator")
         patches.wrap(kind, "enumerate_epoch", partial(_pairs, make))
     else:
@@ -90,7 +92,7 @@ def _lists(make: Callable[[Function], Function], original: Function) -> Function
 
 
 def draws_inside_steps() -> bool:
-    return _is_before(7) and backend().backend() == "tensorflow"
+    return _is_before(7) and keras.backend.backend() == "tensorflow"
 
 
 def draws_its_batch(step: Any) -> bool:
@@ -116,7 +118,7 @@ def own_weights(layer: Any) -> dict[str, Any]:
 
 def arrays_of(variables: Any) -> list[Any]:
     """The back end's own variable behind each. None on JAX, which has new arrays at each step."""
-    is_lasting = backend().backend() != "jax"
+    is_lasting = keras.backend.backend() != "jax"
     return [getattr(variable, "_value", variable) for variable in variables if is_lasting]
 
 

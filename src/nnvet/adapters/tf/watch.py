@@ -27,12 +27,13 @@ class TensorFlowAdapter:
         self._tapes = Tapes(self._recorder)
         self._functions = Functions(self._tapes, writes := Writes(self._recorder))
         self._crashed = False
-        try:
-            for part in (self._recorder, self._tapes, self._functions):
-                part.install(self._patches)
-        except Exception:
-            self._patches.undo()
-            raise
+        with record.shield("tensorflow-gradients"):
+            self._tapes.install(self._patches)
+        with record.shield("tensorflow-ops"):
+            self._recorder.install(self._patches)
+            # A function may run again only if each op and variable is seen, and so can be undone.
+            with record.shield("tf.function"):
+                self._functions.install(self._patches)
         with record.shield("tensorflow-writes"):
             writes.install(self._patches)
         with record.shield("autograph"):
@@ -40,7 +41,9 @@ class TensorFlowAdapter:
         with record.shield("tensorflow-losses"):
             watch_losses(self._recorder, self._patches)
         with record.shield(CHECK):
-            self._patches.wrap(*_compat.SESSION_RUN, self._recorder.hooks.around(CHECK, self._run))
+            _compat.hook(
+                self._patches, "run session", self._recorder.hooks.around(CHECK, self._run)
+            )
 
     def _run(self, proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
         """A library may use a session after training, to convert the model."""

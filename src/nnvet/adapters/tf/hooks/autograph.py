@@ -22,4 +22,4 @@ def map_lines_back(record: Record, patches: Patches) -> None:
             line = lines.get(number, line)
             ORIGINALS[file, number] = Span(code.co_filename, line, function=code.co_qualname)
 
-    patches.wrap(*_compat.REWRITE, Hooks(record).around("autograph", rewritten))
+    _compat.hook(patches, "rewrite", Hooks(record).around("autograph", rewritten))

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from nnvet.adapters.snapshots import save_snapshot
-from nnvet.adapters.tf._compat import EagerTensor, count_of
+from nnvet.adapters.tf import _compat
 from nnvet.adapters.tf.hooks.tapes import Tapes
 from nnvet.adapters.tf.replay.step import Invocation, capture
 from nnvet.adapters.tf.trace.norms import is_finite, norms_of
@@ -52,8 +52,8 @@ class Rewind:
         self._steps.append(step)
         del self._spent[-1:]
         for argument in tf.nest.flatten((step.args, step.kwargs)):
-            if isinstance(argument, EagerTensor):
-                self._elements += count_of(argument)
+            if isinstance(argument, _compat.EagerTensor):
+                self._elements += _compat.count_of(argument)
 
     @property
     def is_full(self) -> bool:

@@ -28,6 +28,7 @@ CHECK = "non-finite"
 WATCHED = "losses, gradients and weights were watched"
 MOST_SEARCHES = 20  # for the origin of a result that then turns out to be harmless
 MOST_WRITES = 5000  # in one step: more than the weights of any model that is updated by hand
+_TRACING = ("tensorflow-ops", "tensorflow-gradients")
 
 
 @dataclass
@@ -141,6 +142,10 @@ class Guard:
         self._recorder.emit(self._event(value, phase, site, unverified))
 
     def _event(self, value: Value, phase: Phase, site: Site, unverified: str = "") -> NonFinite:
+        checks = map(self._record.checks.get, _TRACING)
+        if blind := next((check for check in checks if check and check.is_blind), None):
+            # With ops missing from the lineage, the first bad one in it need not be the origin.
+            value, unverified = Value(value.shape, value.dtype), blind.detail
         self.look_inside(value)
         data = [one for one in ancestors(value) if one.role is Role.BATCH]
         batch = {one.name or f"input {place}": one for place, one in enumerate(data)}

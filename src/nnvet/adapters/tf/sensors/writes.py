@@ -27,8 +27,7 @@ class Writes:
         self._record.listen(Measured, self._scored, first=True)
 
     def install(self, patches: Patches) -> None:
-        for place in _compat.VARIABLE_WRITES:
-            patches.wrap(*place, self._recorder.hooks.around(CHECK, after(self._written)))
+        _compat.hook_writes(patches, self._recorder.hooks.around(CHECK, after(self._written)))
 
     def _written(self, variable: Any, /, *args: Any, **kwargs: Any) -> None:
         if not variable.trainable or self._recorder.is_rerunning:

@@ -6,13 +6,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from nnvet.adapters.tf._compat import untaped
+from nnvet.adapters.tf import _compat
 
 
 def norms_of(tensors: Sequence[Any]) -> list[float | None]:
     """None stays None."""
     present = [getattr(tensor, "values", tensor) for tensor in tensors if tensor is not None]
-    with untaped():
+    with _compat.untaped():
         singles = (t if t.dtype == tf.float32 else tf.cast(abs(t), tf.float32) for t in present)
         halved_squares = [tf.raw_ops.L2Loss(t=tensor) for tensor in singles]
         found = iter(tf.raw_ops.Pack(values=halved_squares).numpy().tolist() if present else ())

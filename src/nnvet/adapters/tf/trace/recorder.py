@@ -13,7 +13,6 @@ import numpy as np
 import tensorflow as tf
 
 from nnvet.adapters.tf import _compat
-from nnvet.adapters.tf._compat import EagerTensor
 from nnvet.adapters.tf.trace.values import Values, elements
 from nnvet.adapters.tf.trace.vocabulary import Meaning, TfOp, meaning_of
 from nnvet.adapters.threads import COMPUTES, Threads
@@ -63,13 +62,11 @@ class Recorder:
     def install(self, patches: Patches) -> None:
         hooker = partial(self.hooks.around, CHECK, when=self._hears_ops)
         _compat.hook_ops(patches, hooker, self._execute, self._wants)
-        patches.wrap(*_compat.IMPORT, self._after(self._imported))
-        for place in _compat.EXPORTS:
-            patches.wrap(*place, self._after(self._exported))
-        for place in _compat.PRINTS:
-            patches.wrap(*place, self._after(self._printed))
-        for place in _compat.VARIABLE_USES:
-            patches.wrap(*place, self.hooks.around(CHECK, after(self._variable_seen)))
+        _compat.hook(patches, "use variable", self.hooks.around(CHECK, after(self._variable_seen)))
+        with self.record.shield("tensorflow-conversions"):
+            _compat.hook(patches, "export", self._after(self._exported))
+            _compat.hook(patches, "print", self._after(self._printed))
+            _compat.hook(patches, "import", self._after(self._imported))
         patches.on_undo(self.let_go)
         live_recorders.add(self)
         patches.on_undo(lambda: live_recorders.remove(self))
@@ -161,7 +158,7 @@ class Recorder:
     ) -> Any:
         try:
             result = self.guard(run, op_type, inputs, attributes) if self.guard else run()
-        except _compat.OpFailure as error:
+        except (tf.errors.OpError, _compat.NotOk) as error:
             if not self._is_paused:
                 self._unheard(self._failed, error, op_type, inputs, attributes)
             raise
@@ -184,7 +181,7 @@ class Recorder:
         if op_type in _WRITES:
             self._wrote(_WRITES[op_type], *inputs)
             return
-        results = [result] if isinstance(result, EagerTensor) else list(result or ())
+        results = [result] if isinstance(result, _compat.EagerTensor) else list(result or ())
         meaning = meaning_of(op_type, attributes)
         if meaning.kind is not Kind.EXPORT and not self._is_data(meaning, inputs, results):
             return
@@ -196,7 +193,7 @@ class Recorder:
 
     def _wrote(self, name: str, handle: Any, source: Any) -> None:
         weight = self.values.known(handle)
-        if weight and weight.role is Role.PARAMETER and isinstance(source, EagerTensor):
+        if weight and weight.role is Role.PARAMETER and isinstance(source, _compat.EagerTensor):
             site = here()
             inputs = (weight, self.values.of_tensor(source, site))
             self.on_write(Op(name, Kind.ASSIGN, inputs, site))
@@ -222,7 +219,7 @@ class Recorder:
         return op
 
     def _operand(self, given: Any, site: Site) -> Any:
-        if isinstance(given, EagerTensor):
+        if isinstance(given, _compat.EagerTensor):
             known = self.values.known(given)
             if isinstance(known, int | float):
                 return known

@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from nnvet.adapters.tf._compat import EagerTensor, elements_of, handle_of, untaped
+from nnvet.adapters.tf import _compat
 from nnvet.model.contents import Contents
 from nnvet.model.graph import UNKNOWN, Role, Value
 from nnvet.model.location import Site
@@ -52,7 +52,7 @@ class Values:
         return self.new(tensor, site, Role.INPUT)
 
     def of_variable(self, variable: Any, site: Site) -> Value:
-        handle = handle_of(variable)
+        handle = _compat.handle_of(variable)
         key = variable if handle is None else handle
         value: Value | None = self.known(key)
         if value is None:
@@ -74,8 +74,8 @@ class Values:
     def fill_unset(self) -> None:
         """A variable that was made in a trace that failed never gets its first value."""
         for variable in list(self._variables.values()):
-            handle = handle_of(variable)
-            if isinstance(handle, EagerTensor) and not variable.is_initialized():
+            handle = _compat.handle_of(variable)
+            if isinstance(handle, _compat.EagerTensor) and not variable.is_initialized():
                 variable.assign(tf.ones(variable.shape, variable.dtype))
 
     def with_contents(self, value: Value, source: Any) -> Value:
@@ -85,7 +85,7 @@ class Values:
         if value.role in (Role.PARAMETER, Role.BUFFER):
             # To hold what a variable reads as would make its next update copy it.
             source = self.variable(value)
-        elif isinstance(source, EagerTensor | np.ndarray):
+        elif isinstance(source, _compat.EagerTensor | np.ndarray):
             size += math.prod(value.shape)
         else:
             return value
@@ -122,6 +122,6 @@ def _shape_of(tensor: Any) -> tuple[int, ...]:
 
 
 def elements(source: Any) -> NDArray[Any]:
-    with untaped():
-        array = np.asarray(elements_of(tf.convert_to_tensor(source)))
+    with _compat.untaped():
+        array = np.asarray(_compat.elements_of(tf.convert_to_tensor(source)))
     return array.astype(np.float32) if array.dtype.name == "bfloat16" else array

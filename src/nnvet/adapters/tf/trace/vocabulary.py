@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from nnvet.adapters.tf._compat import EagerTensor, elements_of
+from nnvet.adapters.tf import _compat
 from nnvet.model.graph import Op
 from nnvet.model.kinds import Kind
 
@@ -31,7 +31,8 @@ class TfOp(Op):
 
     def setting(self, position: int = 0) -> Any:
         given = self.settings[position]
-        plain = np.asarray(elements_of(given) if isinstance(given, EagerTensor) else given).tolist()
+        is_tensor = isinstance(given, _compat.EagerTensor)
+        plain = np.asarray(_compat.elements_of(given) if is_tensor else given).tolist()
         return tuple(plain) if isinstance(plain, list) else plain
 
     def attribute(self, name: str, default: Any = None) -> Any:
