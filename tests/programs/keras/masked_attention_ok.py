@@ -10,7 +10,7 @@ keras.utils.set_random_seed(0)
 class Attention(layers.Layer):
     def call(self, x):
         scores = ops.matmul(x, ops.transpose(x, (0, 2, 1)))
-        allowed = ops.tril(ops.ones((x.shape[1], x.shape[1]))) > 0
+        allowed = ops.arange(x.shape[1])[:, None] >= ops.arange(x.shape[1])
         return ops.matmul(ops.softmax(ops.where(allowed, scores, -np.inf)), x)
 
 

@@ -45,7 +45,7 @@ _PLACES = {
 # Slower or blunter, for a PyTorch that lacks the private name.
 _FALLBACKS: dict[str, Callable[..., Any]] = {
     "any_autocast": lambda: torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda"),
-    "dynamo_callback": type(None),  # before 2.7
+    "dynamo_callback": type(None),
     "norms": lambda tensors, order: [torch.linalg.vector_norm(one, order) for one in tensors],
 }
 
@@ -55,9 +55,23 @@ CONVERT_MODULE = "_apply"  # the method behind `to`, `half`, `cuda` and the like
 SET_DEFAULT_GROUP = "_update_default_pg"  # every way of joining a process group calls it
 
 
+def _read_by_setting(swap: Callable[[object], object]) -> Callable[[], object]:
+    """Before 2.7, Dynamo's callback can be had only in exchange for another."""
+
+    def read() -> object:
+        swap(callback := swap(None))
+        return callback
+
+    pkgutil.resolve_name(f"{_FRAMES}.skip_code")(read.__code__)
+    return read
+
+
 def _bind() -> None:
     """Not a module's `__getattr__`, which would slow down every look-up in this module."""
     globals().update(_FALLBACKS)
+    with suppress(AttributeError, ImportError):
+        swap = pkgutil.resolve_name(f"{_FRAMES}.set_eval_frame")
+        globals()["dynamo_callback"] = _read_by_setting(swap)
     for name, places in _PLACES.items():
         with suppress(AttributeError, ImportError):
             found = tuple(map(pkgutil.resolve_name, places.split()))
