@@ -105,6 +105,7 @@ class Joined(Event):
     rank: int
     size: int
     job: str = ""  # the same in all its ranks, and in no other job that is running on this machine
+    address: str = ""  # where the ranks meet, if they may have been started without a launcher
 
 
 @dataclass(eq=False)

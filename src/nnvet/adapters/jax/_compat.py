@@ -40,6 +40,7 @@ _HOOKS = {
     "differentiate": ["api:_vjp fun primals has_aux", "api:vjp fun primals has_aux"],
     "call linen": ["flax.linen:Module._call_wrapped_method self fun args kwargs"],
     "apply jit": ["pjit:_cpp_pjit fun jit_info"],
+    "map shards": ["shard_map:_shard_map f mesh", "jax.experimental.shard_map:_shard_map f mesh"],
     # Only older versions have these.
     "rename variables": [f"{_STAGING}:_inline_literals jaxpr"],
     "trace pmap": ["interpreters.pxla:get_pmap_jaxpr fun backend_name axis_name"],
@@ -114,6 +115,10 @@ def float64_switch() -> Any:
 
 
 def copied(arrays: list[Any]) -> list[Any]:
+    if not all(array.is_fully_addressable for array in arrays):  # each process copies its shards
+        shards = (copied([shard.data for shard in one.addressable_shards]) for one in arrays)
+        join = jax.make_array_from_single_device_arrays
+        return [join(one.shape, one.sharding, own) for one, own in zip(arrays, shards, strict=True)]
     if jax.__version_info__ < (0, 6, 2):  # these take `may_alias`, and alias all the same
         return [array.copy() for array in arrays]
     return list(jax.device_put(arrays, may_alias=False))
@@ -125,6 +130,12 @@ def jit_with(function: Function, **options: Any) -> Function:
         return jax.jit(function, compiler_options=options)
     jitted = jax.jit(function)
     return lambda *args: jitted.lower(*args).compile(options)(*args)
+
+
+def place_in_job() -> tuple[int, int, str]:
+    """This process's rank, their number, and where they meet. `process_index` starts a back end."""
+    state = _private("distributed:global_state")
+    return state.process_id, state.num_processes, state.coordinator_address
 
 
 def array_class() -> Any:
@@ -524,7 +535,11 @@ def jaxpr_of_call(
 
 
 def new_variable(array: Any) -> Var:
-    variable: Var = _private("core:gensym")()(typeof(array))
+    return variable_for(typeof(array))
+
+
+def variable_for(kind: Any) -> Var:
+    variable: Var = _private("core:gensym")()(kind)
     return variable
 
 

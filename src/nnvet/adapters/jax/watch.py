@@ -9,6 +9,7 @@ from jax.extend.source_info_util import register_exclusion
 
 from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.hooks.ahead_of_time import AheadOfTime
+from nnvet.adapters.jax.hooks.devices import Devices
 from nnvet.adapters.jax.hooks.functions import watch_aliases, watch_functions, watch_losses
 from nnvet.adapters.jax.hooks.gradients import Gradients
 from nnvet.adapters.jax.hooks.jits import Jits
@@ -74,6 +75,7 @@ class JaxAdapter:
             "jax-gradients": [gradients.watch],
             "jax-non-finite": [tape.watch, guard.watch, AheadOfTime(recorder, jits).watch],
             "jax-pmap": [OlderPmap(recorder, jits).watch],
+            "jax-devices": [Devices(recorder).watch],
             "jax-keys": [keys.watch],
             "jax-recompilation": [self._compiles.watch],
         }

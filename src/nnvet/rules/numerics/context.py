@@ -50,7 +50,7 @@ def with_context(finding: Finding, event: NonFinite, first_bad: Value | None = N
     if buffer := event.details.get("spoilt_buffer"):
         notes.append(f"the script skipped this step, but its forward pass had spoilt {buffer}")
     if "stood_in" in event.details:
-        notes.append("in the replay, this rank's numbers stood in for large ones from other ranks")
+        notes.append("in the replay, this rank's numbers stood in for some of other ranks'")
     if event.learning_rate is not None:
         notes.append(f"learning rate: {event.learning_rate:g}")
     notes += [f"{name}: {_describe(value)}" for name, value in batch.items()]

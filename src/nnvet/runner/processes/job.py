@@ -55,22 +55,25 @@ class Job:
         self.outputs = _SharedOutputs(outputs.files, outputs.fail_on, share=self._share)
         self.children = Descent(self._orders, session)
 
-    def _take_part(self, rank: int, size: int) -> None:
+    def _take_part(self, rank: int, size: int, address: str = "") -> None:
         from nnvet.runner.processes.launched import Launched
 
-        self._launched = Launched(self._session, self._outputs, rank, size)
+        self._launched = Launched(self._session, self._outputs, rank, size, address)
         self._board, self._member = self._launched.board, self._launched.member
 
     def _join(self, event: Joined) -> None:
-        """The tasks of `srun` may as well be separate runs, until they join each other."""
+        """Tasks of `srun`, or runs started by hand, are separate until they join each other."""
+        if os.getpid() != self._process or self._launched or event.size < 2:
+            return
         get = os.environ.get
         is_task = get("SLURM_STEP_ID") or get("ENVIRONMENT") != "BATCH"  # not the batch script
         is_rank = (get("SLURM_PROCID"), get("SLURM_NTASKS")) == (str(event.rank), str(event.size))
-        is_alone = os.getpid() == self._process and self._launched is None
-        if is_alone and is_task and is_rank and event.size > 1:
+        by_srun = is_task and is_rank
+        # A rank that has children may have started the others itself, and watches them already.
+        if by_srun or (event.address and not _has_children()):
             self._member.has_left = True
             self._board.close()
-            self._take_part(event.rank, event.size)
+            self._take_part(event.rank, event.size, "" if by_srun else event.address)
 
     @property
     def was_launched(self) -> bool:
@@ -158,6 +161,12 @@ class Job:
         if own.outcome is RunStatus.FAILED and (error := getattr(sys, "last_value", None)):
             own = _as_raised_in_child(own, error, children)
         return merged([*children, self._member.part(own)], self._session.new_collector())
+
+
+def _has_children() -> bool:
+    import psutil
+
+    return bool(psutil.Process().children())
 
 
 def _as_raised_in_child(own: Report, error: BaseException, children: list[Part]) -> Report:

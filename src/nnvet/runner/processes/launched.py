@@ -26,17 +26,20 @@ _SLURM_STEP = ("SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT")
 
 
 class Launched:
-    def __init__(self, session: Session, outputs: Outputs, rank: int, size: int) -> None:
+    def __init__(
+        self, session: Session, outputs: Outputs, rank: int, size: int, address: str = ""
+    ) -> None:
+        """Ranks that no known launcher started go by the `address` at which they meet."""
         self._session = session
         self._outputs = outputs
         self._size = size
         self._by_srun = "SLURM_PROCID" in os.environ and "TORCHELASTIC_RUN_ID" not in os.environ
         hosts = os.environ.get("SLURM_STEP_NUM_NODES") or os.environ.get("SLURM_NNODES", "1")
-        is_spread = self._by_srun and hosts != "1"
+        is_spread = bool(address) or (self._by_srun and hosts != "1")
         self._on_one_host = (
             os.environ.get("LOCAL_WORLD_SIZE", str(size)) == str(size) and not is_spread
         )
-        self.board = Board(self._folder())
+        self.board = Board(self._folder(address))
         self._file = f"rank-{rank}"
         self.member = member = Member(session, self.board, outputs, self._file)
         member.rank, member.size, session.record.rank = rank, size, rank
@@ -49,8 +52,9 @@ class Launched:
         member.keep_up()
         member.post()
 
-    def _folder(self) -> Path:
+    def _folder(self, address: str) -> Path:
         job = [getpass.getuser(), *map(os.environ.get, _JOB + _SLURM_STEP * self._by_srun)]
+        job += [address, str(self._size)] if address else []
         name = f"nnvet-ranks-{hashlib.sha256(repr(job).encode()).hexdigest()[:16]}"
         if self._on_one_host:
             return Path(tempfile.gettempdir(), name)

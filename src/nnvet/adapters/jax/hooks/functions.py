@@ -12,7 +12,6 @@ from jax.extend.core import Primitive
 
 from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.trace.recorder import Recorder
-from nnvet.adapters.jax.trace.shards import across_devices
 from nnvet.adapters.jax.trace.vocabulary import of_function, of_primitive
 from nnvet.hooks.around import Proceed
 from nnvet.hooks.patches import Function, Patches
@@ -123,10 +122,8 @@ def _bind(
             return recorder.describe(name, of_function(name), None, arrays, {})
         return recorder.describe(primitive.name, of_primitive(primitive.name), None, args, params)
 
-    run = partial(proceed, primitive, *args, **params)
-    if primitive.name == "shard_map":
-        across_devices(recorder, run)
-    else:
+    if primitive.name != "shard_map":  # whose body is the script's own code
+        run = partial(proceed, primitive, *args, **params)
         recorder.observe(run, describe, None if primitive.name in _CONTROL_FLOW else _same)
 
 

@@ -10,6 +10,8 @@ from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.hooks.gradients import Gradients
 from nnvet.adapters.jax.hooks.optimizers import Optimizers
 from nnvet.adapters.jax.replay.interpreter import Held
+from nnvet.adapters.jax.replay.meshes import on_mesh
+from nnvet.adapters.jax.replay.ranks import Fill, LocalRecovery, repeated, typical
 from nnvet.adapters.jax.replay.step import Replay
 from nnvet.adapters.jax.trace.arrays import describe, has_nan, is_finite
 from nnvet.adapters.jax.trace.recorder import Recorder
@@ -37,6 +39,10 @@ class Incident:
     is_tested: bool = False  # whether that call compared the NaN, as a sampler does to reject it
 
 
+class _FiniteError(UnfaithfulError):
+    """The replay ran to its end, and met nothing bad."""
+
+
 class Diagnosis:
     """Of one array, as the tape is now."""
 
@@ -44,9 +50,11 @@ class Diagnosis:
         self, recorder: Recorder, tape: Tape, gradients: Gradients, optimizers: Optimizers
     ) -> None:
         self._recorder = recorder
+        self._tape = tape
         self._recovery = Recovery(tape)
+        self._losses = gradients.losses
         self._optimizers = optimizers
-        self._replay = Replay(self._given, gradients.losses)
+        self._replay = Replay(self._given, self._losses)
         self._site = NOWHERE  # where the earliest run that is replayed was called
 
     def maker_of(self, array: Any) -> Run | None:
@@ -55,11 +63,36 @@ class Diagnosis:
     def explain(self, array: Any, site: Site, step: int) -> Incident:
         try:
             with jax.debug_nans(False), jax.debug_infs(False):
-                return self._explain(array, site)
+                is_alone = jax.process_count() == 1
+                return (self._explain if is_alone else self._explain_share)(array, site)
         except UnfaithfulError as lost:
             value = describe(array, site=site)
             value.tracks_gradient = True
-            return Incident(NonFinite(value, "forward", site, step, unverified=str(lost)))
+            event = NonFinite(value, "forward", site, step, unverified=str(lost))
+            event.from_elsewhere = isinstance(lost, _FiniteError) and self._lacks_shards
+            return Incident(event)
+
+    @property
+    def _lacks_shards(self) -> bool:
+        return isinstance(self._recovery, LocalRecovery) and self._recovery.has_stood_in
+
+    def _explain_share(self, array: Any, site: Site) -> Incident:
+        """Stand-ins may make a NaN of their own, so two unlike kinds must agree on its origin."""
+
+        def attempt(fill: Fill) -> Incident:
+            self._recovery = LocalRecovery(self._tape, fill)
+            self._replay = Replay(self._given, self._losses)
+            with on_mesh(None):
+                return self._explain(array, site)
+
+        first = attempt(repeated)
+        if not self._lacks_shards:
+            return first
+        second = attempt(typical)
+        if _place_of(first) != _place_of(second):
+            raise UnfaithfulError("where it arose depends on numbers that other processes hold")
+        second.inputs, second.event.details = {}, {**second.event.details, "stood_in": True}
+        return second
 
     def _explain(self, array: Any, site: Site) -> Incident:
         first, array = self._first_bad(array)
@@ -76,7 +109,7 @@ class Diagnosis:
             self._look_earlier(event)
         origin = origin_of(event.value)
         start = origin.value
-        if start.op is None and start.tracks_gradient:
+        if start.op is None and (start.tracks_gradient or _may_be_state(start, first)):
             raise UnfaithfulError("it was there already in the oldest step that nnvet still held")
         if start.op in self._replay.iterations:
             event.details = {"scan_iteration": self._replay.iterations[start.op]}
@@ -189,7 +222,18 @@ class Diagnosis:
 def _must_be_bad(outcome: capture.Outcome) -> None:
     must_end(outcome)
     if not is_bad(outcome.result):
-        raise UnfaithfulError("its numbers came out finite when it ran an op at a time")
+        raise _FiniteError("its numbers came out finite when it ran an op at a time")
+
+
+def _may_be_state(value: Value, run: Run) -> bool:
+    """In a job of several processes, `pmap` copies what is donated, and that leaves no trace."""
+    program = run.program if run.step and jax.process_count() > 1 else None
+    return bool(program and any(program.kinds[n].shape == value.shape for n in program.learned))
+
+
+def _place_of(incident: Incident) -> object:
+    op = incident.origin and incident.origin.op
+    return incident.event.step, op and (op.name, op.site.spans)
 
 
 def site_of_run(run: Run) -> Site:

@@ -1,4 +1,4 @@
-"""Takes a `shard_map` off its mesh, so that the interpreter can see into it on one device."""
+"""Takes code off its mesh, so that the interpreter can see into it on one device."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -7,8 +7,8 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, primitives
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding
 
 from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax.trace.shards import on_one_device
@@ -34,13 +34,13 @@ def on_mesh(mesh: Any) -> AbstractContextManager[object]:
 
 def as_vmap(eqn: JaxprEqn) -> ClosedJaxpr:
     body = eqn.params["jaxpr"]
-    body = ClosedJaxpr(_without_mesh(body) if hasattr(jax, "set_mesh") else body, [])
+    body = ClosedJaxpr(without_mesh(body) if hasattr(jax, "set_mesh") else body, [])
     whole = on_one_device(body, dict(eqn.params["mesh"].shape), *_compat.sharded_axes(eqn.params))
     kinds: list[Any] = [atom.aval for atom in eqn.invars]
     return jax.make_jaxpr(whole)(*(jax.ShapeDtypeStruct(one.shape, one.dtype) for one in kinds))
 
 
-def _without_mesh(thing: Any) -> Any:
+def without_mesh(thing: Any) -> Any:
     """A jaxpr, or a setting in one, whose types say nothing of devices."""
     if isinstance(thing, Jaxpr):
         return _plain_jaxpr(thing)
@@ -49,8 +49,8 @@ def _without_mesh(thing: Any) -> Any:
     if isinstance(thing, Mesh):
         return _plain_call().params["ctx_mesh"]
     if type(thing) is tuple:
-        return tuple(map(_without_mesh, thing))
-    return None if isinstance(thing, NamedSharding) else thing
+        return tuple(map(without_mesh, thing))
+    return None if isinstance(thing, Sharding) else thing
 
 
 def _plain_jaxpr(jaxpr: Jaxpr) -> Jaxpr:
@@ -59,13 +59,21 @@ def _plain_jaxpr(jaxpr: Jaxpr) -> Jaxpr:
     def atoms(old: Sequence[Any]) -> list[Any]:
         for atom in (one for one in old if id(one) not in renewed):
             kind = jax.core.ShapedArray(atom.aval.shape, atom.aval.dtype, atom.aval.weak_type)
-            number = [np.array(atom.val, kind.dtype)] if isinstance(atom, Literal) else []
-            renewed[id(atom)] = type(atom)(*number, kind)
+            if isinstance(atom, Literal):
+                renewed[id(atom)] = Literal(np.array(atom.val, kind.dtype), kind)
+            else:
+                renewed[id(atom)] = _compat.variable_for(kind)
         return [renewed[id(atom)] for atom in old]
 
     def plain(eqn: JaxprEqn) -> Any:
-        primitive, params = eqn.primitive, {k: _without_mesh(v) for k, v in eqn.params.items()}
-        if primitive.name == "psum_invariant":
+        primitive, params = eqn.primitive, {k: without_mesh(v) for k, v in eqn.params.items()}
+        if primitive.name == "shard_map":
+            primitive, params = primitives.closed_call_p, {"call_jaxpr": as_vmap(eqn)}
+        elif primitive is _plain_call().primitive:
+            unplaced = _plain_call().params["in_shardings"]
+            params["in_shardings"] = unplaced * len(eqn.invars)
+            params["out_shardings"] = unplaced * len(eqn.outvars)
+        elif primitive.name == "psum_invariant":
             primitive, params = jax.lax.psum_p, {**params, "axis_index_groups": None}
         elif primitive.name in _ONLY_PLACING:
             primitive, params = jax.lax.copy_p, {}

@@ -12,6 +12,7 @@ from jax.extend.core import ClosedJaxpr, Var, jaxpr_as_fun
 from nnvet.adapters.jax import _compat
 from nnvet.adapters.jax._compat import jaxprs_in_params
 from nnvet.adapters.jax.replay.interpreter import Context, Held, Interpreter
+from nnvet.adapters.jax.replay.meshes import without_mesh
 from nnvet.adapters.jax.trace.arrays import has_nan, is_finite
 from nnvet.adapters.jax.trace.effects import is_pure
 from nnvet.adapters.jax.trace.equation_groups import EquationGroup
@@ -75,6 +76,8 @@ class Replay(Interpreter):
         jaxpr = _compat.new_jaxpr(
             [variables[key] for key in inputs], [variables[key] for key in results], eqns
         )
+        if jax.process_count() > 1:  # on its mesh, any op may be a collective
+            jaxpr = without_mesh(jaxpr)
         made_again = self.run(jaxpr, [self.held[key] for key in inputs])
         self.held.update(zip(results, made_again, strict=True))
 
@@ -111,6 +114,8 @@ class Replay(Interpreter):
         if "jvp(" not in context.transforms and not context.is_backward:
             return
         at_site = self._forward[op.site.spans]
+        if op.kind is Kind.EXPAND and at_site and op.inputs == at_site[-1].outputs:
+            return  # `keepdims`
         if context.is_backward or (not unit.leads and at_site and op.site.direct):
             op.kind, op.forward = Kind.GRADIENT, _forward_of(op, at_site)
             return

@@ -24,7 +24,14 @@ from nnvet.adapters.jax.hooks.gradients import Gradients
 from nnvet.adapters.jax.hooks.jits import Jits
 from nnvet.adapters.jax.hooks.optimizers import Optimizers
 from nnvet.adapters.jax.replay.diagnosis import Diagnosis, Incident, site_of_run
-from nnvet.adapters.jax.trace.arrays import has_nan, is_finite, is_inexact, is_readable, to_numpy
+from nnvet.adapters.jax.trace.arrays import (
+    has_nan,
+    is_finite,
+    is_inexact,
+    is_readable,
+    own_part,
+    to_numpy,
+)
 from nnvet.adapters.jax.trace.programs import Program
 from nnvet.adapters.jax.trace.recorder import Recorder
 from nnvet.adapters.jax.trace.tape import Run, Tape
@@ -128,7 +135,7 @@ class Guard:
         copies = latest.copies if latest else {}
         self._loose.pop(program, None)
         for array in (run.outputs[position] for position in positions):
-            elements = copies.get(id(array), array)
+            elements = own_part(copies.get(id(array), array))
             if not is_readable(elements) or not has_nan(elements, most):
                 continue
             if program.weights:
@@ -306,11 +313,12 @@ def _define_backward(
 
 
 def _read_mean(array: Any) -> float | None:
-    """None if it was donated, or lies in other processes. To ask first costs more than to read."""
+    """None if it was donated. To ask first costs more than to read."""
     try:
         elements = np.asarray(array)
     except RuntimeError:
-        return None
+        if not is_readable(elements := own_part(array)):
+            return None
     return _mean(elements) if elements.ndim else float(elements)
 
 

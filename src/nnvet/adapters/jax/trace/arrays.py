@@ -52,6 +52,13 @@ def is_readable(array: Any) -> bool:
     return not array.is_deleted() and (array.is_fully_addressable or array.is_fully_replicated)
 
 
+def own_part(array: Any) -> Any:
+    """`array`, or else the shards of it that this process holds, one after another."""
+    if is_local(array) or is_readable(array) or array.is_deleted() or not is_inexact(array):
+        return array
+    return np.concatenate([np.asarray(shard.data) for shard in array.addressable_shards])
+
+
 def key_of(entry: Any) -> Any:
     """What one step of a path through a tree holds: a key, an index or the name of a field."""
     names = (name for name in ("key", "idx", "name") if hasattr(entry, name))

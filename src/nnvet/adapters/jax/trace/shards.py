@@ -7,24 +7,9 @@ from typing import Any
 import jax
 from jax.extend.core import ClosedJaxpr, JaxprEqn, jaxpr_as_fun
 
-from nnvet.adapters.jax.trace.recorder import Recorder
-from nnvet.adapters.jax.trace.values import ANY_TRACE, Scope
 from nnvet.hooks.patches import Function
-from nnvet.model.kinds import Kind
 
 Split = Mapping[int, Sequence[str]]  # by an array's axis, the mesh's axes that share it out
-
-
-def across_devices(recorder: Recorder, run: Function) -> None:
-    """Bind a `shard_map`, whose body is the script's own code, and mark its loss and weights."""
-    values, scope = recorder.values, Scope([], trace=ANY_TRACE)
-    if not values.scopes:
-        return
-    arrays = list(values.inside(scope, run))
-    inner = scope.results[-1] if scope.results and len(scope.results[-1]) == len(arrays) else []
-    for array, share in zip(arrays, inner, strict=False):
-        if share is not None and (share.from_loss or share.from_gradient):
-            values.assign(array, values.derive("shard_map", Kind.OTHER, share, array))
 
 
 def is_mappable(eqn: JaxprEqn) -> bool:

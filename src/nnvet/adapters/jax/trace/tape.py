@@ -11,7 +11,6 @@ from jax.extend import source_info_util
 from jax.extend.core import Primitive
 
 from nnvet.adapters.jax import _compat
-from nnvet.adapters.jax.trace.arrays import is_local
 from nnvet.adapters.jax.trace.effects import is_pure
 from nnvet.adapters.jax.trace.programs import Program, size_of
 from nnvet.adapters.jax.trace.recorder import Recorder
@@ -144,7 +143,7 @@ class Tape:
     def complete(self) -> Sequence[Any]:
         """The outputs of the interrupted run. Call this with JAX's own checks switched off."""
         run, self.interrupted = self.interrupted, None
-        if run is None or run.inputs is None:
+        if run is None or run.inputs is None or jax.process_count() > 1:  # it may have collectives
             return ()
         with self._recorder.pause():
             results = run.primitive.bind(*run.inputs, **run.params)
@@ -200,8 +199,6 @@ class Recovery:
 
     def elements(self, array: Any) -> Any:
         if not is_deleted(array):
-            if not is_local(array):
-                raise UnfaithfulError("the step's arrays lie in other processes too")
             return array
         if id(array) not in self._stand_ins:
             run = self.maker_of(array)
@@ -211,12 +208,14 @@ class Recovery:
                 raise UnfaithfulError(
                     "an input of the step was donated by a function with side effects"
                 )
-            inputs = list(map(self.elements, run.inputs))
-            for position in run.program.donated:
-                (inputs[position],) = _compat.copied([inputs[position]])
-            again = _compat.run_jit(run.params, inputs)
+            again = self.run_again(run, list(map(self.elements, run.inputs)))
             self._stand_ins.update(zip(map(id, run.outputs), again, strict=True))
         return self._stand_ins[id(array)]
+
+    def run_again(self, run: Run, inputs: list[Any]) -> list[Any]:
+        for position in run.program.donated if run.program else ():
+            (inputs[position],) = _compat.copied([inputs[position]])
+        return _compat.run_jit(run.params, inputs)
 
 
 def is_copy_due(program: Program) -> bool:
