@@ -21,4 +21,4 @@ def test_healthy_program_is_quiet_and_unchanged(case, tmp_path):
     assert not internal_failures(report)
     assert report["findings"] == [], result.stderr
     assert result.status == 0, result.stderr
-    assert result.stdout == plain(case.healthy, tmp_path, case.env).stdout
+    assert result.printed == plain(case.healthy, tmp_path, case.env).printed

@@ -38,6 +38,11 @@ class Result:
     stdout: str
     stderr: str
 
+    @property
+    def printed(self):
+        """`stdout` without the greetings of some versions of Gloo, which mingle at random."""
+        return self.stdout.splitlines()[self.stdout.count("[Gloo]") :]
+
 
 def fresh(*command, folder, env=None, stdin=""):
     """Run `nnvet ...` or `python ...` in a new interpreter, exactly as a user would."""

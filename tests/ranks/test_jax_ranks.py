@@ -37,7 +37,7 @@ def only_finding(folder):
 
 
 def losses(results):
-    return [[line for line in one.stdout.splitlines() if "Gloo" not in line] for one in results]
+    return [result.printed for result in results]
 
 
 @pytest.mark.parametrize(("kind", "fault"), [("map donated", "value"), ("pmap", "gradient")])

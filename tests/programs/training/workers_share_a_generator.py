@@ -27,7 +27,7 @@ class Jittered(Dataset):
 
 model = nn.Linear(4, 1)
 optimizer = torch.optim.Adam(model.parameters())
-for x in DataLoader(Jittered(), 8, num_workers=2):
+for x in DataLoader(Jittered(), 8, num_workers=2, multiprocessing_context="fork"):
     optimizer.zero_grad()
     F.mse_loss(model(x), x[:, :1]).backward()
     optimizer.step()
