@@ -71,7 +71,7 @@ class ModuleCalls:
         if level is MODELS and is_own:
             callee = call[0]
             repeat = self._repeats.get((id(callee), _getframe(2).f_lasti))
-            if repeat is None or repeat[0].noted_in != tracer.segment:
+            if repeat is None or self._segment != tracer.segment:
                 return not _is_slight(callee) and not _compat.jit_tracing()
             known = repeat[0]
             tracer.budget.left += known.work
@@ -197,7 +197,7 @@ class ModuleCalls:
         is_random = has_drawn_since(entry.conditions.random)
         known = KnownCall(self._write, site, entry.conditions, is_random, work=work)
         if tracer.level is MODELS and work_on_cpu <= _MOST_NOTED_WORK:
-            known.noted_in, known.is_training = tracer.segment, callee.training
+            known.is_training = callee.training
             self._repeats[id(callee), _getframe(3).f_lasti] = (known, None)
         elif tracer.level is OUTLINE and all(map(_is_simple, (*call[1:], *kwargs.values()))):
             manner = _manner(call, kwargs)
@@ -279,12 +279,15 @@ class ModuleCalls:
         """Without a backward pass to end it, a segment ends when a call comes round again."""
         tracer = self._tracer
         key = (id(callee), site)
-        if not gradients and self._segment == tracer.segment and key in self._called:
+        is_round = not gradients and self._segment == tracer.segment and key in self._called
+        if is_round:
             tracer.begin_segment(detailed=False, same_weights=True)
         tracer.end_long_segment()
         if self._segment != tracer.segment:
             self._segment, self._called, self._described = tracer.segment, set(), set()
-            self._repeats.clear()
+            # Two lines of a library have one site, and would put each other out at every turn.
+            if not (is_round and tracer.level is MODELS):
+                self._repeats.clear()
         if not gradients:
             self._called.add(key)
 
