@@ -46,9 +46,9 @@ class TorchAdapter:
             Construction(tracer)
             ModuleCalls(tracer, self.sensors)
             self.loop = Loop(tracer, self.sensors)
-            for kind in (Batches, Phases, Scores, Feeding, Modes, Schedules, Workers):
+            for kind in (Batches, Phases, Scores, Feeding, Modes, Workers):
                 self.sensors.add(kind(tracer))
-            for in_loop in (Cycle, Graphs, Ownership):
+            for in_loop in (Schedules, Cycle, Graphs, Ownership):
                 self.sensors.add(in_loop(tracer, self.loop))
             self._guard = Guard(tracer, self.loop)
             self.sensors.add(self._guard)

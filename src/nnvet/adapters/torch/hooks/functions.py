@@ -1,5 +1,6 @@
 """Sees PyTorch's functions as they are called."""
 
+import math
 import operator
 import sys
 from types import FrameType
@@ -35,6 +36,7 @@ from nnvet.source.frames import site_of
 _UNTAPED = frozenset([Kind.CREATE, Kind.LIKE, Kind.IMPORT, Kind.EXPORT])
 _MAYBE_RANDOM = frozenset([Kind.OTHER, Kind.DROPOUT, Kind.ATTENTION, Kind.RECURRENT])
 _SCORING = frozenset([Kind.LOSS, Kind.REDUCE])
+_STORING = frozenset([Kind.ASSIGN, Kind.SCATTER])
 _FINITENESS_TESTS = frozenset(["isnan", "isinf", "isfinite"])
 _DETOUR = "handle_torch_function"  # PyTorch's, and the shorter one here
 _PLAIN = frozenset([Tensor, Parameter, type(None)])
@@ -120,12 +122,14 @@ class FunctionCalls(TorchFunctionMode):
             return False
         if tracer.level is not FAST or self._threads.holder is not self._local.seat:
             return tracer.level is not OFF
+        if spec is GRADIENT_READ or spec is GRADIENT_SET:
+            return False
         frame = sys._getframe(3)
         if frame.f_code.co_name == _DETOUR:
             frame = _past_detour(frame)
         line = (func, is_grad_enabled(), _compat.any_autocast(), id(frame.f_code), frame.f_lasti)
         known = tracer.fast_path.by_line.get(line)
-        if known is None and spec is not GRADIENT_READ and not _compat.jit_tracing():
+        if known is None and not _compat.jit_tracing():
             known = tracer.fast_path.known((*line[:3], id(site_of(frame))))
         if known is None or known.visits < VISITS:
             return True
@@ -145,7 +149,12 @@ class FunctionCalls(TorchFunctionMode):
         notes = tracer.fast_path.notes
         notes.append((note, call, kwargs, result, error))
         is_over = error is not None or tracer.level is not FAST or len(notes) >= MOST_NOTES
-        if is_over or (note[0].is_score and is_news(result)):
+        known = note[0]
+        if (
+            is_over
+            or (known.is_score and is_news(result))
+            or (known.reads_score and is_news(call[1]))
+        ):
             tracer.muted = True  # the mode is off the stack, and PyTorch will put it back
             tracer.catch_up()
             tracer.muted = False
@@ -180,24 +189,42 @@ class FunctionCalls(TorchFunctionMode):
             if tracer.level is OUTLINE and not tracer.depth and (known := self._as_known(op)):
                 manner = (func, is_grad_enabled(), _compat.any_autocast())
                 line = (*manner, id(frame.f_code), frame.f_lasti) if site.direct else None
-                tracer.fast_path.learn((*manner, id(site)), known, op, line, tracer.record.step)
+                tracer.fast_path.learn((*manner, id(site)), known, op, line)
             tracer.pay(1, work_of_op(op))
         finally:
             tracer.muted = False
 
     def _as_known(self, op: TorchOp) -> KnownCall | None:
         """None if a sensor has to see the op as it runs."""
-        is_item = op.kind is Kind.EXPORT and op.name == "item"
-        is_watched = op.kind is Kind.EXPORT or op.name in _FINITENESS_TESTS
-        is_watched |= _derives_for_weights(op)
-        if (is_watched and not is_item) or (op.spec.in_place and any(v.shape for v in op.inputs)):
+        if _derives_for_weights(op) or (op.spec.in_place and not self._can_defer_write(op)):
             return None
         made = op.outputs[0] if op.kind in _SCORING and len(op.outputs) == 1 else None
         is_score = made and made.is_float and not (made.shape or made.tracks_gradient)
         if made and is_score and made.device != "cpu":
-            return None
+            if op.kind is Kind.LOSS:
+                return None
+            is_score = False  # no sensor waits for it
         is_score = bool(is_score or isinstance(op.result, float))
-        return KnownCall(self._write, op.site, Conditions.now(), op.kind in _MAYBE_RANDOM, is_score)
+        known = KnownCall(
+            self._write, op.site, Conditions.now(), op.kind in _MAYBE_RANDOM, is_score
+        )
+        is_shown = op.kind is Kind.EXPORT and op.name != "item"
+        if is_shown or (op.name in _FINITENESS_TESTS and op.inputs[0].tracks_gradient):
+            known.reads_score = op.inputs[0].is_float and math.prod(op.inputs[0].shape) == 1
+        return None if op.name == "print" and not known.reads_score else known
+
+    def _can_defer_write(self, op: TorchOp) -> bool:
+        """A note is read after the write, and is gone once the next update has been made."""
+        if not any(value.shape for value in op.inputs):
+            return True
+        before, fast_path = op.inputs[0], self._tracer.fast_path
+        after, maker = (*op.outputs, before)[0], before.op
+        if fast_path.is_update_due or after.shape != before.shape:
+            return False
+        if op.kind in _STORING and before.role is not Role.PARAMETER:  # perhaps for a later step
+            is_fresh = maker and maker.step >= fast_path.began and maker.kind is not Kind.INDEX
+            return bool(is_fresh) and after.tracks_gradient == before.tracks_gradient
+        return after.tracks_gradient == before.tracks_gradient
 
     def _write(self, note: DeferredCall) -> None:
         tracer = self._tracer

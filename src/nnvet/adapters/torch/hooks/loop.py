@@ -3,6 +3,7 @@
 import math
 import sys
 import weakref
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,7 @@ from nnvet.adapters.threads import RUNS_MODEL, TRAINS
 from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.trace.contents import is_readable
 from nnvet.adapters.torch.trace.devices import Reading, has_stopped
+from nnvet.adapters.torch.trace.fast_path import LONGEST_ROUND
 from nnvet.adapters.torch.trace.gradients import (
     gradients_of,
     leaves_of,
@@ -74,17 +76,22 @@ class Loop:
         self.gradient_norm: float | None = None
         self.scaled = False  # whether a GradScaler multiplied that loss
         self.latest_update: Update | None = None  # set as soon as the weights have changed
+        self.uncounted: Counter[int] = Counter()  # updates, by the optimizer's id
+        self._in_use: dict[int, Update] = {}  # likewise, the latest of each
         self.unfinished: weakref.ref[Tensor] | None = None  # the loss of a pass that raised
         self.is_late = False  # whether those numbers are read only after the pass
         self.when_read_late: Callable[[Tensor, Site], None] = lambda loss, site: None
         self._unread: _Unread | None = None
         self._unscaled: Tensor | None = None
         self._leaves: list[weakref.ref[Tensor]] = []
+        self._changes_of_leaves = 0
         self._pass_site = NOWHERE
         self._in_backward = False
         self._update: tuple[int, bool, Update] | None = None  # the outermost one in progress
         tracer.hook(torch.autograd, "backward", self._backward, TRAINS)
         tracer.hook(torch.amp.GradScaler, "scale", self._scale)
+        for name in ("unscale_", "step", "update"):
+            tracer.hook(torch.amp.GradScaler, name, self._use_scaler)
         tracer.hook(Optimizer, "__init__", self._build_optimizer, RUNS_MODEL)
         tracer.hook(Optimizer, "zero_grad", self._zero)
         tracer.hook(nn.Module, "zero_grad", self._zero)
@@ -101,8 +108,7 @@ class Loop:
     def parameters(self) -> list[Tensor]:
         """Those of every live optimizer."""
         held: list[Tensor] = []
-        latest = self._tracer.level is FAST and self.latest_update  # then there is only one
-        references = [latest.optimizer] if latest else self.optimizers.keyrefs()
+        references = self.optimizers.keyrefs()
         for reference in references:
             for group in getattr(reference(), "param_groups", ()):
                 held += group["params"]
@@ -131,6 +137,10 @@ class Loop:
         if scaler.is_enabled() and isinstance(outputs, Tensor) and not self._tracer.splice:
             self._unscaled = self._tracer.quietly(outputs.detach)
 
+    def _use_scaler(self, proceed: Proceed, scaler: Any, /, *args: Any, **kwargs: Any) -> None:
+        if scaler.is_enabled():  # or else it may be given a closure
+            self._tracer.quietly(proceed, scaler, *args, **kwargs)
+
     def _backward(self, proceed: Proceed, /, *args: Any, **kwargs: Any) -> None:
         tracer = self._tracer
         if self._in_backward:  # a checkpointed segment
@@ -149,11 +159,11 @@ class Loop:
             self.scaled = unscaled is not None
             self.is_late = not loss.is_cpu and tracer.level is not DETAIL and _is_number(loss)
             scale = 1.0 if self.is_late else self._read_loss(loss, unscaled)
-            is_bad = not (self.is_late or math.isfinite(self.loss or 0.0))
-            if is_bad or (self.scaled and tracer.level is FAST):
+            if not (self.is_late or math.isfinite(self.loss or 0.0)):
                 tracer.catch_up()
             if tracer.level is not FAST:
                 self._pass_site = current_site()
+                tracer.fast_path.depends_on(tracer.values.known(loss))
                 self._sensors.before_backward(loss, self._pass_site)
                 tracer.tape.answers_in_backward = tracer.tape.listen()
             self.unfinished = weakref.ref(loss)
@@ -190,13 +200,15 @@ class Loop:
             if tracer.level is DETAIL:
                 self._send_gradients(loss, parameters)
         if has_optimizer:
+            tracer.fast_path.is_update_due = True
             tracer.begin_segment(tracer.novelty.next_pass(), self._unread is not None)
             return
         step = Step(tracer.record.step, self.loss, self.gradient_norm, site=self._pass_site)
         tracer.record.end_step(step)
-        rate = step.learning_rate  # Keras has put it in
+        # A fast step tests the weights that the last one reached. Keras's, with a rate, all do.
+        is_plain = self._changes_of_leaves == 1 or step.learning_rate is not None
         tracer.begin_segment(tracer.novelty.next_pass())
-        tracer.step_ended(is_plain=rate is not None and not self.scaled)
+        tracer.round_ended(is_plain)
 
     def _start_reading(
         self, loss: Tensor, unscaled: Tensor | None, parameters: list[Tensor], may_wait: bool
@@ -237,10 +249,11 @@ class Loop:
         tracer.record.emit(Backward(tracer.values.of(loss, site), site, gradients))
 
     def _leaves_of(self, loss: Tensor) -> list[Tensor]:
-        """A fast step reaches the same weights as the one before it."""
-        if self._tracer.level is FAST:
-            return [leaf for reference in self._leaves if (leaf := reference()) is not None]
+        earlier = [leaf for reference in self._leaves if (leaf := reference()) is not None]
+        if self._tracer.level is FAST and len(earlier) == len(self._leaves):
+            return earlier
         leaves = leaves_of(loss)
+        self._changes_of_leaves += set(map(id, leaves)) != set(map(id, earlier))
         self._leaves = list(map(weakref.ref, leaves))
         return leaves
 
@@ -277,7 +290,7 @@ class Loop:
             return None  # one optimizer wraps another
         # An update that raised has left the tracer muted.
         was_muted = self._tracer.mute() if self._update is None else self._update[1]
-        tracer, latest = self._tracer, self.latest_update
+        tracer, latest = self._tracer, self._in_use.get(id(optimizer))
         if self._unread is not None:
             self.read_late()
         if not (tracer.level is FAST and latest and latest.optimizer() is optimizer):
@@ -314,19 +327,32 @@ class Loop:
             return
         tracer, (_frame, was_muted, update), self._update = self._tracer, self._update, None
         update.step, self.latest_update, was_fast = tracer.record.step, update, tracer.level is FAST
+        self.uncounted[id(optimizer)] += 1
         try:
             if not was_fast:
                 self._sensors.after_update(optimizer, update.site)
             rate, record = learning_rate(optimizer), tracer.record
             numbers = (self.loss, self.gradient_norm, rate)
             record.end_step(Step(record.step, *numbers, update.site, update.built))
-            if was_fast:
-                tracer.step_ended(is_plain=True)
-            else:
+            ends_round = self._ends_round(id(optimizer), update)
+            if not (was_fast and ends_round):
                 tracer.begin_segment(tracer.detailed and not tracer.tape.entries)
-                tracer.step_ended(is_plain=len(self.optimizers) == 1 and not self.scaled)
+            if ends_round:
+                tracer.round_ended()
         finally:
             tracer.unmute(was_muted)
+
+    def _ends_round(self, key: int, update: Update) -> bool:
+        """An optimizer that is new ends it at once, so that the sensors see it from the start."""
+        fast_path, is_new = self._tracer.fast_path, key not in self._in_use
+        self._in_use[key], fast_path.is_update_due = update, False
+        if len(self._in_use) == 1:
+            return True
+        oldest = update.step - LONGEST_ROUND
+        recent = (pair for pair in self._in_use.items() if pair[1].step >= oldest)
+        self._in_use = {key: one for key, one in recent if one.optimizer() is not None}
+        fast_path.is_round_long = len(self._in_use) > 1
+        return is_new or all(one.step >= fast_path.began for one in self._in_use.values())
 
 
 def parameters_of(optimizer: Optimizer) -> list[Tensor]:

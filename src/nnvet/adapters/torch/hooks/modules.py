@@ -202,7 +202,7 @@ class ModuleCalls:
         elif tracer.level is OUTLINE and all(map(_is_simple, (*call[1:], *kwargs.values()))):
             manner = _manner(call, kwargs)
             line = (manner, *_line_of(site)) if site.direct else None
-            tracer.fast_path.learn((manner, id(site)), known, entry, line, tracer.record.step)
+            tracer.fast_path.learn((manner, id(site)), known, entry, line)
 
     def _size_of(self, callee: Any) -> tuple[int, int]:
         model = _compat.unwrapped(callee)

@@ -4,7 +4,7 @@ from typing import Any
 
 from torch.optim import Optimizer, lr_scheduler
 
-from nnvet.adapters.torch.hooks.loop import learning_rate
+from nnvet.adapters.torch.hooks.loop import Loop, learning_rate
 from nnvet.adapters.torch.trace.sensor import Sensor
 from nnvet.adapters.torch.trace.tracer import Tracer
 from nnvet.hooks.around import Proceed
@@ -20,22 +20,21 @@ SITES_NOTED = 3
 
 class Schedules(Sensor):
     name = "learning-rate"
-    needs_whole_steps = True
 
-    def __init__(self, tracer: Tracer) -> None:
+    def __init__(self, tracer: Tracer, loop: Loop) -> None:
         self._tracer = tracer
+        self._loop = loop
         self._built: IdentityMap[Optimizer, Site] = IdentityMap()
         self._used: set[int] = set()  # optimizers that have made an update
         self._current: dict[int, Scheduled] = {}  # by the optimizer's id
         self._latest: dict[Site, Scheduled] = {}
         self._hooked: set[type] = set()
         self._is_inside = False
-        self._updated: Scheduled | None = None  # that of the latest update seen
-        self._next_step = 0
         for name in _ROOTS:
             tracer.hook(getattr(lr_scheduler, name), "__init__", self._build)
 
     def optimizer_built(self, optimizer: Optimizer, site: Site) -> None:
+        self._count()
         self._built[optimizer] = site
         self._current.pop(id(optimizer), None)
         self._used.discard(id(optimizer))
@@ -47,6 +46,7 @@ class Schedules(Sensor):
         self._tracer.quietly(self._note, scheduler, constructor_site(scheduler))
 
     def _note(self, scheduler: Any, site: Site) -> None:
+        self._count()
         optimizer = _innermost(scheduler.optimizer)
         groups = optimizer.param_groups
         peak = max(float(g.get("max_lr", g.get("initial_lr", g["lr"]))) for g in groups)
@@ -79,23 +79,16 @@ class Schedules(Sensor):
         finally:
             self._is_inside = False
 
-    def after_update(self, optimizer: Optimizer, site: Site) -> None:
-        self._used.add(id(optimizer))
-        self._catch_up()
-        self._updated, self._next_step = self._current.get(id(optimizer)), self._next_step + 1
-        if self._updated:
-            self._updated.updates += 1
-
-    def _catch_up(self) -> None:
-        """Routine steps go unseen, but belong to the one optimizer that there is."""
-        # At a review, the step whose update was counted last has not ended yet.
-        step = max(self._tracer.record.step, self._next_step)
-        if self._updated:
-            self._updated.updates += step - self._next_step
-        self._next_step = step
+    def _count(self) -> None:
+        """The loop counts for it, since no sensor is told of a fast step."""
+        while self._loop.uncounted:
+            key, updates = self._loop.uncounted.popitem()
+            self._used.add(key)
+            if key in self._current:
+                self._current[key].updates += updates
 
     def report(self, is_final: bool) -> None:
-        self._catch_up()
+        self._count()
         for schedule in self._latest.values():
             self._tracer.record.emit(schedule)
 

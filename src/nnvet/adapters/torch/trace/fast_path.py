@@ -2,6 +2,9 @@
 
 Such a call is only noted. It is written into the record and onto the tape afterwards, and only if
 it turns out to matter: the script does something new, raises, or gets a number that is not finite.
+
+Steps turn fast, and are seen again, by rounds: an update by each optimizer that is in use. So the
+sensors go on at the place in the loop where they left off.
 """
 
 import math
@@ -11,15 +14,18 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, chain, repeat
 from typing import Any, NamedTuple
 
+from torch import Tensor
+
 from nnvet.adapters.torch.trace.devices import RandomState
 from nnvet.adapters.torch.trace.tape import Conditions, Entry
-from nnvet.model.graph import Op
+from nnvet.model.graph import Op, Value
 from nnvet.model.location import Site
 
-FIRST_STEPS = 30  # in which the sensors learn the loop
-CALM_STEPS = 4  # traced in outline after each step that did something new
+FIRST_ROUNDS = 30  # in which the sensors learn the loop
+CALM_ROUNDS = 4  # traced in outline after each that did something new
+LONGEST_ROUND = 32  # in steps; a critic gets up to 20 updates to one of its actor
 # A fault of the loop can begin without any new call. A sensor that suspects one calls `put_off`.
-SPOT_CHECK_STEPS = 2
+SPOT_CHECK_ROUNDS = 2
 SPOT_CHECK_GAPS = (97, 97, 97, 97, 97, 193, 193, 193, 389)  # primes; the last goes on for good
 VISITS = 3  # in a row, that make a call known
 MOST_KNOWN = 10_000  # shapes that never repeat would make it grow for ever
@@ -38,6 +44,7 @@ class KnownCall:
     conditions: Conditions
     is_random: bool  # whether it has ever drawn from a generator
     is_score: bool = False  # whether it gives a number that no backward pass will test
+    reads_score: bool = False  # whether it shows or tests the number that it is given
     is_training: bool = False  # of a module
     work: float = 0  # that it adds to the budget
     visits: int = 0
@@ -71,15 +78,20 @@ class FastPath:
         self.notes: list[tuple[Any, ...]] = []
         self.latest: deque[tuple[Any, ...]] = deque(maxlen=LATEST_CALLS)
         self._earlier: list[tuple[Any, ...]] = []  # of the pass before
+        self._spent: deque[tuple[Any, ...]] = deque(maxlen=MOST_NOTES)  # of this round before that
+        self.is_round_long = False  # whether it has several steps
+        self.is_update_due = False  # between a backward pass and its optimizer's step
+        self.began = self._began_before = 0  # the first steps of this round and of the last
+        self._carried: dict[Value, KnownCall] = {}  # from the last round, by way of that call
         # The latest that was trained on: all that a sensor needs to know of a fast model call.
         self.batch: Callable[[], object] = lambda: None
         self._wanted = 0
-        self._steps_to_go = FIRST_STEPS
+        self._rounds_to_go = FIRST_ROUNDS
         self._spot_checks = accumulate(chain(SPOT_CHECK_GAPS, repeat(SPOT_CHECK_GAPS[-1])))
         self._next_spot_check = next(self._spot_checks)
 
     def learn(
-        self, key: Hashable, seen: KnownCall, call: Op | Entry, line: Hashable | None, step: int
+        self, key: Hashable, seen: KnownCall, call: Op | Entry, line: Hashable | None
     ) -> None:
         """Count a call that was recorded in outline."""
         if key not in self._known and len(self._known) >= MOST_KNOWN:
@@ -88,48 +100,66 @@ class FastPath:
         known.is_random |= seen.is_random
         if line is not None and self.by_line.setdefault(line, known) is not known:
             self.by_line[line] = None
-        # The lineage of a state that is carried from step to step must have no gaps.
-        is_carried = any(v.shape and v.op and v.op.step == step - 1 and v.op.number for v in inputs)
         is_large = any(math.prod(value.shape) > MOST_ELEMENTS for value in outputs)
-        known.visits = 0 if is_carried or is_large else known.visits + 1
+        known.visits = 0 if is_large else known.visits + 1
+        for value in inputs:
+            op = value.op if value.shape else None
+            if op and op.number and self._began_before <= op.step < self.began:
+                self._carried[value] = known
+            if (carrier := self._carried.get(value)) and len(self._carried) < MOST_KNOWN:
+                self._carried.update(dict.fromkeys(outputs, carrier))
+                if type(call) is Entry:
+                    self.depends_on(value)
+
+    def depends_on(self, value: Value | None) -> None:
+        """A model is given it, or it is a loss. Then its lineage must have no gaps."""
+        if carrier := value and self._carried.get(value):
+            carrier.visits = 0
 
     def known(self, key: Hashable) -> KnownCall | None:
         return self._known.get(key)
 
     def end_pass(self, is_kept: bool) -> None:
         """Let go of the notes: at once, or else after the next pass."""
+        if self.is_round_long:
+            self._spent += self._earlier if is_kept else self._earlier + self.notes
         self._earlier, self.notes = self.notes if is_kept else [], []
 
-    def take_notes(self) -> list[DeferredCall]:
-        notes = [*self._earlier, *self.latest, *self.notes]
+    def take_notes(self) -> list[list[DeferredCall]]:
+        """Those that serve as lineage only, since weights may have changed; and then the rest."""
+        groups = [*self._spent], [*self._earlier, *self.latest, *self.notes]
         self._earlier, self.notes = [], []
+        self._spent.clear()
         self.latest.clear()
-        return [DeferredCall(*before, *after) for before, *after in notes]
+        return [[DeferredCall(*before, *after) for before, *after in notes] for notes in groups]
 
     def interrupt(self) -> None:
         """A fast step has done something new."""
-        self._steps_to_go = CALM_STEPS
+        self._rounds_to_go = CALM_ROUNDS
 
     def put_off(self) -> None:
         """A sensor wants to see the next step."""
-        self._steps_to_go = max(self._steps_to_go, 2)
+        self._rounds_to_go = max(self._rounds_to_go, 2)
 
     def come_back_at(self, step: int) -> None:
         """A sensor wants to see that step."""
         self._wanted = step
 
     def allows(self, step: int) -> bool:
-        """Whether the step that now begins may be fast. Ask once for each."""
-        self._steps_to_go -= 1
+        """Whether the round that begins with `step` may be fast. Ask once for each."""
+        self._rounds_to_go -= 1
+        self._began_before, self.began = self.began, step
         self._earlier, self.notes = [], []
+        self._spent.clear()
+        self._carried.clear()
         if step >= self._next_spot_check:
             self._next_spot_check = next(self._spot_checks)
-            self._steps_to_go = max(self._steps_to_go, SPOT_CHECK_STEPS)
-        return self._steps_to_go <= 0 and step != self._wanted
+            self._rounds_to_go = max(self._rounds_to_go, SPOT_CHECK_ROUNDS)
+        return self._rounds_to_go <= 0 and not self._began_before < self._wanted <= step
 
 
 def is_news(score: Any) -> bool:
     try:
-        return not math.isfinite(score)
+        return not math.isfinite(score.item() if isinstance(score, Tensor) else score)
     except Exception:  # the sensors know what to make of it
         return True

@@ -22,7 +22,7 @@ from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.trace.components import Components
 from nnvet.adapters.torch.trace.contents import Copier
 from nnvet.adapters.torch.trace.devices import has_stopped, is_capturing
-from nnvet.adapters.torch.trace.fast_path import FastPath
+from nnvet.adapters.torch.trace.fast_path import DeferredCall, FastPath
 from nnvet.adapters.torch.trace.pacing import (
     DETAIL,
     FAST,
@@ -217,7 +217,7 @@ class Tracer:
         if not self.depth:
             self.record.age()
 
-    def step_ended(self, is_plain: bool) -> None:
+    def round_ended(self, is_plain: bool = True) -> None:
         """`is_plain`: whether the loop is of a kind whose steps can be fast."""
         level, options = self.level, self.record.options
         is_fast = self.fast_path.allows(self.record.step) and is_plain
@@ -234,7 +234,14 @@ class Tracer:
         if self.level is FAST:
             self._set_level(OUTLINE)
             self.fast_path.interrupt()
-        for note in self.fast_path.take_notes():
+        spent, notes = self.fast_path.take_notes()
+        if spent:
+            self._write_out(spent)
+            self.tape = Tape()
+        self._write_out(notes)
+
+    def _write_out(self, notes: list[DeferredCall]) -> None:
+        for note in notes:
             with self.record.shield(TRACING):
                 self.quietly(note.known.write, note)
 
