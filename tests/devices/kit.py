@@ -48,6 +48,10 @@ class Event:
     def record(self, stream):
         self._recorded = self._native.sim_kernels(), self._native.sim_waits()
 
+    def query(self):
+        """The device lags behind until the host has waited for it."""
+        return self._recorded[1] != self._native.sim_waits()
+
     def synchronize(self):
         if self._native.sim_has_stopped():
             raise RuntimeError("CUDA error: device-side assert triggered")
@@ -56,6 +60,8 @@ class Event:
 
 
 class StandIn:
+    _highest = 0
+
     def __init__(self):
         self._native = native = ctypes.CDLL(os.environ["SIM_LIBRARY"])
         for counter in (native.sim_waits, native.sim_kernels, native.sim_bytes, native.sim_peak):
@@ -72,6 +78,8 @@ class StandIn:
             is_initialized=lambda: True,
             is_current_stream_capturing=native.sim_is_capturing,
             Event=lambda: Event(native),
+            memory_allocated=lambda device: native.sim_bytes(),
+            max_memory_allocated=self._highest_peak,
             current_stream=lambda device: None,
             device_count=lambda: 1,
             current_device=lambda: 0,
@@ -83,6 +91,10 @@ class StandIn:
         )
         torch.utils.rename_privateuse1_backend("sim")
         torch._register_device_module("sim", module)
+
+    def _highest_peak(self, device):
+        self._highest = max(self._highest, self.peak())
+        return self._highest
 
     def _on_own_stream(self, function, *args):
         self._native.sim_swap_random()

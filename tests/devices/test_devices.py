@@ -39,14 +39,21 @@ def test_capture_of_a_graph_is_left_alone(on_device):
     assert "captured graph" in result.stderr
 
 
-def test_usual_steps_add_at_most_the_wait_before_an_update(on_device):
+def test_usual_steps_add_no_wait(on_device):
     result, report, _ = on_device.watched("waits")
 
     assert (report["findings"], internal_failures(report)) == ([], [])
     watched, plain = json.loads(result.stdout), json.loads(on_device.plain("waits").stdout)
-    added = {loop: watched[loop] - plain[loop] for loop in plain}
-    assert (added["scaled"], added["evaluation"]) == (0, 0)
-    assert max(added["plain"], added["accumulated"]) <= 1  # CUDA counts no wait for an event
+    assert watched == plain
+
+
+def test_weights_are_copied_only_where_the_device_has_had_room(on_device):
+    result, report, _ = on_device.watched("heavy_weights")
+
+    assert (report["findings"], internal_failures(report)) == ([], [])
+    watched, plain = json.loads(result.stdout), json.loads(on_device.plain("heavy_weights").stdout)
+    assert watched["peak"] < 1.1 * plain["peak"]
+    assert watched["waits_with_room"] == plain["waits_with_room"]
 
 
 def test_saved_step_has_the_last_good_weights(on_device, tmp_path):

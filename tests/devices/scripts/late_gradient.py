@@ -14,4 +14,6 @@ for step in range(52):
     optimizer.zero_grad()
     loss.backward()
     optimizer.step()
+    if step >= 49:
+        print([weight.sum().item() for weight in model.parameters()])
 print(torch.rand(2).tolist(), torch.rand(2, device=device).tolist())

@@ -20,6 +20,11 @@ def plain(passes=1):
     optimizer.step()
 
 
+def with_closure():
+    optimizer.zero_grad()
+    optimizer.step(lambda: nn.functional.cross_entropy(model(x), y).backward())
+
+
 def accumulated():
     plain(passes=3)
 
@@ -37,7 +42,7 @@ def evaluation():
 
 
 waits = {}
-for step in (plain, accumulated, scaled, evaluation):
+for step in (plain, with_closure, accumulated, scaled, evaluation):
     model.train(step is not evaluation)
     waits[step.__name__] = median_low([meter.waits_in(step) for _ in range(20)])
 print(json.dumps(waits))

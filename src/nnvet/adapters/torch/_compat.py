@@ -24,6 +24,7 @@ jit_tracing: Callable[[], object]
 dynamo_callback: Callable[[], object]
 # Each tensor's norm of an order, in one kernel where the device allows.
 norms: Callable[[list[Tensor], float], Sequence[Tensor]]
+multiples: Callable[[list[Tensor], float], Sequence[Tensor]]  # likewise
 LoaderIterator: Any
 WorkerIterator: Any
 FETCHERS: tuple[Any, ...]
@@ -37,6 +38,7 @@ _PLACES = {
     "jit_tracing": "torch._C:_get_tracing_state",
     "dynamo_callback": f"{_FRAMES}.get_eval_frame_callback",
     "norms": "torch:_foreach_norm",
+    "multiples": "torch:_foreach_mul",
     "LoaderIterator": "torch.utils.data.dataloader:_BaseDataLoaderIter",
     "WorkerIterator": "torch.utils.data.dataloader:_MultiProcessingDataLoaderIter",
     "FETCHERS": "torch.utils.data._utils.fetch:_MapDatasetFetcher "
@@ -47,6 +49,7 @@ _FALLBACKS: dict[str, Callable[..., Any]] = {
     "any_autocast": lambda: torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda"),
     "dynamo_callback": type(None),
     "norms": lambda tensors, order: [torch.linalg.vector_norm(one, order) for one in tensors],
+    "multiples": lambda tensors, factor: [one * factor for one in tensors],
 }
 
 AUTOCAST_DEVICES = tuple(filter(torch.amp.is_autocast_available, ("cpu", "cuda", "mps", "xpu")))

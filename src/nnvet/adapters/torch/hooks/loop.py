@@ -5,7 +5,7 @@ import sys
 import weakref
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -15,7 +15,7 @@ from torch.optim import Optimizer
 from nnvet.adapters.threads import RUNS_MODEL, TRAINS
 from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.trace.contents import is_readable
-from nnvet.adapters.torch.trace.devices import Reading, has_stopped
+from nnvet.adapters.torch.trace.devices import Reading, exchange, has_stopped, spare_copies
 from nnvet.adapters.torch.trace.fast_path import LONGEST_ROUND
 from nnvet.adapters.torch.trace.gradients import (
     gradients_of,
@@ -54,6 +54,9 @@ class _Unread:
     loss: Tensor
     site: Site
     pinned: object = None
+    # If an update has been launched since: its optimizer, and each weight with its earlier copy.
+    applied_by: Optimizer | None = None
+    copies: list[tuple[Tensor, Tensor]] = field(default_factory=list)
 
 
 class Loop:
@@ -62,7 +65,7 @@ class Loop:
     A step ends with an optimizer's update or, where there is no optimizer, with a backward pass.
 
     On a device, the loss and the gradients are read together, at the last moment at which the pass
-    can be replayed: before the update, the clearing of gradients, or the next backward pass.
+    can be replayed: before the clearing of gradients or the next backward pass, or at the update.
     """
 
     name = "torch-loop"
@@ -80,7 +83,7 @@ class Loop:
         self._in_use: dict[int, Update] = {}  # likewise, the latest of each
         self.unfinished: weakref.ref[Tensor] | None = None  # the loss of a pass that raised
         self.is_late = False  # whether those numbers are read only after the pass
-        self.when_read_late: Callable[[Tensor, Site], None] = lambda loss, site: None
+        self.when_read_late: Callable[[Tensor, Site, Optimizer | None], None] = lambda *told: None
         self._unread: _Unread | None = None
         self._unscaled: Tensor | None = None
         self._leaves: list[weakref.ref[Tensor]] = []
@@ -236,10 +239,32 @@ class Loop:
             self._tracer.catch_up()  # the script's next call will fail
             return
         self.gradient_norm = math.hypot(*norms) / _scale_of(scaled, self.loss)
-        if not math.isfinite(self.loss + self.gradient_norm):
-            self._tracer.catch_up()
-            self._sensors.gradient_touched(False)  # to throw these away is no slip
-        self.when_read_late(unread.loss, unread.site)
+        if math.isfinite(self.loss + self.gradient_norm):
+            self.when_read_late(unread.loss, unread.site, None)
+            return
+        self._tracer.catch_up()
+        self._sensors.gradient_touched(False)  # to throw these away is no slip
+        exchange(unread.copies)
+        try:
+            self.when_read_late(unread.loss, unread.site, unread.applied_by)
+        finally:
+            exchange(unread.copies)
+
+    def _read_or_copy(self, optimizer: Optimizer) -> None:
+        """To wait now would leave the device idle. A copy of the weights lets the update go first.
+
+        Only PyTorch's optimizers surely leave the gradients, and a stop must come before an update.
+        """
+        if (unread := self._unread) is None:
+            return
+        is_stock = type(optimizer).__module__.startswith("torch.optim.")
+        if is_stock and not self._tracer.record.options.stop and unread.reading.is_under_way():
+            is_safe = _compat.skips_bad_gradients(optimizer)
+            weights = [] if is_safe else [p for p in parameters_of(optimizer) if p.grad is not None]
+            unread.copies = spare_copies(weights, unread.reading.device)
+            unread.applied_by = optimizer if is_safe or unread.copies else None
+        if unread.applied_by is None:
+            self.read_late()
 
     def _send_gradients(self, loss: Tensor, parameters: list[Tensor]) -> None:
         tracer, site = self._tracer, self._pass_site
@@ -291,18 +316,21 @@ class Loop:
         # An update that raised has left the tracer muted.
         was_muted = self._tracer.mute() if self._update is None else self._update[1]
         tracer, latest = self._tracer, self._in_use.get(id(optimizer))
-        if self._unread is not None:
+        closure = kwargs.get("closure", args[1] if len(args) == 2 else None)
+        if callable(closure):
             self.read_late()
+        elif self._unread is not None:
+            self._read_or_copy(optimizer)
         if not (tracer.level is FAST and latest and latest.optimizer() is optimizer):
             tracer.catch_up()
             if optimizer not in self.optimizers:
                 self._note_optimizer(optimizer, NOWHERE)
             latest = Update(weakref.ref(optimizer), self.optimizers[optimizer], current_site(), 0)
         self._update = (id(step_frame), was_muted, latest)
-        if callable(kwargs.get("closure")):
-            return args, {**kwargs, "closure": self._watched(kwargs["closure"], optimizer)}
-        if len(args) == 2 and callable(args[1]):
-            return (args[0], self._watched(args[1], optimizer)), kwargs
+        if callable(closure) and "closure" in kwargs:
+            return args, {**kwargs, "closure": self._watched(closure, optimizer)}
+        if callable(closure):
+            return (args[0], self._watched(closure, optimizer)), kwargs
         if tracer.level is not FAST:
             self._sensors.before_update(optimizer, latest.site)
         return None
@@ -316,7 +344,7 @@ class Loop:
             self._tracer.unmute(was_muted)
             proceed(*args, **kwargs)
             self._tracer.mute()
-            self.read_late()
+            self._read_or_copy(optimizer)
             if self._tracer.level is not FAST:
                 self._sensors.before_update(optimizer, update.site)
 
@@ -326,9 +354,12 @@ class Loop:
         if self._update is None or self._update[0] != id(sys._getframe(2)):
             return
         tracer, (_frame, was_muted, update), self._update = self._tracer, self._update, None
-        update.step, self.latest_update, was_fast = tracer.record.step, update, tracer.level is FAST
         self.uncounted[id(optimizer)] += 1
         try:
+            if self._unread is not None:
+                self.read_late()
+            update.step, self.latest_update = tracer.record.step, update
+            was_fast = tracer.level is FAST
             if not was_fast:
                 self._sensors.after_update(optimizer, update.site)
             rate, record = learning_rate(optimizer), tracer.record

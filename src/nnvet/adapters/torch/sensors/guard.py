@@ -118,10 +118,12 @@ class Guard(Sensor):
         if not self._loop.is_late:
             self._judge_gradients(loss, site)
 
-    def _judge_late(self, loss: Tensor, site: Site) -> None:
+    def _judge_late(self, loss: Tensor, site: Site, applied_by: Optimizer | None) -> None:
         self._judge_loss(loss, site)
         self._writes.clear()
         self._judge_gradients(loss, site)
+        if applied_by is not None:
+            self.before_update(applied_by, site)
 
     def _judge_loss(self, loss: Tensor, site: Site) -> None:
         if not (self._done or math.isfinite(self._loop.loss or 0.0)):
