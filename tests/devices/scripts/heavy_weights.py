@@ -17,12 +17,10 @@ def step():
     optimizer.step()
 
 
-def waits_after(steps):
-    return [meter.waits_in(step) for _ in range(steps)][-1]
-
-
-for steps in (6, 2):  # the first are traced in detail
-    waits_after(steps)
-    peak = meter.peak()
-torch.empty(128 << 20, dtype=torch.uint8, device=device)
-print(json.dumps({"peak": peak, "waits_with_room": waits_after(2)}))
+peaks, waits = [], []
+for number in range(10):
+    if number == 8:
+        torch.empty(128 << 20, dtype=torch.uint8, device=device)
+    waits.append(meter.waits_in(step))
+    peaks.append(meter.peak() if number < 8 else 0)
+print(json.dumps({"peak": peaks[7], "waits_with_room": waits[-1]}))

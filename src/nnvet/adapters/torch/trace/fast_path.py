@@ -78,7 +78,8 @@ class FastPath:
         self.notes: list[tuple[Any, ...]] = []
         self.latest: deque[tuple[Any, ...]] = deque(maxlen=LATEST_CALLS)
         self._earlier: list[tuple[Any, ...]] = []  # of the pass before
-        self._spent: deque[tuple[Any, ...]] = deque(maxlen=MOST_NOTES)  # of this round before that
+        # Of passes that are over, until the next round calls a model: a metric may yet need them.
+        self.spent: list[tuple[Any, ...]] = []
         self.is_round_long = False  # whether it has several steps
         self.is_update_due = False  # between a backward pass and its optimizer's step
         self.began = self._began_before = 0  # the first steps of this round and of the last
@@ -120,16 +121,15 @@ class FastPath:
         return self._known.get(key)
 
     def end_pass(self, is_kept: bool) -> None:
-        """Let go of the notes: at once, or else after the next pass."""
-        if self.is_round_long:
-            self._spent += self._earlier if is_kept else self._earlier + self.notes
+        """Its notes can no longer be replayed: from now on, or else after the next pass."""
+        over = self._earlier if is_kept else self._earlier + self.notes
+        self.spent = self.spent[-MOST_NOTES:] + over if self.is_round_long else over
         self._earlier, self.notes = self.notes if is_kept else [], []
 
     def take_notes(self) -> list[list[DeferredCall]]:
         """Those that serve as lineage only, since weights may have changed; and then the rest."""
-        groups = [*self._spent], [*self._earlier, *self.latest, *self.notes]
-        self._earlier, self.notes = [], []
-        self._spent.clear()
+        groups = self.spent, [*self._earlier, *self.latest, *self.notes]
+        self.spent, self._earlier, self.notes = [], [], []
         self.latest.clear()
         return [[DeferredCall(*before, *after) for before, *after in notes] for notes in groups]
 
@@ -149,8 +149,8 @@ class FastPath:
         """Whether the round that begins with `step` may be fast. Ask once for each."""
         self._rounds_to_go -= 1
         self._began_before, self.began = self.began, step
+        self.spent = self.spent[-MOST_NOTES:] + self._earlier + self.notes
         self._earlier, self.notes = [], []
-        self._spent.clear()
         self._carried.clear()
         if step >= self._next_spot_check:
             self._next_spot_check = next(self._spot_checks)

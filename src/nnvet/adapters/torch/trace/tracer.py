@@ -227,6 +227,8 @@ class Tracer:
         is_fast = is_fast and level is OUTLINE and not (is_close or self.depth)
         if is_fast or level is FAST:
             self._set_level(FAST if is_fast else OUTLINE)
+        if level is FAST:
+            self.catch_up()
         self.sensors.pause(is_fast)
 
     def catch_up(self) -> None:
