@@ -15,13 +15,7 @@ from torch.overrides import TorchFunctionMode
 from nnvet.adapters.threads import COMPUTES
 from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.trace.devices import random_state
-from nnvet.adapters.torch.trace.fast_path import (
-    MOST_NOTES,
-    VISITS,
-    DeferredCall,
-    KnownCall,
-    is_news,
-)
+from nnvet.adapters.torch.trace.fast_path import MOST_NOTES, VISITS, DeferredCall, KnownCall
 from nnvet.adapters.torch.trace.pacing import FAST, MODELS, OFF, OUTLINE, work_of_op
 from nnvet.adapters.torch.trace.recorder import TorchOp
 from nnvet.adapters.torch.trace.tape import Conditions, Entry
@@ -149,12 +143,7 @@ class FunctionCalls(TorchFunctionMode):
         notes = tracer.fast_path.notes
         notes.append((note, call, kwargs, result, error))
         is_over = error is not None or tracer.level is not FAST or len(notes) >= MOST_NOTES
-        known = note[0]
-        if (
-            is_over
-            or (known.is_score and is_news(result))
-            or (known.reads_score and is_news(call[1]))
-        ):
+        if is_over or (note[0].score and note[0].is_news(call, result)):
             tracer.muted = True  # the mode is off the stack, and PyTorch will put it back
             tracer.catch_up()
             tracer.muted = False
@@ -196,35 +185,30 @@ class FunctionCalls(TorchFunctionMode):
 
     def _as_known(self, op: TorchOp) -> KnownCall | None:
         """None if a sensor has to see the op as it runs."""
-        if _derives_for_weights(op) or (op.spec.in_place and not self._can_defer_write(op)):
+        is_write = op.spec.in_place and any(value.shape for value in op.inputs)
+        if _derives_for_weights(op) or (is_write and not self._can_defer_write(op)):
             return None
+        known = KnownCall(self._write, op.site, Conditions.now(), op.kind in _MAYBE_RANDOM)
         made = op.outputs[0] if op.kind in _SCORING and len(op.outputs) == 1 else None
-        is_score = made and made.is_float and not (made.shape or made.tracks_gradient)
-        if made and is_score and made.device != "cpu":
-            if op.kind is Kind.LOSS:
+        is_test = op.name in _FINITENESS_TESTS and op.inputs[0].tracks_gradient
+        if made and made.is_float and not (made.shape or made.tracks_gradient):
+            if made.device != "cpu" and op.kind is Kind.LOSS:
                 return None
-            is_score = False  # no sensor waits for it
-        is_score = bool(is_score or isinstance(op.result, float))
-        known = KnownCall(
-            self._write, op.site, Conditions.now(), op.kind in _MAYBE_RANDOM, is_score
-        )
-        is_shown = op.kind is Kind.EXPORT and op.name != "item"
-        if is_shown or (op.name in _FINITENESS_TESTS and op.inputs[0].tracks_gradient):
-            known.reads_score = op.inputs[0].is_float and math.prod(op.inputs[0].shape) == 1
-        return None if op.name == "print" and not known.reads_score else known
+            known.score = "result" if made.device == "cpu" else None
+        elif isinstance(op.result, float):
+            known.score = "result"
+        elif (is_test or op.kind is Kind.EXPORT) and op.inputs[0].is_float:
+            known.score = "input" if math.prod(op.inputs[0].shape) == 1 else None
+        return None if op.name == "print" and not known.score else known
 
     def _can_defer_write(self, op: TorchOp) -> bool:
-        """A note is read after the write, and is gone once the next update has been made."""
-        if not any(value.shape for value in op.inputs):
-            return True
+        """A note is read after the write, and is gone when the next loss shows what that did."""
         before, fast_path = op.inputs[0], self._tracer.fast_path
         after, maker = (*op.outputs, before)[0], before.op
-        if fast_path.is_update_due or after.shape != before.shape:
-            return False
-        if op.kind in _STORING and before.role is not Role.PARAMETER:  # perhaps for a later step
-            is_fresh = maker and maker.step >= fast_path.began and maker.kind is not Kind.INDEX
-            return bool(is_fresh) and after.tracks_gradient == before.tracks_gradient
-        return after.tracks_gradient == before.tracks_gradient
+        is_same = (after.shape, after.tracks_gradient) == (before.shape, before.tracks_gradient)
+        is_fresh = maker and maker.step >= fast_path.began and maker.kind is not Kind.INDEX
+        is_for_later = op.kind in _STORING and not (is_fresh or before.role is Role.PARAMETER)
+        return is_same and not (fast_path.is_update_due or is_for_later)
 
     def _write(self, note: DeferredCall) -> None:
         tracer = self._tracer
@@ -234,7 +218,10 @@ class FunctionCalls(TorchFunctionMode):
         op, tensors = tracer.recorder.begin(spec, args, note.kwargs, note.known.site)
         if entry := self._tape_op(func, op, tensors):
             entry.conditions = note.conditions
-        if note.error is None:
+        is_export = note.error is None and op.kind is Kind.EXPORT
+        if is_export and not note.known.is_news(note.call, note.result):
+            tracer.recorder.end(op, tensors, note.result)  # a sensor would judge half a tape
+        elif note.error is None:
             self._end(op, tensors, entry, note.result)
         elif isinstance(note.error, Exception):
             tracer.refused(note.error, op, tensors, entry)

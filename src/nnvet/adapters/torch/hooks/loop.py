@@ -369,7 +369,7 @@ class Loop:
             if not (was_fast and ends_round):
                 tracer.begin_segment(tracer.detailed and not tracer.tape.entries)
             if ends_round:
-                tracer.round_ended()
+                tracer.round_ended(is_plain=len(self._in_use) == len(self.optimizers))
         finally:
             tracer.unmute(was_muted)
 

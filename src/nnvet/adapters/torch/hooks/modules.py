@@ -84,9 +84,8 @@ class ModuleCalls:
                 note = (known, random_state()) if known.is_random else repeat
                 tracer.muted = True  # the mode is off the stack already
                 return note
-        if level is OFF or _compat.jit_tracing():
-            return False
-        if tracer.values.has_device and tracer.stands_by():
+        is_off = level is OFF or _compat.jit_tracing()
+        if is_off or (tracer.values.has_device and tracer.stands_by()):
             return False
         if level is not FAST or not is_own:
             return True

@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from itertools import accumulate, chain, repeat
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from torch import Tensor
 
@@ -43,12 +43,18 @@ class KnownCall:
     site: Site
     conditions: Conditions
     is_random: bool  # whether it has ever drawn from a generator
-    is_score: bool = False  # whether it gives a number that no backward pass will test
-    reads_score: bool = False  # whether it shows or tests the number that it is given
+    score: Literal["input", "result"] | None = None  # its number that no backward pass will test
     is_training: bool = False  # of a module
     work: float = 0  # that it adds to the budget
     visits: int = 0
     noted_in: int = -1  # the segment: a module's second call in a fast pass is news
+
+    def is_news(self, call: tuple[Any, ...], result: Any) -> bool:
+        try:
+            score = call[1] if self.score == "input" else result if self.score else 0.0
+            return not math.isfinite(score.item() if isinstance(score, Tensor) else score)
+        except Exception:  # the sensors know what to make of it
+            return True
 
 
 class DeferredCall(NamedTuple):
@@ -156,10 +162,3 @@ class FastPath:
             self._next_spot_check = next(self._spot_checks)
             self._rounds_to_go = max(self._rounds_to_go, SPOT_CHECK_ROUNDS)
         return self._rounds_to_go <= 0 and not self._began_before < self._wanted <= step
-
-
-def is_news(score: Any) -> bool:
-    try:
-        return not math.isfinite(score.item() if isinstance(score, Tensor) else score)
-    except Exception:  # the sensors know what to make of it
-        return True

@@ -217,7 +217,7 @@ class Tracer:
         if not self.depth:
             self.record.age()
 
-    def round_ended(self, is_plain: bool = True) -> None:
+    def round_ended(self, is_plain: bool) -> None:
         """`is_plain`: whether the loop is of a kind whose steps can be fast."""
         level, options = self.level, self.record.options
         is_fast = self.fast_path.allows(self.record.step) and is_plain
