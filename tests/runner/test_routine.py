@@ -84,18 +84,22 @@ def test_steady_loop_adds_nothing_to_the_record(tmp_path):
     assert int(result.stdout) < 40
 
 
-# Loops as they are commonly written. `BAD` is the turn whose batch is spoilt, in one of two ways.
+# Loops as they are commonly written. From turn 45 on, one row of each batch is `fill`.
 START = """
-import copy, torch
+import copy, gc, torch
 from torch import nn
+from nnvet.model.record import Record
 torch.manual_seed(0)
 model, other = nn.Linear(3, 3, bias=False), nn.Linear(3, 3, bias=False)
 average, state = copy.deepcopy(model).requires_grad_(False), torch.ones(4, 3)
-optimizer, second = (torch.optim.SGD(one.parameters(), 1e-3) for one in (model, other))
+optimizer, second = torch.optim.SGD(model.parameters(), 1e-3), None
 scaler = torch.amp.GradScaler("cpu", init_scale=4.0)
 batches = torch.rand(80, 4, 3) + 1
-{spoil}
-for x in batches:
+batches[45:, 1] = {fill}
+for turn, x in enumerate(batches):
+    if turn == 44:
+        [record] = [one for one in gc.get_objects() if type(one) is Record]
+        print("fast" if record.recent_ops[-1].step < record.step - 4 else "traced")
     x = x.log()  # log
     out = model(x)
     loss = out.square().sum(1).sqrt().mean()  # root
@@ -105,68 +109,64 @@ UPDATE = """\
     loss.backward()
     optimizer.step()
 """
+SECOND_UPDATE = """\
+    second = second or torch.optim.SGD(other.parameters(), 1e-3)
+    if turn % {} == 0:
+        second.zero_grad()
+        other(out.detach()).square().mean().backward()
+        second.step()
+"""
 ENDINGS = {
     "metrics": UPDATE + "    (out.argmax(1) == 0).float().mean().item(), out.detach().numpy()\n",
-    "tested": "    assert loss.isfinite().numel(), 1\n    f'{loss:.2f}'\n" + UPDATE,
-    "average": UPDATE + "    average.weight.data.mul_(0.9).add_(model.weight.data, alpha=0.1)\n",
-    "target": UPDATE + "    average.weight.data.copy_(model.weight.data)\n",
+    "tested": "    loss.isfinite(), f'{loss:.2f}'\n" + UPDATE,
+    "average": UPDATE + "    average.weight.data.mul_(0.9).copy_(model.weight.data)\n",
+    "two-optimizers": UPDATE + SECOND_UPDATE.format(1),
     "scaler": """\
     optimizer.zero_grad()
     scaler.scale(loss).backward()
     scaler.step(optimizer)
     scaler.update()
 """,
-    "two-optimizers": UPDATE
-    + """\
-    second.zero_grad()
-    other(out.detach()).square().mean().backward()
-    second.step()
-""",
     "by-hand": """\
-    optimizer = second = None
+    optimizer = None
     loss.backward()
     with torch.no_grad():
         model.weight -= 1e-3 * model.weight.grad
         model.weight.grad.zero_()
 """,
 }
-LAST_RECORDED = """
-import gc, nnvet.model.record as r
-[record] = [one for one in gc.get_objects() if type(one) is r.Record]
-print(record.recent_ops[-1].step / record.step)
-"""
-
-
-def common_loop(ending, spoil=""):
-    return START.format(spoil=spoil) + ending
-
-
-@pytest.mark.parametrize("name", ENDINGS)
-def test_common_loop_turns_fast(name, tmp_path):
-    source = common_loop(ENDINGS[name], "batches = batches[:48]") + LAST_RECORDED
-
-    result, report = watched(source, tmp_path)
-
-    assert (report["findings"], internal_failures(report)) == ([], [])
-    assert float(result.stdout) < 0.8
-
-
-def test_carried_state_keeps_its_whole_lineage(tmp_path):
-    ending = "    state = state.detach() * 0.5 + out\n    loss = loss + state.mean()\n" + UPDATE
-
-    result, _ = watched(common_loop(ending, "batches = batches[:60]") + LAST_RECORDED, tmp_path)
-
-    assert float(result.stdout) > 0.98
 
 
 @pytest.mark.parametrize(("fill", "mark"), [(-1, "log"), (1, "root")], ids=["loss", "gradient"])
 @pytest.mark.parametrize("name", ENDINGS)
-def test_late_fault_in_a_common_loop_is_located(name, fill, mark, tmp_path):
-    # A scaler skips a bad step, so there the fault has to last.
-    source = common_loop(ENDINGS[name], f"batches[45:, 1] = {fill}")
+def test_common_loop_turns_fast_and_its_late_fault_is_located(name, fill, mark, tmp_path):
+    source = START.format(fill=fill) + ENDINGS[name]
 
     result, report = watched(source, tmp_path)
 
-    assert not internal_failures(report)
+    assert (result.stdout, internal_failures(report)) == ("fast\n", [])
     [finding] = report["findings"]
     assert source.splitlines()[finding["cause"]["line"] - 1].endswith(f"# {mark}"), result.stderr
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "    state = state.detach() * 0.5 + out\n    loss = loss + state.mean()\n" + UPDATE,
+        UPDATE + SECOND_UPDATE.format(50),
+    ],
+    ids=["carried-state", "rare-optimizer"],
+)
+def test_loop_stays_traced_where_a_gap_would_mislead(ending, tmp_path):
+    result, report = watched(START.format(fill=2) + ending, tmp_path)
+
+    assert (result.stdout, report["findings"]) == ("traced\n", [])
+
+
+def test_metric_after_a_fast_update_knows_where_its_input_came_from(tmp_path):
+    ending = "    best = out.argmax(1)\n    best == torch.zeros(4 if turn < 44 else 5)\n"
+    source = START.format(fill=2) + UPDATE + ending
+
+    result, _ = watched(source, tmp_path)
+
+    assert "4 from rand" in result.stderr
