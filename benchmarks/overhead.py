@@ -52,6 +52,8 @@ _GPT2 = "torch transformers"
 ALL = {
     "gpt2": Workload("GPT-2, 4 layers", "gpt2.py", _GPT2, True),
     "mlp": Workload("small MLP", "mlp.py", "torch", True),
+    "epochs": Workload("the same, with a loader, clipping, a schedule and a metric", "epochs.py"),
+    "gan": Workload("small GAN", "gan.py"),
     "lengths": Workload("small GPT-2, a new length each step", "gpt2.py lengths", _GPT2, True),
     "generate": Workload("small GPT-2, `generate`", "generate.py", _GPT2),
     "sampling": Workload("sampling from a GRU", "sampling.py"),

@@ -170,3 +170,27 @@ def test_metric_after_a_fast_update_knows_where_its_input_came_from(tmp_path):
     result, _ = watched(source, tmp_path)
 
     assert "4 from rand" in result.stderr
+
+
+CRITIC = """
+import torch, weakref
+from torch import nn
+maker, critic = nn.Linear(3, 3), nn.Linear(3, 1)
+of_maker, of_critic = (torch.optim.SGD(one.parameters(), 1e-3) for one in (maker, critic))
+made, most_alive = weakref.WeakSet(), 0
+for turn in range(45 * 4):
+    fake = maker(torch.randn(4, 3))
+    made.add(fake)
+    most_alive = max(most_alive, len(made))
+    optimizer = of_critic if turn % 4 else of_maker
+    optimizer.zero_grad()
+    critic(fake.detach() if turn % 4 else fake).mean().backward()
+    optimizer.step()
+print(most_alive)
+"""
+
+
+def test_fast_round_keeps_no_graph_that_the_script_has_dropped(tmp_path):
+    result, report = watched(CRITIC, tmp_path)
+
+    assert (result.stdout, report["findings"]) == ("1\n", [])

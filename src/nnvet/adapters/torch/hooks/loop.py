@@ -3,7 +3,7 @@
 import math
 import sys
 import weakref
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -79,7 +79,7 @@ class Loop:
         self.gradient_norm: float | None = None
         self.scaled = False  # whether a GradScaler multiplied that loss
         self.latest_update: Update | None = None  # set as soon as the weights have changed
-        self.uncounted: Counter[int] = Counter()  # updates, by the optimizer's id
+        self.uncounted: defaultdict[int, int] = defaultdict(int)  # updates, by the optimizer's id
         self._in_use: dict[int, Update] = {}  # likewise, the latest of each
         self.unfinished: weakref.ref[Tensor] | None = None  # the loss of a pass that raised
         self.is_late = False  # whether those numbers are read only after the pass
@@ -111,7 +111,9 @@ class Loop:
     def parameters(self) -> list[Tensor]:
         """Those of every live optimizer."""
         held: list[Tensor] = []
-        references = self.optimizers.keyrefs()
+        is_alone = self._tracer.level is FAST and not self._tracer.fast_path.is_round_long
+        latest = is_alone and self.latest_update
+        references = [latest.optimizer] if latest else self.optimizers.keyrefs()
         for reference in references:
             for group in getattr(reference(), "param_groups", ()):
                 held += group["params"]
@@ -363,12 +365,14 @@ class Loop:
             if not was_fast:
                 self._sensors.after_update(optimizer, update.site)
             rate, record = learning_rate(optimizer), tracer.record
-            numbers = (self.loss, self.gradient_norm, rate)
-            record.end_step(Step(record.step, *numbers, update.site, update.built))
-            ends_round = self._ends_round(id(optimizer), update)
-            if not (was_fast and ends_round):
-                tracer.begin_segment(tracer.detailed and not tracer.tape.entries)
-            if ends_round:
+            step = Step(record.step, self.loss, self.gradient_norm, rate, update.site, update.built)
+            record.end_step(step)
+            tracer.fast_path.is_update_due = False
+            if was_fast and not tracer.fast_path.is_round_long:
+                tracer.round_ended(True)
+                return
+            tracer.begin_segment(tracer.detailed and not tracer.tape.entries)
+            if self._ends_round(id(optimizer), update):
                 tracer.round_ended(is_plain=len(self._in_use) == len(self.optimizers))
         finally:
             tracer.unmute(was_muted)
@@ -376,10 +380,7 @@ class Loop:
     def _ends_round(self, key: int, update: Update) -> bool:
         """An optimizer that is new ends it at once, so that the sensors see it from the start."""
         fast_path, is_new = self._tracer.fast_path, key not in self._in_use
-        self._in_use[key], fast_path.is_update_due = update, False
-        if len(self._in_use) == 1:
-            return True
-        oldest = update.step - LONGEST_ROUND
+        self._in_use[key], oldest = update, update.step - LONGEST_ROUND
         recent = (pair for pair in self._in_use.items() if pair[1].step >= oldest)
         self._in_use = {key: one for key, one in recent if one.optimizer() is not None}
         fast_path.is_round_long = len(self._in_use) > 1

@@ -96,9 +96,7 @@ class ModuleCalls:
             known = tracer.fast_path.known((manner, id(tracer.skimming or site_of(frame))))
         if known is None or known.visits < VISITS or known.noted_in == tracer.segment:
             return True
-        known.noted_in = tracer.segment
-        if tracer.record.step == tracer.fast_path.began:
-            tracer.fast_path.spent = []
+        known.noted_in, tracer.fast_path.spent = tracer.segment, []
         tracer.budget.left += known.work
         given = call[1] if len(call) > 1 else next(iter(kwargs.values()), None)
         if type(given) is Tensor and known.conditions.gradients:

@@ -84,7 +84,7 @@ class FastPath:
         self.notes: list[tuple[Any, ...]] = []
         self.latest: deque[tuple[Any, ...]] = deque(maxlen=LATEST_CALLS)
         self._earlier: list[tuple[Any, ...]] = []  # of the pass before
-        # Of passes that are over, until the next round calls a model: a metric may yet need them.
+        # Of passes that are over, for a metric's sake. They go before a model needs the memory.
         self.spent: list[tuple[Any, ...]] = []
         self.is_round_long = False  # whether it has several steps
         self.is_update_due = False  # between a backward pass and its optimizer's step
@@ -155,8 +155,9 @@ class FastPath:
         """Whether the round that begins with `step` may be fast. Ask once for each."""
         self._rounds_to_go -= 1
         self._began_before, self.began = self.began, step
-        self.spent = self.spent[-MOST_NOTES:] + self._earlier + self.notes
-        self._earlier, self.notes = [], []
+        if self.notes or self._earlier:
+            self.spent = self.spent[-MOST_NOTES:] + self._earlier + self.notes
+            self._earlier, self.notes = [], []
         self._carried.clear()
         if step >= self._next_spot_check:
             self._next_spot_check = next(self._spot_checks)
