@@ -31,8 +31,9 @@ def test_index_out_of_range_is_located(name, on_device):
     assert not internal_failures(report)
 
 
-def test_capture_of_a_graph_is_left_alone(on_device):
-    result, report, _ = on_device.watched("captured")
+@pytest.mark.parametrize("name", ["captured", "captured_late"])
+def test_capture_of_a_graph_is_left_alone(name, on_device):
+    result, report, _ = on_device.watched(name)
 
     assert (result.status, result.stdout, report["findings"]) == (0, "captured\n", [])
     assert not internal_failures(report)

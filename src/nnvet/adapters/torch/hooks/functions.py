@@ -127,7 +127,7 @@ class FunctionCalls(TorchFunctionMode):
             known = tracer.fast_path.known((*line[:3], id(site_of(frame))))
         if known is None or known.visits < VISITS:
             return True
-        if known.is_random and tracer.values.has_device and tracer.stands_by():
+        if (known.is_random or known.score) and tracer.values.has_device and tracer.stands_by():
             return False
         note = known, random_state() if known.is_random else None
         tracer.muted = True  # `autograd.grad` may run modules again
