@@ -35,9 +35,12 @@ matrix: $(MATRIX:%=matrix-on-%)
 matrix-short: MATRIX_FLAGS := --short
 matrix-short: matrix-on-oldest matrix-on-newest
 
+# TensorFlow would load the system's C++ library, which can be too old for conda-forge's optree.
+matrix-on-newest: MATRIX_ENV := LD_PRELOAD="$(CURDIR)/.venv/matrix/newest/lib/libstdc++.so.6"
+
 matrix-on-%: .venv/matrix/%/.installed
-	PYTHONPATH="$(CURDIR)/src:$(CURDIR)/tests" PYTHONDONTWRITEBYTECODE= $(<D)/bin/python -m pytest -q \
-		-p matrix.selection -p no:cacheprovider $(MATRIX_FLAGS) \
+	$(MATRIX_ENV) PYTHONPATH="$(CURDIR)/src:$(CURDIR)/tests" PYTHONDONTWRITEBYTECODE= \
+		$(<D)/bin/python -m pytest -q -p matrix.selection -p no:cacheprovider $(MATRIX_FLAGS) \
 		tests/test_programs.py tests/engine/test_step_calls.py
 
 .PRECIOUS: .venv/matrix/%/.installed

@@ -8,8 +8,9 @@ import pytest
 
 # One for each way in which nnvet leans on a framework's insides.
 SHORT = re.compile(
-    r"\[(numerics/(half_variance_overflows|late_update_by_hand|where_hides_log)"
-    r"|training/zero_grad_stops_late|shapes/too_few_classes|stacks/compiled_nan"
+    r"\[(numerics/(half_variance_overflows|late_update_by_hand|where_hides_log"
+    r"|custom_backward_divides_by_zero)"
+    r"|training/zero_grad_stops_late|shapes/too_few_classes|stacks/compiled_(nan|step_with_breaks)"
     r"|jax/(ahead_of_time|key_in_scan|late_nan_donated|linen_broadcast|pmap_diverges|round_cut"
     r"|scan_sqrt|where_eager)"
     r"|tf/late_log|keras/sqrt_gradient-\w+|torch|linen|tensorflow|keras-\w+)\]"
@@ -19,6 +20,7 @@ UNFIT = [
     ("flax", "0.10.2", "optimizer.update(model, ", "that Flax's optimizer takes no model"),
     ("jax", "0.4.35", "jax.set_mesh", "that JAX has no mesh context"),
     ("jax", "0.12.2", "import nnx", "no Flax NNX can be imported with that JAX"),
+    ("torch", "2.14.1", "clamp(-1, 1).acos()", "there clamp has no slope at its bounds"),
     ("keras", "3.6.0", "MirroredStrategy", "there the step is refused in other words"),
 ]
 

@@ -6,7 +6,7 @@ import pkgutil
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from types import BuiltinFunctionType, ClassMethodDescriptorType, FunctionType, ModuleType
 from typing import Any
 
 Function = Callable[..., Any]
@@ -44,6 +44,8 @@ class Patches:
         original = stored.__func__ if is_descriptor else stored
         wrapper = _like(original, make(original), owner, name)
         replacement = type(stored)(wrapper) if is_descriptor else wrapper
+        if isinstance(stored, ClassMethodDescriptorType):  # written in C; it takes the class first
+            replacement = classmethod(wrapper)
         setattr(owner, name, replacement)
         self._keep_picklable(owner, name, original, wrapper)
 
