@@ -50,7 +50,8 @@ with nnvet.watch():
         if spec and not hasattr(original, "__wrapped__"):
             wrong += ["arguments"] * (inspect.getfullargspec(now).args != spec.args)
         # One that is replaced where it was written has no other name to go by.
-        if isinstance(owner, ModuleType) and getattr(original, "__globals__", 0) is not vars(owner):
+        written_in = getattr(inspect.unwrap(original), "__globals__", None)
+        if isinstance(owner, ModuleType) and written_in is not vars(owner):
             wrong += ["earlier reference"] * bool(pickled and not pickles(original))
         if wrong:
             print(owner.__name__, name, wrong)
