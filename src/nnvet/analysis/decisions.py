@@ -6,7 +6,7 @@ The record holds arrays only. So this reads the source, along the stack that rea
 import ast
 import sys
 from collections import deque
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -22,12 +22,14 @@ from nnvet.source.bindings import (
     calls_of,
     definition_of,
     files_used_by,
+    function_at,
     imported,
     own_nodes,
     parameters_of,
     reaching,
 )
 from nnvet.source.frames import is_users
+from nnvet.source.names import full_name
 from nnvet.source.text import node_at, nodes_around, span_of, text_of, tree_of, where
 
 Stack = tuple[Span, ...]  # the user's frames, innermost first
@@ -112,12 +114,16 @@ class Search:
     """`components` tell where the objects that `self` may stand for were built.
 
     The search does not go behind the expressions in `stops_at`, such as those that made arrays.
+    `callees` has, for a call that was seen to run, a place in the function that it called.
     """
 
     def __init__(
-        self, components: Iterable[Component] = (), stops_at: Container[Span | None] = ()
+        self,
+        components: Iterable[Component] = (),
+        stops_at: Container[Span | None] = (),
+        callees: Mapping[Span, Span] | None = None,
     ) -> None:
-        self._stops_at = stops_at
+        self._stops_at, self._callees = stops_at, callees or {}
         self._built: dict[str, Stack] = {}
         for component in components:
             self._built.setdefault(component.type, (component.copy_of or component).built.spans)
@@ -261,6 +267,8 @@ class Search:
                 return self._of_attribute(owner, file, stack, step)
             case ast.FunctionDef() as function, file:
                 return _returned(function, Span(file, 0, function=function.name), stack, step)
+        if (inside := self._callees.get(step.span)) and (called := function_at(inside)):
+            return _returned(called, inside, stack, step)
         given = _passed(call, str(step.path[0]), []) if step.path else ()
         return [step.to(node, (*path, *step.path[1:])) for node, path in given]
 
@@ -302,10 +310,22 @@ def _given(callers: Stack, name: str, names: list[str], rest: Path, step: _Step)
         call = node_at(place)
         if not isinstance(call, ast.Call):
             break
+        if not argument_for(call, name, names) and (bound := _bound_earlier(call, name, place)):
+            return [step.across(bound, place, callers[depth + 1 :], rest)]
         if argument_for(call, name, names) or not _hands_on(call, place):
             passed = _passed(call, name, names)
             return [step.across(n, place, callers[depth + 1 :], (*p, *rest)) for n, p in passed]
     return []
+
+
+def _bound_earlier(call: ast.Call, name: str, place: Span) -> ast.expr | None:
+    """The keyword that `functools.partial` gave to the function that is called."""
+    scope = function_at(place) or tree_of(place.file)
+    for binding in bindings_in(scope).get(ast.unparse(call.func), ()) if scope else ():
+        match binding.value:
+            case ast.Call(maker) as made if full_name(maker, place.file) == "functools.partial":
+                return argument_for(made, name, [])
+    return None
 
 
 def _passed(call: ast.Call, name: str, names: list[str]) -> Iterator[tuple[ast.expr, Path]]:

@@ -15,7 +15,7 @@ from nnvet.rules.registry import Grounds, answers_to
 from nnvet.rules.shapes.shape_mismatch import described
 
 # A cause must outweigh all the other lines together. docs/shapes.md has the error rate.
-SURE = 0.55
+SURE = 0.6
 # In a slice of no more lines than this, a rule's pattern is seldom there by chance.
 _SHORT = 10
 _IF_SURE = "correct this line, rather than resize another to fit it"

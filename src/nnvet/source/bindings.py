@@ -98,8 +98,9 @@ def reaching(name: str, scope: ast.AST, around: list[ast.stmt]) -> tuple[list[Bi
     blocks = [block for holder in (*around[1:], scope) for block in blocks_of(holder)]
     way = [block for block in blocks if not around or any(one in block for one in around)]
     passed_by = [one for block in blocks if block not in way for one in block]
+    bindings = bindings_in(scope).get(name, [])
     found = []
-    for binding in reversed(bindings_in(scope).get(name, [])):
+    for binding in reversed(bindings):
         statement = binding.statement
         if around and (statement.lineno, statement.col_offset) >= _start(around[0]):
             continue
@@ -107,8 +108,15 @@ def reaching(name: str, scope: ast.AST, around: list[ast.stmt]) -> tuple[list[Bi
             continue  # the other arm of an `if`
         found.append(binding)
         if any(statement in block for block in way):
-            return found, True
-    return found, False
+            return found + _carried(bindings, around, statement), True
+    return found + _carried(bindings, around, None), False
+
+
+def _carried(all_: list[Binding], around: list[ast.stmt], sure: ast.stmt | None) -> list[Binding]:
+    """Those further down a loop, which hold in its next turn unless `sure` comes in between."""
+    loops = (one for one in around[1:] if isinstance(one, ast.For | ast.While))
+    ends = [_end(loop) for loop in loops if sure is None or _start(sure) < _start(loop)]
+    return [one for one in all_ if ends and _start(around[0]) < _start(one.statement) < max(ends)]
 
 
 def blocks_of(holder: ast.AST) -> list[list[ast.stmt]]:

@@ -7,6 +7,7 @@ from itertools import chain, islice
 from nnvet.analysis.lineage import ancestors, enclosing_calls
 from nnvet.analysis.shapes.history import CREATING, is_held
 from nnvet.analysis.shapes.variables import Stack, attributes_read
+from nnvet.model.findings import Suspect
 from nnvet.model.graph import Foreign, Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.source.names import full_name
@@ -23,6 +24,13 @@ class Entry:
 
     value: Value
     spread: Op | None
+    way: tuple[Value, ...]  # all that had the trait since, newest first
+
+    def suspects(self, trait: str) -> tuple[Suspect, ...]:
+        """A conversion may have been left out on any line of the way."""
+        ops = {one.op.site.span: one.op for one in self.way if one.op}
+        lines = {(span.file, span.line): (span, op) for span, op in ops.items() if span}
+        return tuple(Suspect(span, f"{op.name} passes {trait} on") for span, op in lines.values())
 
     @property
     def foreign(self) -> Foreign | None:
@@ -33,7 +41,7 @@ class Entry:
 
 
 def entry_of(value: Value, trait: Trait) -> Entry:
-    spread = None
+    spread, way = None, [value]
     while (op := value.op) and (op.kind is Kind.PARAMETER or not is_held(value)):
         alike = [source for source in op.inputs if trait(source) == trait(value)]
         if op.kind is Kind.ELEMENTWISE and 0 < len(alike) < len(op.inputs):
@@ -43,8 +51,8 @@ def entry_of(value: Value, trait: Trait) -> Entry:
         source = source or _pattern(value, op, trait)
         if source is None:
             break
-        value = source
-    return Entry(value, spread)
+        way.append(value := source)
+    return Entry(value, spread, tuple(way))
 
 
 def _pattern(value: Value, op: Op, trait: Trait) -> Value | None:

@@ -100,11 +100,12 @@ def _as_told(other: Op, op: Op) -> Shape | None:
 
 
 def _follows(other: Op, op: Op) -> bool:
-    """Whether a reshape only keeps and merges axes, by sizes that it most likely measured."""
-    before, after = op.inputs[0].shape, op.outputs[0].shape if op.outputs else None
-    if after is None or -1 in other.args["shape"] or len(other.inputs[0].shape) != len(before):
+    """Whether a reshape only keeps and merges the axes that differ, by sizes that it measured."""
+    before, now = op.inputs[0].shape, other.inputs[0].shape
+    if not op.outputs or len(now) != len(before) or other.args["shape"] != op.args["shape"]:
         return False
-    return all(len(new) < 2 for _, new in reshape_groups(before, after))
+    groups = reshape_groups(before, op.outputs[0].shape)
+    return all(len(new) < 2 for old, new in groups if any(before[n] != now[n] for n in old))
 
 
 def _indexed(op: Op) -> Shape:

@@ -1,7 +1,7 @@
 """The slice of a crash: every line that its sizes and values came through, best suspect first.
 
-`lines` holds the slice. `arrays` and `values` add lines to it; they, `mends`, `writing` and
-`variables` add clues; and `clues` says what each weighs. A clue rests on the record's kinds and
+`lines` holds the slice. `arrays` and `values` add lines to it; they, `mends`, `others`, `writing`
+and `variables` add clues; and `clues` says what each weighs. A clue rests on the record's kinds and
 shapes, or on the structure of the source: never on a particular name, nor on a framework's words.
 """
 

@@ -1,5 +1,6 @@
 """Follows the operands of a crash back through the record, and notes what each op did to them."""
 
+import ast
 import math
 from collections import deque
 from collections.abc import Iterator
@@ -18,13 +19,15 @@ from nnvet.analysis.slices.clues import Clue
 from nnvet.analysis.slices.context import WITH_WEIGHTS, Context
 from nnvet.analysis.slices.lines import MOST_OPS, Line, Slice
 from nnvet.analysis.slices.mends import Mends
+from nnvet.analysis.slices.others import Others
 from nnvet.analysis.wording import shape_text
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Site
 
 _PRODUCTS = (Kind.MATMUL, Kind.EINSUM, Kind.ATTENTION, Kind.RECURRENT)
-_MOST_CHECKS = 2  # a wrong shape seldom gets past more
+_ODD = {Clue.SETTING, Clue.OWN_SETTING, Clue.REGROUPS, Clue.BATCH, Clue.NO_EFFECT, Clue.OUTER}
+_MOST_CHECKS = 3  # a wrong shape seldom gets past more
 # These are told an axis or a shape.
 _TOLD = (
     *(Kind.RESHAPE, Kind.TRANSPOSE, Kind.EXPAND, Kind.REPEAT, Kind.CONCAT, Kind.STACK),
@@ -55,6 +58,7 @@ class _Walk:
         conflict = [one.axis for one in self.failure.conflict or ()]
         self.conflict, self.context = conflict, Context(found)
         self.mends = Mends(self.context)
+        self.others = Others(self.context, self.mends)
         self.operands = list(dict.fromkeys((*(a.value for a in conflict), *self.failure.operands)))
 
     def run(self) -> None:
@@ -70,6 +74,15 @@ class _Walk:
         for line in self.found.lines.values():
             if len(line.sides) > 1:
                 line.note(Clue.BOTH_SIDES)
+        self._note_order()
+
+    def _note_order(self) -> None:
+        """Once a shape is wrong, the lines that come after it look wrong too."""
+        odd = [line for line in self.found.lines.values() if not _ODD.isdisjoint(line.clues)]
+        odd.sort(key=lambda line: line.first_op)
+        for place, line in enumerate(odd):
+            is_later = any(one.sides & line.sides or not line.sides for one in odd[:place])
+            line.note(Clue.LATER_ODD if is_later else Clue.FIRST_ODD)
 
     def _refused(self, value: Value) -> frozenset[int]:
         if not self.conflict:
@@ -83,9 +96,12 @@ class _Walk:
             line = self.found.at(span)
             line.sites.append(Site(site.spans[depth:]))
             if depth:
+                line.callees.add(site.spans[depth - 1])
                 line.note(Clue.CALLS, "makes the call that fails", 1 / depth)
                 continue
             line.note(Clue.FAILS, "the error is raised here")
+            line.note(Clue.GUARD, amount=isinstance(line.statement, ast.Raise | ast.Assert))
+            line.note(Clue.GIVEN_EMPTY, amount=bool(op and any(0 in v.shape for v in op.inputs)))
             line.note(Clue.RAISES, amount=op is None and site.direct)
             line.note(Clue.HAS_WORKED, amount=self.context.passed_before)
             self.mends.note_failure(line)
@@ -97,11 +113,17 @@ class _Walk:
         for value in self.operands[:1]:
             if op and (builder := self._layer_of(_Way(value, 0, frozenset()), op)):
                 builder.note(Clue.TAKES, "builds the layer that refuses")
+        if op:
+            self.others.note(op)
 
     def _layer_of(self, way: _Way, op: Op) -> Line | None:
         """The constructor of a library's layer whose weights the record does not show."""
         layer = layer_around(op.call)
-        if layer is None or op.kind is not Kind.OTHER or any(map(is_held, op.inputs)):
+        if (
+            layer is None
+            or op.kind not in (Kind.OTHER, *WITH_WEIGHTS)
+            or any(map(is_held, op.inputs))
+        ):
             return None
         site = constructor_of(layer.component)
         if line := self._line(way, site, alone=True):
@@ -119,7 +141,7 @@ class _Walk:
         descents = [descent(Axis(value, position)) for position in way.axes]
         sources = {source for how in descents for source in how.sources}
         agreed = any(
-            how.relation is Relation.KEPT and len({one.value for one in how.sources}) > 1
+            how.relation is Relation.KEPT and len(set(map(self.context.origin, how.sources))) > 1
             for how in descents
         )
         has_fitted = any(Axis(value, position) in self.context.fitted for position in way.axes)
@@ -131,7 +153,7 @@ class _Walk:
         onward = replace(
             way,
             changes=way.changes + is_change,
-            checks=way.checks + _is_check(op),
+            checks=way.checks + self._is_check(op),
             is_confirmed=way.is_confirmed or agreed,
             line=line if is_change else way.line,
         )
@@ -151,12 +173,19 @@ class _Walk:
                 axes=axes,
             )
 
+    def _is_check(self, op: Op) -> bool:
+        if op.kind is Kind.ELEMENTWISE:
+            whole = (one for one in op.inputs if one.shape == op.outputs[0].shape)
+            return len({tuple(map(self.context.origin, axes_of(one))) for one in whole}) > 1
+        return op.kind in _PRODUCTS or (op.kind in WITH_WEIGHTS and len(op.inputs) > 1)
+
     def _line(self, way: _Way, site: Site, alone: bool = False) -> Line | None:
         """The line at `site`. Those that called it are part of the slice too."""
         running = self.failure.crash.site.spans
         for depth, span in enumerate(site.spans[1:], 1):
             if span not in running:
                 caller = self.found.at(span, alone)
+                caller.callees.add(site.spans[depth - 1])
                 caller.note(Clue.PASSES, "an operand comes out of this call")
                 if way.axes:
                     caller.note(Clue.CALLED_NEAR, amount=self._nearness(way) / depth)
@@ -167,6 +196,7 @@ class _Walk:
         line.note(Clue.PASSES, f"{self._name(way)} comes through here")
         if way.axes:
             line.sides.add(way.side)
+            line.first_op = min(line.first_op, way.value.op.number if way.value.op else 0)
             if site not in line.sites:
                 line.sites.append(site)
             line.note(Clue.NEAR, amount=self._nearness(way))
@@ -223,9 +253,6 @@ class _Walk:
                     f"more layers are built for {other.size} than for {size}",
                     math.log(theirs / max(mine, 1)),
                 )
-            met = AxisHistory(other).held
-            is_square = met is not None and met.value.shape[:2] == (other.size, other.size)
-            line.note(Clue.ONLY_USE, amount=mine == 1 and len(value.shape) > 1 and is_square)
 
     def _note_op(self, way: _Way, op: Op, given: Value) -> Line | None:
         line, value = self._line(way, op.site), way.value
@@ -235,9 +262,9 @@ class _Walk:
             line.note(Clue.IN_FINISHED)
         descents = [descent(Axis(value, position)) for position in way.axes]
         changed = [how for how in descents if how.relation is not Relation.KEPT]
-        is_set_here = any(given.shape[n : n + 1] != value.shape[n : n + 1] for n in way.axes)
-        if is_set_here and (builder := self._layer_of(way, op)) and not way.is_confirmed:
-            builder.note(Clue.MENDS, f"builds the layer that gives {shape_text(value.shape)}")
+        if way.axes and given.shape != value.shape and (builder := self._layer_of(way, op)):
+            self.mends.note_layer(builder, value)
+        self.others.note(op)
         if way.checks <= _MOST_CHECKS:
             self.mends.note(line, value)
             _note_habits(line, op, value)
@@ -296,10 +323,3 @@ def _note_habits(line: Line, op: Op, value: Value) -> None:
     elif op.kind is Kind.ELEMENTWISE and all(one.shape != value.shape for one in op.inputs):
         ranks = {len(one.shape) for one in op.inputs} - {0, 1}
         line.note(Clue.OUTER, f"stretches both sides to {shape_text(value.shape)}", len(ranks) > 1)
-
-
-def _is_check(op: Op) -> bool:
-    if op.kind is Kind.ELEMENTWISE:
-        whole = {one for one in op.inputs if one.shape == op.outputs[0].shape}
-        return len(whole) > 1
-    return op.kind in _PRODUCTS or (op.kind in WITH_WEIGHTS and len(op.inputs) > 1)

@@ -19,6 +19,26 @@ WITH_WEIGHTS = (Kind.LINEAR, Kind.CONV, Kind.NORM)
 class Context:
     def __init__(self, found: Slice) -> None:
         self.found, self.failure = found, found.failure
+        self._origins: dict[Axis, Axis] = {}
+
+    def origin(self, axis: Axis) -> Axis:
+        """Where its size was set. Two axes with one origin agree, whatever that size is."""
+        way = {axis}
+        while axis not in self._origins:
+            how = descent(axis)
+            if how.relation is not Relation.KEPT or is_held(axis.value) or how.sources[0] in way:
+                break
+            way.add(axis := how.sources[0])
+        self._origins |= dict.fromkeys(way, self._origins.get(axis, axis))
+        return self._origins[axis]
+
+    @cached_property
+    def readers(self) -> dict[Value, list[Op]]:
+        readers: dict[Value, list[Op]] = {}
+        for reader in self.found.ops:
+            for value in reader.inputs:
+                readers.setdefault(value, []).append(reader)
+        return readers
 
     @cached_property
     def makers(self) -> Counter[Shape]:

@@ -28,6 +28,8 @@ class Line:
     sides: set[int] = field(default_factory=set)  # which operands of the failed op it leads to
     feeds: set["Line"] = field(default_factory=set)  # the odd lines that use its value
     sites: list[Site] = field(default_factory=list)  # the calls on it that the slice goes through
+    callees: set[Span] = field(default_factory=set)  # a line in each function that it calls
+    first_op: float = math.inf  # the number of the earliest of its ops that a refused size passes
     is_misordered: bool = False  # whether it asks for a shape whose sizes fit in another order
 
     def note(self, clue: Clue, reason: str = "", amount: float = 1) -> None:

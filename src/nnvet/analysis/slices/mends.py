@@ -4,13 +4,13 @@ Nothing runs. The shape is carried forward through the record, to the op that fa
 """
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from itertools import combinations, permutations
 from math import prod
 
-from nnvet.analysis.axes import Relation, axes_of, descent
+from nnvet.analysis.axes import Axis, Relation, axes_of, descent
 from nnvet.analysis.shapes.history import is_held
 from nnvet.analysis.shapes.inference import MISFITS, fits, shapes_from, supposing, with_axis
 from nnvet.analysis.shapes.places import is_users_op
@@ -31,10 +31,7 @@ class Mends:
     def __init__(self, context: Context) -> None:
         self._context, self._failure = context, context.failure
         self._steps, self._seen = 0, set[tuple[Line, Value]]()
-        self._readers: dict[Value, list[Op]] = {}
-        for reader in context.found.ops:
-            for value in reader.inputs:
-                self._readers.setdefault(value, []).append(reader)
+        self._readers = context.readers
         op = self._failure.op
         # The op that failed, if the shapes alone show why it did.
         self._refuser = op if op and op.inputs and not fits(op, op) else None
@@ -48,23 +45,36 @@ class Mends:
             line.is_misordered = "shape" in op.args
         for value in (one for one in op.inputs if not is_held(one)):
             for shape in _moves(value.shape):
-                if not self._spoils(value, shape) and self._fits({value: shape}):
-                    line.note(Clue.OWN_ORDER, f"takes {_instead(value, shape)}")
+                if not self._spoils(value, shape) and self.fits({value: shape}):
+                    line.note(Clue.OWN_ORDER, f"takes {instead(value, shape)}")
 
     def note(self, line: Line, value: Value) -> None:
         """`line` made `value`."""
-        is_new = (line, value) not in self._seen and len(value.shape) <= _MOST_AXES
+        self._try(line, value, self._others(value))
+
+    def note_layer(self, line: Line, value: Value) -> None:
+        """`line` built the layer that made `value`, with weights that the record does not show."""
+        self._try(line, value, (one for axis in axes_of(value) for one in self._resized(axis)))
+
+    def _try(self, line: Line, value: Value, others: Iterator[tuple[Clue, Shape]]) -> None:
+        if (line, value) in self._seen or len(value.shape) > _MOST_AXES:
+            return
         self._seen.add((line, value))
-        for clue, shape in self._others(value) if is_new else ():
+        for clue, shape in others:
             with suppress(*MISFITS):
-                if not self._spoils(value, shape) and self._fits(new := self._carry(value, shape)):
-                    self._note_mend(line, clue, value, new)
+                if not self._spoils(value, shape):
+                    changed = self.carry(value, shape, self._readers.get(value, ()))
+                    if self.fits(changed):
+                        self._note_mend(line, clue, value, changed)
 
     def _note_mend(self, line: Line, clue: Clue, value: Value, new: dict[Value, Shape]) -> None:
         op, shape = value.op, new[value]
-        reason = f"gives {_instead(value, shape)}"
+        reason = f"gives {instead(value, shape)}"
         line.note(clue, reason)
         line.note(Clue.MENDS, reason)
+        for old, size in zip(value.shape, shape, strict=True) if clue is Clue.SIZE else ():
+            line.note(Clue.KNOWN_SIZE, amount=size != old and size in self._context.known)
+            line.note(Clue.NEXT_SIZE, amount=abs(size - old) == 1)
         operands = [one for one in self._failure.operands if one.shape and not is_held(one)]
         before, after = ({len(some.get(v, v.shape)) for v in operands} for some in ({}, new))
         line.note(Clue.EVENS_RANKS, amount=len(before) > 1 == len(after))
@@ -83,12 +93,17 @@ class Mends:
             yield from ((Clue.ORDER, one) for one in _moves(shape))
             yield from ((Clue.UNIT, with_axis(shape, n, 1)) for n in range(len(shape) + 1))
             yield Clue.UNIT, (*shape, 1, 1)
+        # A library's layer is given its sizes where it is built, not where it is called.
+        is_layers = op and op.inputs and op.call and op.call.site.span == op.site.span
         for place, axis in enumerate(axes_of(value)):
-            rest = (*shape[:place], *shape[place + 1 :])
             if axis.size == 1 and not is_held(value):
-                yield Clue.UNIT, rest
-            if is_held(value) or (is_own and descent(axis).relation in _CHOSEN):
-                yield from ((Clue.SIZE, with_axis(rest, place, n)) for n in self._sizes(axis.size))
+                yield Clue.UNIT, (*shape[:place], *shape[place + 1 :])
+            if is_held(value) or (is_own and not is_layers and descent(axis).relation in _CHOSEN):
+                yield from self._resized(axis)
+
+    def _resized(self, axis: Axis) -> Iterator[tuple[Clue, Shape]]:
+        before, after = axis.value.shape[: axis.position], axis.value.shape[axis.position + 1 :]
+        return ((Clue.SIZE, (*before, size, *after)) for size in self._sizes(axis.size))
 
     def _sizes(self, size: int) -> list[int]:
         """Those that make up for the difference between the sizes at odds, or for their ratio."""
@@ -112,9 +127,9 @@ class Mends:
         is_moved = len(value.shape) > 1 and value.shape[0] == batch != shape[0] and batch in shape
         return is_moved or shape == value.shape
 
-    def _carry(self, value: Value, shape: Shape) -> dict[Value, Shape]:
+    def carry(self, value: Value, shape: Shape, readers: Iterable[Op]) -> dict[Value, Shape]:
         """All the shapes that then change. Raises if an op on the way would refuse them."""
-        changed, seen = {value: shape}, set(self._readers.get(value, ()))
+        changed, seen = {value: shape}, set(readers)
         queue = sorted((op.number, id(op), op) for op in seen)
         while queue:
             self._steps += 1
@@ -130,7 +145,7 @@ class Mends:
                         heapq.heappush(queue, (reader.number, id(reader), reader))
         return changed
 
-    def _fits(self, changed: dict[Value, Shape]) -> bool:
+    def fits(self, changed: dict[Value, Shape]) -> bool:
         if op := self._refuser:
             return fits(supposing(op, changed), op)
         axes = [one.axis for one in self._failure.conflict or ()]
@@ -138,7 +153,7 @@ class Mends:
         return len(sizes) == 1 and any(axis.value in changed for axis in axes)
 
 
-def _instead(value: Value, shape: Shape) -> str:
+def instead(value: Value, shape: Shape) -> str:
     return f"{shape_text(value.shape)}, where {shape_text(shape)} would fit"
 
 

@@ -20,8 +20,10 @@ def follow_values(found: Slice) -> None:
     failure = found.failure
     ops = [*found.ops, *filter(None, [failure.op])]
     calls = [*enclosing_calls(failure.crash.call), *(op.call for op in ops if op.call)]
-    made = {span for site in {op.site for op in found.ops} for span in site.spans}
-    search = Search((call.component for call in calls), stops_at=made)
+    stacks = [site.spans for site in dict.fromkeys(op.site for op in found.ops)]
+    callees = {caller: inside for spans in stacks for inside, caller in pairwise(spans)}
+    made = {spans[0] for spans in stacks if spans}
+    search = Search((call.component for call in calls), made, callees)
     built = {(span.file, span.line) for call in calls for span in call.component.built.spans}
     ran = {*found.ran, *built, *found.lines}
     with_ops = set(found.lines)
@@ -89,7 +91,6 @@ def _note(line: Line, source: Source, start: Line, has_ops: bool) -> None:
     line.note(Clue.FEEDS, reason, near)
     line.note(Clue.FEEDS_AT_ONCE, amount=near / source.hops)
     line.note(Clue.FEEDS_FAILURE, amount=(Clue.FAILS in start.clues) / source.hops)
-    line.note(Clue.FEEDS_SIZE, amount=(Clue.SIZE in start.clues) / source.hops)
     line.note(Clue.FEEDS_ORDER, f"{use}, in the wrong order", start.is_misordered / source.hops)
     value = getattr(line.statement, "value", None)
     line.note(Clue.MEASURES, amount=near * _measures(value))

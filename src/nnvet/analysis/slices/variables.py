@@ -9,14 +9,16 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import combinations
 
+from nnvet.analysis.shapes.places import is_in_constructor
 from nnvet.analysis.slices.clues import Clue
 from nnvet.analysis.slices.lines import Line, Slice
-from nnvet.model.location import Span
+from nnvet.model.location import Site, Span
 from nnvet.source.bindings import (
     Function,
     all_statements,
     bindings_in,
     blocks_of,
+    function_at,
     own_nodes,
     parameters_of,
 )
@@ -40,6 +42,28 @@ def note_variables(line: Line, statement: ast.stmt, scope: ast.AST, tree: ast.Mo
             line.note(Clue.OUT_OF_ORDER, reason, min(against / 2, 1))
     if isinstance(statement, ast.Assign):
         _note_target(line, statement, scope, tree)
+    for call in (one for one in ast.walk(part) if isinstance(one, ast.Call)):
+        _note_arguments(line, call, scope)
+
+
+def _note_arguments(line: Line, call: ast.Call, scope: ast.AST) -> None:
+    bound = (
+        name for name, all_ in bindings_in(scope).items() if all_[0].statement.lineno < call.lineno
+    )
+    at_hand = {*_parameters(scope), *bound}
+    is_followed = any(node_at(site.spans[0]) is call for site in line.sites)
+    names = [
+        [name for name in parameters_of(callee) if name != "self"]
+        for callee in filter(None, map(function_at, line.callees))
+        if callee.name.lstrip("_") == _name_of(call.func)
+        or (is_followed and len(line.callees) == 1)
+    ]
+    given = {one.arg: one.value for one in call.keywords if one.arg}
+    given |= zip(names[0] if names else (), call.args, strict=False)
+    for name in at_hand.intersection(given).difference(map(_name_of, given.values())):
+        if (own := _name_of(given[name])) and name not in own:
+            reason = f"gives {ast.unparse(given[name])} as {name}, though there is a {name}"
+            line.note(Clue.NAMESAKE_GIVEN, reason)
 
 
 def _note_target(line: Line, statement: ast.Assign, scope: ast.AST, tree: ast.Module) -> None:
@@ -48,11 +72,13 @@ def _note_target(line: Line, statement: ast.Assign, scope: ast.AST, tree: ast.Mo
     first = bindings_in(scope).get(written, [None])[0]
     is_again = written in _parameters(scope) or (first and first.statement is not statement)
     line.note(Clue.REBINDS, amount=bool(is_again) and written not in _reads(statement))
-    is_kept = isinstance(target, ast.Attribute) or isinstance(value, ast.Attribute)
-    if is_kept and name and _name_of(value) and name not in _name_of(value):
+    if name and _name_of(value) and name not in _name_of(value):
         owner = ast.unparse(value.value) if isinstance(value, ast.Attribute) else "self"
         is_setting = owner != "self" and (owner, name) in _attributes(tree)
-        if is_setting or name in _parameters(scope):
+        is_parameter = name in _parameters(scope)
+        # An array goes by many names as a model runs. A size is named once, as that is built.
+        is_kept = isinstance(target, ast.Attribute) and (is_setting or is_parameter)
+        if is_kept or (is_setting and is_in_constructor(Site((line.span,)))):
             line.note(Clue.NAMESAKE, f"takes {ast.unparse(value)}, though there is a {name}")
 
 

@@ -2,6 +2,8 @@
 
 import ast
 import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import combinations, pairwise
 
@@ -10,7 +12,7 @@ from nnvet.analysis.slices.lines import Line, Slice
 from nnvet.analysis.slices.variables import note_unread, note_variables
 from nnvet.analysis.wording import listed
 from nnvet.model.location import Span
-from nnvet.source.bindings import Function, all_statements, own_nodes
+from nnvet.source.bindings import Function, all_statements, function_at, own_nodes
 from nnvet.source.text import nodes_around, tree_of
 
 _Simple = ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Return
@@ -20,21 +22,34 @@ _Pairs = frozenset[tuple[str, str]]
 _RELATED, _ALIKE = 0.25, 0.4
 _FEWEST_PAIRS = 5  # shorter lines agree by chance
 _NEAREST = 4  # lines, of the most alike
+_HABIT = 3  # lines that agree
+_NUMBERS = re.compile(r"[-\d:, ()]+")
+_WRITTEN_OUT = ast.Constant | ast.UnaryOp | ast.Slice | ast.Tuple
 _CLOSE = 0.3  # a plain value that is at most three lines from where it matters
 
 
 def read_source(found: Slice) -> None:
     scopes: dict[ast.AST, Span] = {}
+    running = [function_at(span) for span in found.failure.crash.site.spans]
     for line in list(found.lines.values()):
         statement, clues = line.statement, line.clues
+        if Clue.FAILS not in clues and (function := function_at(line.span)) and function in running:
+            line.note(Clue.SAME_FUNCTION if function is running[0] else Clue.RUNNING)
         if isinstance(statement, _Simple | ast.Expr) and (tree := tree_of(line.span.file)):
             scope = next((n for n in nodes_around(line.span) if isinstance(n, Function)), tree)
             if isinstance(statement, _Simple) and (line.sides or line.sites or Clue.FEEDS in clues):
                 _compare(line, statement, scope)
                 _compare_copies(line, statement, scope, tree)
+            _compare_numbers(line, statement, tree)
             note_variables(line, statement, scope, tree)
             if Clue.PLAIN not in clues or clues.get(Clue.FEEDS_AT_ONCE, 0) > _CLOSE:
                 scopes[scope] = line.span
+    # A function whose result is lost has no line in the slice.
+    for span in dict.fromkeys(
+        span for site in {op.site: 0 for op in found.ops} for span in site.spans
+    ):
+        if function := function_at(span):
+            scopes.setdefault(function, span)
     for function, place in scopes.items():
         note_unread(found, function, place)
 
@@ -58,6 +73,40 @@ def _by_target(tree: ast.Module) -> dict[str, list[_Simple]]:
     found: dict[str, list[_Simple]] = {}
     for node in (one for one in all_statements(tree) if isinstance(one, _Simple)):
         found.setdefault(_target(node), []).append(node)
+    return found
+
+
+def _compare_numbers(line: Line, statement: ast.stmt, tree: ast.Module) -> None:
+    """A file tends to ask for the same axes throughout, as in `shape[-1]` or `transpose(1, 2)`."""
+    for name, numbers in _numbered(statement):
+        counts = _numbers_given(tree)[name]
+        if counts[numbers] > 1:
+            line.note(Clue.USUAL_NUMBERS)
+        elif len(counts) > 1:
+            reason = f"gives {name} {numbers}, which no other line does"
+            line.note(Clue.ODD_NUMBERS, reason, min(max(counts.values()) / _HABIT, 1))
+
+
+def _numbered(whole: ast.AST) -> Iterator[tuple[str, str]]:
+    """Each function or attribute that is given whole numbers, and those numbers."""
+    for node in ast.walk(whole):
+        match node:
+            case ast.Call(ast.Attribute(attr=name) | ast.Name(name), given, keywords):
+                parts = [*given, *(one.value for one in keywords)]
+            case ast.Subscript(ast.Attribute(attr=name) | ast.Name(name), index):
+                parts = [index]
+            case _:
+                continue
+        plain = (one for one in parts if isinstance(one, _WRITTEN_OUT))
+        if numbers := list(filter(_NUMBERS.fullmatch, map(ast.unparse, plain))):
+            yield name, ", ".join(numbers)
+
+
+@lru_cache(maxsize=16)
+def _numbers_given(tree: ast.Module) -> dict[str, Counter[str]]:
+    found: dict[str, Counter[str]] = defaultdict(Counter)
+    for name, numbers in _numbered(tree):
+        found[name][numbers] += 1
     return found
 
 

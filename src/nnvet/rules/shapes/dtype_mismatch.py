@@ -43,7 +43,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
     source = ", which came from NumPy" if foreign and "ndarray" in foreign.type else ""
     is_created = entry.value.op is not None and entry.value.op.kind in CREATING
     spread = entry.spread.site.span if entry.spread else None
-    return failure.finding(
+    finding = failure.finding(
         "dtype-mismatch",
         f"{failure.refuser} needs {needed} but is given {odd.dtype}{source}",
         cause,
@@ -57,6 +57,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
         dtype=odd.dtype,
         needed=needed,
     )
+    return replace(finding, suspects=entry.suspects(odd.dtype))
 
 
 def _loss_of_mixed_dtypes(failure: ShapeCrash) -> Op | None:

@@ -1,14 +1,16 @@
 """A view was asked of a tensor whose elements no longer lie in order."""
 
+from nnvet.analysis.axes import reshape_groups
 from nnvet.analysis.lineage import ancestors
 from nnvet.analysis.shapes.failure import ShapeCrash
 from nnvet.analysis.shapes.places import is_users_op
 from nnvet.analysis.wording import shape_text
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding
+from nnvet.model.graph import Op
 from nnvet.model.kinds import Kind
 from nnvet.model.record import Record
-from nnvet.rules.registry import on
+from nnvet.rules.registry import Grounds, on
 from nnvet.rules.shapes._remedies import renamed, wrapped
 
 _REORDERING = (Kind.TRANSPOSE, Kind.INDEX, Kind.SPLIT, Kind.EXPAND)
@@ -17,6 +19,23 @@ _KEEPING_ORDER = (Kind.ELEMENTWISE, Kind.CAST, Kind.DROPOUT, Kind.RESHAPE)
 
 @on(Crash)
 def check(crash: Crash, record: Record) -> Finding | None:
+    return None if _cuts_across(crash.op) else _strided(crash, record)
+
+
+@on(Crash, grounds=Grounds.SYMPTOM)
+def check_regrouping(crash: Crash, record: Record) -> Finding | None:
+    """A view that cuts across axes was more likely given a wrong shape than a wrong layout."""
+    return _strided(crash, record) if _cuts_across(crash.op) else None
+
+
+def _cuts_across(op: Op | None) -> bool:
+    if not (op and op.inputs and op.kind is Kind.RESHAPE and op.args.get("shape")):
+        return False
+    groups = reshape_groups(op.inputs[0].shape, tuple(op.args["shape"]))
+    return any(len(old) > 1 and len(new) > 1 for old, new in groups)
+
+
+def _strided(crash: Crash, record: Record) -> Finding | None:
     failure, op = ShapeCrash(crash, record), crash.op
     if not op or op.kind is not Kind.RESHAPE or "size and stride" not in failure.text:
         return None
