@@ -1,24 +1,19 @@
 """Scores nnvet on mistakes planted in libraries' model code. docs/comparison.md has the method."""
 
 import argparse
-import gc
 import importlib.util
 import json
 import math
 import os
-import random
-import re
 import shutil
+import statistics
 import sys
-import tempfile
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from mistakes import Row, candidates
-from projects import diagnosis, fixed, forked, project_of, python, reported, write
-
-SUBJECTS = Path(os.environ.get("SUBJECTS", Path(__file__).with_name("subjects"))).resolve()
+from mistakes import Row
+from planting import HERE, planted, scratch_project, warmed, within
+from projects import diagnosis, fixed, forked, python, reported
 
 
 def alike(ours: str, theirs: str) -> bool:
@@ -29,10 +24,6 @@ def alike(ours: str, theirs: str) -> bool:
         return ours == theirs
 
 
-def within(row: Row, file: str, line: int) -> bool:
-    return bool(file == row["file"] and row["first"] <= line <= row["last"])
-
-
 def named(row: Row, finding: Row) -> Row:
     """Whether the edited statement is the cause, and whether it is that or one of five suspects."""
     places = [finding.get("cause"), *finding.get("suspects", [])[:5]]
@@ -41,8 +32,9 @@ def named(row: Row, finding: Row) -> Row:
 
 
 def judge_fix(row: Row, project: Path, healthy: Row, cold: bool) -> Row:
+    before = sum(os.times()[2:4])
     diff = fixed(project, cold)
-    line = named(row, reported(project)["finding"])
+    line = named(row, reported(project)["finding"]) | {"cpu_s": sum(os.times()[2:4]) - before}
     if not diff:
         return line | {"outcome": "no edit", "said": "no edit"}
     run = forked(partial(python, healthy["cpu_s"]), project)
@@ -64,49 +56,24 @@ def judge_run(row: Row, project: Path, healthy: Row, cold: bool) -> Row:
     return answer | {"outcome": outcome, "said": said}
 
 
-def warmed(subject: str, folder: Path) -> tuple[dict[str, str], Row]:
-    """Import what the subject imports, once for all forks. Returns its files and a healthy run."""
-    driver = (SUBJECTS / f"{subject}.py").read_text(encoding="utf-8")
-    exec(re.split(r"(?m)^(?=\w.*seed)", driver)[0], {})  # all that comes before its seed
-    files = project_of(driver)
-    healthy = forked(partial(python, traced=True), write(files, folder)) or {"error": "it died"}
-    if healthy["error"]:
-        raise RuntimeError(f"{subject} fails with no mutation: {healthy['error']}")
-    for name in healthy["modules"]:
-        with suppress(Exception):
-            importlib.import_module(name)
-    gc.freeze()  # or each fork copies every page at its first collection
-    return files, healthy
-
-
 def measure(subject: str, count: int, folder: Path, args: argparse.Namespace) -> Row:
-    files, healthy = warmed(subject, folder)
+    files, healthy = warmed(args.subjects / f"{subject}.py", folder)
     alarm = fixed(folder, args.cold) if args.fix else diagnosis(folder, args.cold)["finding"]
     if alarm:
         print("FALSE ALARM", subject, alarm if args.fix else alarm["message"])
-    rows, skipped = list[Row](), 0
-    for row in candidates(files, healthy["scopes"], random.Random(f"{args.seed} {subject}")):
-        mutant = files | {row["file"]: row.pop("code")}
-        run = forked(partial(python, healthy["cpu_s"]), write(mutant, folder))
-        if not run or not run["stack"]:
-            continue
-        near = within(row, *run["stack"][-1])
-        if near and sum(other["near"] for other in rows) >= count // 4:
-            skipped += 1
-            continue
-        row |= {"id": f"{subject}-{args.seed}-{len(rows)}", "subject": subject, "near": near}
-        row |= {"error": run["error"], "stack": run["stack"], "internal": []}
+    rows = list[Row]()
+    for row in planted(files, healthy, folder, count, f"{args.seed} {subject}"):
+        code, near = row.pop("code"), row["near"]
+        row |= {"id": f"{subject}-{args.seed}-{len(rows)}", "subject": subject, "internal": []}
         row |= (judge_fix if args.fix else judge_run)(row, folder, healthy, args.cold)
         rows.append(row := row | {"hit": row["outcome"] in ("located", "repaired")})
         words = "{id} {kind} {file}:{first} `{was}` -> `{now}`: {said}".format(**row)
         print("hit " if row["hit"] else "MISS", "near" if near else "far ", words, *row["internal"])
         if args.keep and not row["hit"]:
             kept = shutil.copytree(folder, args.keep / row["id"], dirs_exist_ok=True)
-            Path(kept, row["file"]).write_text(mutant[row["file"]], encoding="utf-8")
+            Path(kept, row["file"]).write_text(code, encoding="utf-8")
             Path(kept, "mutant.json").write_text(json.dumps(row, indent=2), encoding="utf-8")
-        if len(rows) == count:
-            break
-    return {"rows": rows, "skipped": skipped, "alarm": bool(alarm)}
+    return {"rows": rows, "skipped": rows[-1]["skipped"] if rows else 0, "alarm": bool(alarm)}
 
 
 def shares(rows: list[Row]) -> str:
@@ -129,15 +96,17 @@ def summarise(rows: list[Row], results: list[Row], fix: bool) -> None:
     counts["false alarms"] = sum(result["alarm"] for result in results)
     print(f"\nplain traceback {near}/{len(rows)}; uncapped {near + skipped}/{len(rows) + skipped}")
     print(", ".join(f"{name} {count}" for name, count in counts.items()))
+    if fix and rows:
+        print(f"median {statistics.median(row['cpu_s'] for row in rows):.0f} CPU-seconds")
     print("repaired" if fix else "located", shares(rows))
 
 
 def main() -> int:
-    known = sorted(path.stem for path in SUBJECTS.glob("*.py"))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=120, help="mutants, split among the subjects")
-    parser.add_argument("--subject", action="append", choices=known, help="may be repeated")
+    parser.add_argument("--subject", action="append", help="may be repeated")
+    parser.add_argument("--subjects", type=Path, default=HERE / "subjects", metavar="DIR")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="write out the missed projects")
     parser.add_argument("--at-least", type=float, default=0, metavar="SHARE", help="else exit 1")
     parser.add_argument("--fix", action="store_true", help="score `nnvet fix --apply` instead")
@@ -145,14 +114,14 @@ def main() -> int:
     args = parser.parse_args()
     if args.count < 1 or not 0 <= args.at_least <= 1:
         parser.error("--count must be 1 or more, and --at-least from 0 to 1")
+    args.subjects = args.subjects.resolve()
+    known = sorted(path.stem for path in args.subjects.glob("*.py"))
+    if not known or not set(args.subject or ()) <= set(known):
+        parser.error(f"the subjects in {args.subjects} are: {', '.join(known) or 'none'}")
     if not importlib.util.find_spec("nnvet"):
         parser.error("nnvet is not installed for this Python")
-    os.environ.update(OMP_NUM_THREADS="1", PYTHONDONTWRITEBYTECODE="1", NO_COLOR="1")
-    sys.dont_write_bytecode = True  # a cached file could hide an edit of the same length
     subjects, results = list(dict.fromkeys(args.subject or known)), dict[str, Row | None]()
-    with tempfile.TemporaryDirectory() as scratch:
-        tempfile.tempdir = os.environ["TMPDIR"] = scratch  # PyG leaves a file at every run
-        folder = Path(scratch, "project").resolve()
+    with scratch_project() as folder:
         for n, subject in enumerate(subjects[: args.count]):
             count = len(range(n, args.count, len(subjects)))
             results[subject] = forked(partial(measure, subject, count, folder, args))

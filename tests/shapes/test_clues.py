@@ -73,6 +73,59 @@ def gathered_along_a_missing_axis():
     return table.gather(2, index)  # cause
 
 
+def size_given_for_another_parameter():
+    class Feed(nn.Module):
+        def __init__(self, width):
+            super().__init__()
+            self.up = nn.Linear(width, 4 * width)
+
+        def forward(self, x):
+            return self.up(x)
+
+    class Block(nn.Module):
+        def __init__(self, width, heads):
+            super().__init__()
+            self.norm = nn.LayerNorm(width)
+            self.feed = Feed(heads)  # cause
+
+        def forward(self, x):
+            return self.feed(self.norm(x))
+
+    return Block(12, 3)(nn.Linear(5, 12)(torch.randn(2, 7, 5)))
+
+
+def size_returned_twice():
+    class Patches(nn.Module):
+        def forward(self, x):
+            height, width = x.shape[2:]
+            return x.flatten(2), height, height  # cause
+
+    tokens, rows, columns = Patches()(torch.randn(5, 3, 4, 6))
+    return tokens.reshape(5, 3, rows, columns)
+
+
+def norm_without_weights_built_for_another_size():
+    first = nn.Linear(5, 12)
+    norm = nn.LayerNorm(9, elementwise_affine=False)  # cause
+    return norm(first(torch.randn(3, 7, 5)))
+
+
+def another_array_read():
+    class Attend(nn.Module):
+        def forward(self, x, context):
+            queries = context * 0.5  # cause
+            return (queries @ context.transpose(1, 2)).softmax(-1) @ context
+
+    x, context = torch.randn(3, 7, 6), torch.randn(3, 9, 6)
+    return x + Attend()(x.tanh(), context)
+
+
+def view_of_a_part_across_axes():
+    queries, _ = nn.Linear(5, 48)(torch.randn(3, 7, 5)).split(24, -1)
+    shape = (*queries.shape[:-2], -1, 6)  # cause
+    return queries.view(shape)
+
+
 def one_sample_of_another_shape():
     class Pictures(Dataset):
         def __getitem__(self, index):
@@ -103,6 +156,36 @@ def test_the_clue_names_the_line(scenario):
 
     assert finding.cause, [(one.span.line, one.why) for one in finding.suspects]
     assert "# cause" in lines[finding.cause.line - start]
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        size_given_for_another_parameter,
+        size_returned_twice,
+        norm_without_weights_built_for_another_size,
+        another_array_read,
+        view_of_a_part_across_axes,
+    ],
+)
+def test_the_line_is_among_the_first_suspects(scenario):
+    lines, start = inspect.getsourcelines(scenario)
+
+    [finding] = report_on(scenario).findings
+
+    assert any("# cause" in lines[one.span.line - start] for one in finding.suspects[:3])
+
+
+def test_the_lines_that_pass_a_wrong_dtype_on_are_suspects():
+    def scenario():
+        buckets = torch.rand(7) * 4
+        buckets = buckets.clamp(max=3)
+        return nn.Embedding(4, 6)(buckets)
+
+    [finding] = report_on(scenario).findings
+
+    first = scenario.__code__.co_firstlineno
+    assert [one.span.line for one in finding.suspects] == [first + 2, first + 1]
 
 
 def test_a_shape_that_python_cannot_unpack_gets_a_slice():

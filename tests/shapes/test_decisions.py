@@ -28,6 +28,15 @@ def make(other, n=3):
 make(1, 7)  # here
 """,
     },
+    "a keyword that partial gave": {
+        "main.py": """\
+import functools
+def make(other, n=3):
+    use(size=n)
+dense = functools.partial(make, n=7)  # here
+dense(1)
+""",
+    },
     "a default": {"main.py": "def make(n=7):  # here\n    use(size=n)\nmake()"},
     "an attribute that the constructor was given": {
         "data.py": """\

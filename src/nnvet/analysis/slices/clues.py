@@ -1,9 +1,10 @@
 """What speaks for or against a line, and how much.
 
 A weight is a log-odds. They were fitted together, by logistic regression over the lines of each
-slice, to faults planted in real model code and to tests/programs, and rounded. `DIFFERS` and
-`CHANGED` are set by judgement, since those faults seldom show them. A clue that weighs little
-supplies words, or says whose arguments are worth following.
+slice, to faults planted in real model code and to small faulty programs, and rounded:
+benchmarks/mutants/weights.py does that again. `DIFFERS` and `CHANGED` are set by judgement, since
+those faults seldom show them. A clue that weighs little supplies words, or says whose arguments
+are worth following.
 """
 
 from enum import Enum

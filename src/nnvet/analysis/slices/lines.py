@@ -91,11 +91,14 @@ class Slice:
         return sorted((op for op in ops if op.outputs), key=lambda op: -op.number)
 
     @cached_property
+    def stacks(self) -> list[tuple[Span, ...]]:
+        """Of those ops, each once."""
+        return [site.spans for site in dict.fromkeys(op.site for op in self.ops)]
+
+    @cached_property
     def ran(self) -> set[Place]:
         """The lines on which an op ran, or that called one."""
-        return {
-            (span.file, span.line) for site in {op.site for op in self.ops} for span in site.spans
-        }
+        return {(span.file, span.line) for spans in self.stacks for span in spans}
 
     def ranked(self) -> list[tuple[Line, float]]:
         """Best first, each with its share of the evidence."""

@@ -20,9 +20,8 @@ def follow_values(found: Slice) -> None:
     failure = found.failure
     ops = [*found.ops, *filter(None, [failure.op])]
     calls = [*enclosing_calls(failure.crash.call), *(op.call for op in ops if op.call)]
-    stacks = [site.spans for site in dict.fromkeys(op.site for op in found.ops)]
-    callees = {caller: inside for spans in stacks for inside, caller in pairwise(spans)}
-    made = {spans[0] for spans in stacks if spans}
+    callees = {caller: inside for spans in found.stacks for inside, caller in pairwise(spans)}
+    made = {spans[0] for spans in found.stacks if spans}
     search = Search((call.component for call in calls), made, callees)
     built = {(span.file, span.line) for call in calls for span in call.component.built.spans}
     ran = {*found.ran, *built, *found.lines}

@@ -45,9 +45,7 @@ def read_source(found: Slice) -> None:
             if Clue.PLAIN not in clues or clues.get(Clue.FEEDS_AT_ONCE, 0) > _CLOSE:
                 scopes[scope] = line.span
     # A function whose result is lost has no line in the slice.
-    for span in dict.fromkeys(
-        span for site in {op.site: 0 for op in found.ops} for span in site.spans
-    ):
+    for span in (span for spans in found.stacks for span in spans):
         if function := function_at(span):
             scopes.setdefault(function, span)
     for function, place in scopes.items():

@@ -110,7 +110,10 @@ class Evidence:
 
     def namesakes(self, edited: str) -> int:
         """How many more values then go to a name like their own, as in `heads=config.heads`."""
-        return len(_PASSED_ON.findall(edited)) - len(_PASSED_ON.findall(self.code))
+        given = (
+            name for name in _PASSED_ON.findall(edited) if re.search(rf"\b{name} ?=", self.code)
+        )
+        return len([*given]) - len(_PASSED_ON.findall(self.code))
 
     def waste(self, edited: str) -> float:
         """How many more values are then computed or passed in, and never used. May be negative."""

@@ -68,6 +68,7 @@ class Search:
         self._seen: set[Hashable] = set()
         self._failed: set[Hashable] = set()  # effects of edits that did not end the crash
         self._replays: dict[Call | None, Ended | None] = {}
+        self._faithful: set[tuple[Call, type]] = set()  # errors that a whole run gave too
         self._counts: dict[ast.stmt, int] = {}
         self._bound = MOST_TRIED
 
@@ -210,11 +211,27 @@ class Search:
             return
         if ended.error is None:
             self._examine(candidate, call)
+        elif call and self._replays[None] and self._misleads(call, candidate, ended):
+            self._replays[call] = None
+            self._counts.clear()
+            self._try(candidate, node, effects)
         elif isinstance(ended.error, NameError | AttributeError):
             pass  # what it reads may be set only later, which says nothing about its effect
         elif node and counter and ended.count <= self._counts[node]:
             # It met no values that were not looked at, so edits with its effect would fail too.
             self._failed.update(effects)
+
+    def _misleads(self, call: Call, candidate: Candidate, ended: Ended) -> bool:
+        """Past the crash, a call may meet state that its first run used up, such as a trace of JAX.
+
+        So the first error of each type that an edit brings about is held against the whole script.
+        """
+        kind = type(ended.error)
+        if kind is type(self._first.error) or (call, kind) in self._faithful:
+            return False
+        self._faithful.add((call, kind))
+        whole = self._attempt(None, candidate.edits, self._tally.course.seconds)
+        return type(whole.error) is not kind
 
     def _attempt(self, call: Call | None, edits: Sequence[EditSource], seconds: float) -> Ended:
         with self._script.editing(edits):
