@@ -46,7 +46,7 @@ class Mends:
         for value in (one for one in op.inputs if not is_held(one)):
             for shape in _moves(value.shape):
                 if not self._spoils(value, shape) and self.fits({value: shape}):
-                    line.note(Clue.OWN_ORDER, f"takes {instead(value, shape)}")
+                    line.note(Clue.OWN_ORDER, f"takes {_instead(value, shape)}")
 
     def note(self, line: Line, value: Value) -> None:
         """`line` made `value`."""
@@ -69,7 +69,7 @@ class Mends:
 
     def _note_mend(self, line: Line, clue: Clue, value: Value, new: dict[Value, Shape]) -> None:
         op, shape = value.op, new[value]
-        reason = f"gives {instead(value, shape)}"
+        reason = f"gives {_instead(value, shape)}"
         line.note(clue, reason)
         line.note(Clue.MENDS, reason)
         for old, size in zip(value.shape, shape, strict=True) if clue is Clue.SIZE else ():
@@ -128,22 +128,25 @@ class Mends:
         return is_moved or shape == value.shape
 
     def carry(self, value: Value, shape: Shape, readers: Iterable[Op]) -> dict[Value, Shape]:
-        """All the shapes that then change. Raises if an op on the way would refuse them."""
-        changed, seen = {value: shape}, set(readers)
+        """All that changes if `readers` get this shape for `value`. Raises if an op refuses it."""
+        changed, first = dict[Value, Shape](), set(readers)
+        seen = set(first)
         queue = sorted((op.number, id(op), op) for op in seen)
         while queue:
             self._steps += 1
             if self._steps > MOST_STEPS:
                 return {}
             *_, op = heapq.heappop(queue)
-            shapes = shapes_from(supposing(op, changed), op)
+            shapes = shapes_from(
+                supposing(op, changed | {value: shape} if op in first else changed), op
+            )
             for output, new in zip(op.outputs, shapes, strict=True):
                 if new != output.shape:
                     changed[output] = new
                     for reader in set(self._readers.get(output, ())) - seen:
                         seen.add(reader)
                         heapq.heappush(queue, (reader.number, id(reader), reader))
-        return changed
+        return changed | {value: shape}
 
     def fits(self, changed: dict[Value, Shape]) -> bool:
         if op := self._refuser:
@@ -153,7 +156,7 @@ class Mends:
         return len(sizes) == 1 and any(axis.value in changed for axis in axes)
 
 
-def instead(value: Value, shape: Shape) -> str:
+def _instead(value: Value, shape: Shape) -> str:
     return f"{shape_text(value.shape)}, where {shape_text(shape)} would fit"
 
 

@@ -9,7 +9,8 @@ from nnvet.analysis.shapes.history import is_held
 from nnvet.analysis.shapes.inference import MISFITS
 from nnvet.analysis.slices.clues import Clue
 from nnvet.analysis.slices.context import Context
-from nnvet.analysis.slices.mends import Mends, instead
+from nnvet.analysis.slices.mends import Mends
+from nnvet.analysis.wording import shape_text
 from nnvet.model.graph import Op, Shape, Value
 from nnvet.model.location import Span
 
@@ -49,10 +50,13 @@ class Others:
             if refuser not in readers:
                 changed.pop(value, None)
             if self._mends.fits(changed):
-                line, reason = self._found.at(span), f"reads {instead(value, other.shape)}"
+                line, (has, fits) = (
+                    self._found.at(span),
+                    map(shape_text, (value.shape, other.shape)),
+                )
                 line.note(Clue.PASSES)
-                line.note(Clue.OTHER_ARRAY, reason)
-                line.note(Clue.UNREAD_ARRAY, f"{reason}, and one such is not read", is_unread)
+                line.note(Clue.OTHER_ARRAY, f"reads {has}, where a {fits} at hand would fit")
+                line.note(Clue.UNREAD_ARRAY, f"leaves unread a {fits} that would fit", is_unread)
 
     def _lines_between(self, value: Value, op: Op) -> Iterator[tuple[_Frame, Span]]:
         """Those that take `value` from a variable on its way into `op`, innermost first."""

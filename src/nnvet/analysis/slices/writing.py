@@ -23,7 +23,7 @@ _RELATED, _ALIKE = 0.25, 0.4
 _FEWEST_PAIRS = 5  # shorter lines agree by chance
 _NEAREST = 4  # lines, of the most alike
 _HABIT = 3  # lines that agree
-_NUMBERS = re.compile(r"[-\d:, ()]+")
+_AXES = re.compile(r"(?:[0-4](?!\d)|[-:, ()])+")  # a larger number is a size
 _WRITTEN_OUT = ast.Constant | ast.UnaryOp | ast.Slice | ast.Tuple
 _CLOSE = 0.3  # a plain value that is at most three lines from where it matters
 
@@ -86,7 +86,7 @@ def _compare_numbers(line: Line, statement: ast.stmt, tree: ast.Module) -> None:
 
 
 def _numbered(whole: ast.AST) -> Iterator[tuple[str, str]]:
-    """Each function or attribute that is given whole numbers, and those numbers."""
+    """Each function or attribute that is given small whole numbers, and those numbers."""
     for node in ast.walk(whole):
         match node:
             case ast.Call(ast.Attribute(attr=name) | ast.Name(name), given, keywords):
@@ -96,7 +96,7 @@ def _numbered(whole: ast.AST) -> Iterator[tuple[str, str]]:
             case _:
                 continue
         plain = (one for one in parts if isinstance(one, _WRITTEN_OUT))
-        if numbers := list(filter(_NUMBERS.fullmatch, map(ast.unparse, plain))):
+        if numbers := list(filter(_AXES.fullmatch, map(ast.unparse, plain))):
             yield name, ", ".join(numbers)
 
 
