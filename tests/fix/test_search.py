@@ -68,12 +68,32 @@ class Gate(nn.Module):
         scale = self.param("scale", nn.initializers.ones, x.shape[-1])
         scores = jnp.einsum("bqd,bkd->bqk", x * scale, x)
         weights = jax.nn.softmax(scores / 1000)
+        x += self.param("shift", nn.initializers.normal(), 6)
         return jnp.einsum("bqk,bkd->bqd", weights, x)
 
 
 x = jnp.arange(126.0).reshape(3, 7, 6)
 y, _ = jax.jit(Gate().init_with_output)(jax.random.key(0), x)
 print(float(y.mean()))
+"""
+KERAS = """\
+import keras
+import numpy as np
+
+
+class Scale(keras.Layer):
+    def build(self, shape):
+        self.gain = self.add_weight((shape[-1],), "ones")
+
+    def call(self, x):
+        return x * self.gain
+
+    def compute_output_shape(self, shape):
+        return shape
+
+
+model = keras.Sequential([keras.Input((7, 6)), Scale()])
+print(model.predict(np.ones((3, 7, 6)), verbose=0).mean())
 """
 
 
@@ -97,6 +117,12 @@ def searched(folder, source):
 )
 def test_a_slip_is_undone(tmp_path, right, wrong, source):
     assert searched(tmp_path, source.replace(right, wrong))["proved"] == source
+
+
+def test_layers_that_are_numbered_anew_do_not_keep_the_search_from_running(tmp_path):
+    found = searched(tmp_path, KERAS.replace("shape[-1]", "shape[-2]"))
+
+    assert (found["proved"], found["failings"]) == (KERAS, [])
 
 
 def test_an_edit_that_only_avoids_the_fault_is_refused(tmp_path):

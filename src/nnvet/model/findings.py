@@ -76,6 +76,7 @@ class Proposal:
 
     edits: tuple[EditSource, ...]
     why: str
+    cause: Span | None = None  # the line that its rule blames, where several rules were heard
 
 
 @dataclass(frozen=True, slots=True)

@@ -62,10 +62,11 @@ def judged(
     elif best not in words:
         labels = (Label(best.span, best.why),)
         finding = replace(finding, cause=best.span, fix=_IF_SURE, labels=labels)
+    proposals = (replace(one, cause=by.cause) for _, by in answers for one in by.proposals)
     return replace(
         finding,
         suspects=tuple(Suspect(line.span, line.why, part) for line, part in ranked),
-        proposals=tuple(dict.fromkeys(one for _, answer in answers for one in answer.proposals)),
+        proposals=tuple(dict.fromkeys(proposals)),
     )
 
 

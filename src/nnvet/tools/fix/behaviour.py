@@ -171,6 +171,8 @@ def _checks(call: Call) -> Iterator[tuple[tuple[str, int], bool]]:
             return _outputs(call, {path: one[rows] for path, one in batched.items()})
         return None
 
+    if not (given := with_rows(np.arange(size))):
+        return
     for count in (size + 1, size - 1 if size > 2 else size + 2):
         yield (BATCH, count), with_rows(np.arange(count) % size) is not None
     lengths = {length for one in batched.values() for length in one.shape[1:] if length > 3}
@@ -185,10 +187,10 @@ def _checks(call: Call) -> Iterator[tuple[tuple[str, int], bool]]:
         with suppress(Exception):
             outputs = _outputs(call, {path: one[np.roll(np.arange(size), 1)]})
             yield (HEEDED, number), outputs is None or not _are_close(_digest(outputs), digest)
-    row, given = size // 2, with_rows(np.arange(size))
+    row, has_values = size // 2, any(_on_host(one) is not None for one in given)
     # Among copies of itself, and in a batch of another size, a sample gives what it gave.
     for variant, rows in enumerate((np.full(size, row), np.arange(2 * size) % size)):
-        if size > 1 and given and (other := with_rows(rows)):
+        if size > 1 and has_values and (other := with_rows(rows)):
             pairs = [
                 (a[row], b[row])
                 for a, b in zip(map(_on_host, given), map(_on_host, other), strict=False)

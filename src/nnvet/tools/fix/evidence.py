@@ -1,6 +1,7 @@
 """What the rest of the user's code says for an edit, or against it, before it is tried."""
 
 import ast
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -110,10 +111,13 @@ class Evidence:
 
     def namesakes(self, edited: str) -> int:
         """How many more values then go to a name like their own, as in `heads=config.heads`."""
-        given = (
-            name for name in _PASSED_ON.findall(edited) if re.search(rf"\b{name} ?=", self.code)
-        )
-        return len([*given]) - len(_PASSED_ON.findall(self.code))
+        named = set(re.findall(r"(\w+) ?=", self.code))  # not a keyword that the edit makes up
+        now = [name for name in _PASSED_ON.findall(edited) if name in named]
+        return len(now) - len(_PASSED_ON.findall(self.code))
+
+    def discard(self, edited: str) -> float:
+        """It grows slowly with the code that is thrown away, which somebody wrote for a reason."""
+        return math.log1p(max(len(self._views[0]) - len(_views(edited)[0]), 0))
 
     def waste(self, edited: str) -> float:
         """How many more values are then computed or passed in, and never used. May be negative."""
@@ -141,9 +145,9 @@ class Evidence:
 
     def _is_read_elsewhere(self, name: str) -> bool:
         statement = self._statement
-        if "." in name:  # an attribute of `self` is written once where it is set
-            written = statement.file.dotted[name]
-            return not written or written != name.startswith("self.") + (name in self._names)
+        if "." in name:
+            file = statement.file
+            return name not in file.dotted or file.reads[name] != (name in self._names)
         blocks = set(statement.file.holders(statement.node))
         is_in_loop = any(isinstance(block, ast.For | ast.While) for block in blocks)
         is_read = is_past = False

@@ -11,11 +11,13 @@ from nnvet.model.changes import EditSource
 from nnvet.model.errors import InputError
 from nnvet.model.findings import Finding
 from nnvet.model.location import Span
+from nnvet.source.edits import source_of
 from nnvet.source.frames import is_users
 from nnvet.tools.fix.verdict import Candidate
 
 # Costs are as in `slips`. A rule has seen the values, so it is trusted more than any slip.
 _PROPOSED, _UNDONE, _UNDONE_FAR_AWAY = 1.0, 2.0, 4.0
+_DOUBTED = 1.2  # more for a rule's edit, for each thing that speaks against it
 _NEAR = 5  # lines from a suspect; a line that was deleted is no suspect itself
 _MOST_LINES = 3  # to undo more would throw away the user's work
 _MOST_UNDONE = 30  # more changes than these are a rewrite
@@ -30,8 +32,15 @@ def places_of(finding: Finding) -> list[Span]:
 def proposed(finding: Finding) -> Iterator[Candidate]:
     for proposal in finding.proposals:
         if all(is_users(edit.span.file) for edit in proposal.edits):
-            place = finding.cause or proposal.edits[0].span
-            yield Candidate(proposal.edits, place, _PROPOSED, proposal.why)
+            place = proposal.cause or finding.cause or proposal.edits[0].span
+            is_outranked = proposal.cause not in (None, finding.cause)
+            # A size that was worked out is seldom meant to be a number.
+            is_frozen = any(
+                edit.text.isdigit() and not source_of(edit.span).isdigit()
+                for edit in proposal.edits
+            )
+            cost = _PROPOSED + _DOUBTED * (is_outranked + is_frozen)
+            yield Candidate(proposal.edits, place, cost, proposal.why)
 
 
 def undone(folder: Path, places: Sequence[Span], is_anywhere: bool) -> list[Candidate]:

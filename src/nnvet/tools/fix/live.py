@@ -30,6 +30,7 @@ from nnvet.tools.fix.statements import FUNCTIONS, File, file_named
 
 _COUNTER = "__nnvet_count__"
 _MODULE_KEYS = ("__file__", "__spec__", "__package__", "__loader__", "__cached__", "__builtins__")
+_PASSING = re.compile(r"0x\w+|(?<=\w)_\d+\b")  # an address, or the number in `dense_2`
 _seeded: dict[str, object] = {}
 
 
@@ -51,7 +52,7 @@ class Ended:
         if self.error is None:
             return None
         span = site_of_error(self.error).span
-        return type(self.error).__name__, re.sub(r"0x\w+", "", str(self.error)), span and span.line
+        return type(self.error).__name__, _PASSING.sub("", str(self.error)), span and span.line
 
 
 def counting(file: File, node: ast.stmt) -> tuple[EditSource, ...]:

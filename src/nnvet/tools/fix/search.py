@@ -27,7 +27,7 @@ from nnvet.tools.fix.statements import RAISES, Statement, file_named, parts_of
 from nnvet.tools.fix.verdict import MOST_TRIED, Candidate, Survivor, Tally
 
 # What each kind of evidence is worth, in the costs of `slips`.
-_AGREEMENT, _WASTE, _NAMESAKE = 4.0, 2.0, 1.5
+_AGREEMENT, _WASTE, _NAMESAKE, _DISCARD = 2.5, 2.0, 1.5, 0.3
 _UNSUSPECTED = 0.5  # a line that ran, but that the conflicting values did not come through
 _GUESSES = 10  # such a line counts as ranked this many times as far down as the last suspect
 _FAINTEST = 0.002  # longer odds against a line than these are not borne out
@@ -176,6 +176,7 @@ class Search:
             if code != evidence.code:
                 cost = line_cost + rewrite.cost - _NAMESAKE * evidence.namesakes(code)
                 cost += _WASTE * evidence.waste(code) - _AGREEMENT * evidence.agreement(code)
+                cost += _DISCARD * evidence.discard(code)
                 self._push(cost, self._screen, statement, rewrite, cost, code)
 
     def _screen(self, statement: Statement, rewrite: Rewrite, cost: float, code: str) -> None:

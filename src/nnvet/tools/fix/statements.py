@@ -63,6 +63,12 @@ class File:
         names = (name.split(".") for name in _DOTTED.findall(code))
         return Counter(".".join(name[:n]) for name in names for n in range(1, len(name) + 1))
 
+    @cached_property
+    def reads(self) -> Counter[str]:
+        """How often each attribute, such as `self.heads`, is read."""
+        parts = (node for node in ast.walk(self.tree) if isinstance(node, ast.Attribute))
+        return Counter(ast.unparse(node) for node in parts if isinstance(node.ctx, ast.Load))
+
 
 file_named = cache(File)
 

@@ -18,11 +18,12 @@ from nnvet.tools.fix.behaviour import (
 )
 from nnvet.tools.fix.recording import Shapes
 
-# Costs are as in `slips`. An edit that costs this much more than another is no rival to it.
-MARGIN = 1.5
+# Costs are as in `slips`. An edit that costs this much more than another is no rival to it: on
+# planted mistakes, the likelier was then right 14 times in 15 or more.
+MARGIN = 0.8
 # What costs more is as likely to hide a fault as to mend it, and is shown but never applied.
-MOST_APPLIED = 5.5
-MOST_TRIED = 7.5
+MOST_APPLIED = 4.5
+MOST_TRIED = 6.5
 # A correct model may have a fixed batch, or mix its rows, as a graph's does. But it is rare enough
 # that only a likely edit is applied to such a one.
 _MOST_UNSOUND = 3.5
