@@ -156,10 +156,11 @@ class Evidence:
             is_own = node is statement.node
             is_read |= name in reads and not is_own
             is_past |= is_own
-            if name in writes and statement.file.parents[node] in blocks and not is_in_loop:
-                if is_past:
+            if name in writes and not is_in_loop:
+                if not is_past:
+                    is_read = False  # that was an earlier value of the name
+                elif statement.file.parents[node] in blocks:
                     return is_read
-                is_read = False  # that was an earlier value of the name
         return is_read or name not in bound
 
 
