@@ -79,6 +79,8 @@ def examine(run: Callable[[], None], course: Course) -> Behaviour | None:
     ended, weights, unused = _run_whole(noting_calls(run, called), seconds)
     if ended.error is not None:
         return None
+    if ended.is_finished:  # so its rivals can, and are not to pass only because time is up
+        course.seconds = max(seconds, 3 * ended.seconds)
     if ended.count < course.count or not called.issuperset(course.called):
         return Behaviour(ended.printed, ended.is_finished, skips_code=True)
     variables = {k: v for k, v in vars(sys.modules["__main__"]).items() if not k.startswith("_")}
