@@ -1,5 +1,6 @@
 """Asks of each line on the way: would all fit, had it read another of the arrays at hand?"""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -15,45 +16,40 @@ from nnvet.model.graph import Op, Shape, Value
 from nnvet.model.location import Span
 
 _Frame = tuple[str, tuple[Span, ...]]  # a function, and the lines that called it
+_Other = tuple[Shape, bool]  # an array's shape, and whether nothing has read it
+_MOST_SHAPES = 40  # the latest of one frame; only a loop over growing arrays has more
 
 
 class Others:
     def __init__(self, context: Context, mends: Mends) -> None:
         self._found, self._failure = context.found, context.failure
         self._readers, self._mends = context.readers, mends
-        self._seen: set[tuple[Span, Shape, Shape, bool]] = set()
+        self._seen: set[tuple[Span, Shape, _Other]] = set()
 
     def note(self, op: Op) -> None:
         for value in (one for one in op.inputs if not is_held(one)):
             for frame, span in self._lines_between(value, op):
                 for other, since in self._at_hand.get(frame, {}).items():
-                    if other.shape not in ((), value.shape) and (
-                        since < op.number or not op.outputs
-                    ):
-                        self._suppose(other, value, span)
+                    is_there = since < op.number or not op.outputs
+                    if is_there and (key := (span, value.shape, other)) not in self._seen:
+                        self._seen.add(key)
+                        self._suppose(value, span, *other)
 
-    def _suppose(self, other: Value, value: Value, span: Span) -> None:
-        is_unread = other not in self._readers and other not in self._failure.operands
-        if (key := (span, value.shape, other.shape, is_unread)) in self._seen:
+    def _suppose(self, value: Value, span: Span, shape: Shape, is_unread: bool) -> None:
+        if shape in ((), value.shape):
             return
-        self._seen.add(key)
         place, refuser = self._found.place_of, self._failure.op
-        readers = [
+        readers = {
             op
             for op in (*self._readers.get(value, ()), *filter(None, [refuser]))
             if value in op.inputs and place(span) in map(place, op.site.spans)
-        ]
+        }
         with suppress(*MISFITS):
-            changed = self._mends.carry(
-                value, other.shape, (op for op in readers if op is not refuser)
-            )
+            changed = self._mends.carry(value, shape, readers - {refuser})
             if refuser not in readers:
                 changed.pop(value, None)
             if self._mends.fits(changed):
-                line, (has, fits) = (
-                    self._found.at(span),
-                    map(shape_text, (value.shape, other.shape)),
-                )
+                line, has, fits = self._found.at(span), shape_text(value.shape), shape_text(shape)
                 line.note(Clue.PASSES)
                 line.note(Clue.OTHER_ARRAY, f"reads {has}, where a {fits} at hand would fit")
                 line.note(Clue.UNREAD_ARRAY, f"leaves unread a {fits} that would fit", is_unread)
@@ -68,18 +64,27 @@ class Others:
             yield (span.function, spans[depth + 1 :]), span
 
     @cached_property
-    def _at_hand(self) -> dict[_Frame, dict[Value, int]]:
-        """The arrays that each frame held, with the number of the op from which on it did."""
-        held: dict[_Frame, dict[Value, int]] = {}
-        for op in (*self._found.ops[::-1], *filter(None, [self._failure.op])):
+    def _at_hand(self) -> dict[_Frame, dict[_Other, int]]:
+        """What each frame held, with the number of the op from which on it did."""
+        held: dict[_Frame, dict[_Other, int]] = defaultdict(dict)
+
+        def hold(frame: _Frame, value: Value, since: int) -> None:
+            is_unread = value not in self._readers and value not in self._failure.operands
+            others, other = held[frame], (value.shape, is_unread)
+            if other in others or len(others) < _MOST_SHAPES:
+                others[other] = min(since, others.get(other, since))
+
+        ops = [*filter(None, [self._failure.op]), *self._found.ops]
+        for op in ops:
             for value in (one for one in op.inputs if not is_held(one)):
                 for frame, _ in self._lines_between(value, op):
-                    held.setdefault(frame, {}).setdefault(value, value.op.number if value.op else 0)
-            if spans := op.site.spans:
-                unread = {one: op.number for one in op.outputs if one not in self._readers}
-                held.setdefault((spans[0].function, spans[1:]), {}).update(unread)
-        calls = (one for op in self._found.ops[::-1] for one in enclosing_calls(op.call))
-        given = {call.site.spans: call.inputs.values() for call in dict.fromkeys(calls)}
-        for (_, callers), values in held.items():
-            values.update(dict.fromkeys(given.get(callers, ()), 0))
+                    hold(frame, value, value.op.number if value.op else 0)
+            for value in (one for one in op.outputs if one not in self._readers):
+                if spans := op.site.spans:
+                    hold((spans[0].function, spans[1:]), value, op.number)
+        calls = dict.fromkeys(one for op in ops[::-1] for one in enclosing_calls(op.call))
+        given = {call.site.spans: call.inputs.values() for call in calls}
+        for frame in list(held):
+            for value in given.get(frame[1], ()):
+                hold(frame, value, 0)
         return held

@@ -47,16 +47,14 @@ def note_variables(line: Line, statement: ast.stmt, scope: ast.AST, tree: ast.Mo
 
 
 def _note_arguments(line: Line, call: ast.Call, scope: ast.AST) -> None:
-    bound = (
-        name for name, all_ in bindings_in(scope).items() if all_[0].statement.lineno < call.lineno
-    )
-    at_hand = {*_parameters(scope), *bound}
-    is_followed = any(node_at(site.spans[0]) is call for site in line.sites)
+    firsts = {name: bindings[0].statement.lineno for name, bindings in bindings_in(scope).items()}
+    at_hand = {*_parameters(scope), *(name for name in firsts if firsts[name] < call.lineno)}
+    # A layer or a class is not called by the name of the function that runs.
+    is_followed = len(line.callees) == 1 and any(node_at(s.spans[0]) is call for s in line.sites)
     names = [
         [name for name in parameters_of(callee) if name != "self"]
         for callee in filter(None, map(function_at, line.callees))
-        if callee.name.lstrip("_") == _name_of(call.func)
-        or (is_followed and len(line.callees) == 1)
+        if is_followed or callee.name.lstrip("_") == _name_of(call.func)
     ]
     given = {one.arg: one.value for one in call.keywords if one.arg}
     given |= zip(names[0] if names else (), call.args, strict=False)

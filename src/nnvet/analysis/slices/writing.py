@@ -48,8 +48,8 @@ def read_source(found: Slice) -> None:
     for span in (span for spans in found.stacks for span in spans):
         if function := function_at(span):
             scopes.setdefault(function, span)
-    for function, place in scopes.items():
-        note_unread(found, function, place)
+    for holder, place in scopes.items():
+        note_unread(found, holder, place)
 
 
 def _likeness(one: _Simple, other: _Simple) -> float:
