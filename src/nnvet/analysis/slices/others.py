@@ -87,4 +87,8 @@ class Others:
         for frame in list(held):
             for value in given.get(frame[1], ()):
                 hold(frame, value, 0)
+        for others in held.values():
+            # Beside a twin that has been read, an unread array is a spare, and no lost result.
+            for shape in [shape for shape, is_unread in others if not is_unread]:
+                others.pop((shape, True), None)
         return held
