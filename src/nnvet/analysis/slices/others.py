@@ -67,10 +67,11 @@ class Others:
     def _at_hand(self) -> dict[_Frame, dict[_Other, int]]:
         """What each frame held, with the number of the op from which on it did."""
         held: dict[_Frame, dict[_Other, int]] = defaultdict(dict)
+        # By where they were made, since one array may be in the record twice, as in Keras.
+        read = {(one.site.span, one.shape) for one in (*self._readers, *self._failure.operands)}
 
         def hold(frame: _Frame, value: Value, since: int) -> None:
-            is_unread = value not in self._readers and value not in self._failure.operands
-            others, other = held[frame], (value.shape, is_unread)
+            others, other = held[frame], (value.shape, (value.site.span, value.shape) not in read)
             if other in others or len(others) < _MOST_SHAPES:
                 others[other] = min(since, others.get(other, since))
 
@@ -87,8 +88,4 @@ class Others:
         for frame in list(held):
             for value in given.get(frame[1], ()):
                 hold(frame, value, 0)
-        for others in held.values():
-            # Beside a twin that has been read, an unread array is a spare, and no lost result.
-            for shape in [shape for shape, is_unread in others if not is_unread]:
-                others.pop((shape, True), None)
         return held
