@@ -97,7 +97,7 @@ def size_given_for_another_parameter():
 def size_returned_twice():
     class Patches(nn.Module):
         def forward(self, x):
-            height, width = x.shape[2:]
+            height, width = x.shape[2:]  # noqa: RUF059
             return x.flatten(2), height, height  # cause
 
     tokens, rows, columns = Patches()(torch.randn(5, 3, 4, 6))
@@ -231,3 +231,16 @@ def test_a_supposed_shape_is_the_one_that_torch_gives(function, shape):
         assert not fits(other, op)
     else:
         assert shapes_from(other, op) == [real]
+
+
+def test_the_weights_that_a_step_is_given_are_not_taken_for_its_batch():
+    def step(weights, x):
+        return (x @ weights[0]).tanh() @ weights[1]
+
+    def scenario():
+        step([nn.Parameter(torch.ones(12, 32)), nn.Parameter(torch.ones(24, 4))], torch.ones(8, 12))
+
+    [finding] = report_on(scenario).findings
+
+    assert finding.suspects
+    assert not any("batch" in one.why for one in finding.suspects)

@@ -9,6 +9,7 @@ from nnvet.model.location import Site, Span
 
 _SAME_SHAPE = (Kind.ELEMENTWISE, Kind.CAST, Kind.COPY, Kind.DROPOUT)
 
+_CONVERSIONS = (Kind.CAST, Kind.COPY, Kind.IMPORT)
 _CONSTRUCTORS = (".__init__", ".__post_init__", ".setup", ".build")
 
 
@@ -34,7 +35,16 @@ def constructor_of(layer: Component) -> Site:
 
 def sized_at(held: Value) -> Site:
     """Where a parameter or a buffer was given its shape."""
-    return constructor_of(held.owner) if held.owner and held.owner.copy_of else held.site
+    if held.owner and held.owner.copy_of:
+        return constructor_of(held.owner)
+    return unconverted(held).site
+
+
+def unconverted(weight: Value) -> Value:
+    """A weight of no layer's, as it was before any cast or copy."""
+    while (op := weight.op) and op.kind in _CONVERSIONS and op.inputs and not weight.owner:
+        weight = op.inputs[0]
+    return weight
 
 
 def built_at(op: Op) -> Span | None:

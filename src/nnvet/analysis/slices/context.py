@@ -84,7 +84,10 @@ class Context:
     @cached_property
     def _inputs(self) -> list[Value]:
         calls = self._model or self.failure.calls[:0:-1]
-        return [one for call in calls[-1:] for one in call.inputs.values() if len(one.shape) > 1]
+        given = [one for call in calls[-1:] for one in call.inputs.values()]
+        # A step of JAX is also given the weights, and an optimizer's state in their shapes.
+        weights = {one.shape for one in given if is_held(one)}
+        return [one for one in given if len(one.shape) > 1 and one.shape not in weights]
 
     @cached_property
     def known(self) -> set[int]:

@@ -60,7 +60,7 @@ def _note_arguments(line: Line, call: ast.Call, scope: ast.AST) -> None:
     given |= zip(names[0] if names else (), call.args, strict=False)
     for name in at_hand.intersection(given).difference(map(_name_of, given.values())):
         if (own := _name_of(given[name])) and name not in own:
-            reason = f"gives {ast.unparse(given[name])} as {name}, though there is a {name}"
+            reason = f"gives {ast.unparse(given[name])} as {name}, though {name} is at hand"
             line.note(Clue.NAMESAKE_GIVEN, reason)
 
 

@@ -14,6 +14,7 @@ from nnvet.analysis.shapes.places import (
     place_of,
     shared_depth,
     sized_at,
+    unconverted,
 )
 from nnvet.model.events import Crash
 from nnvet.model.findings import Finding
@@ -53,11 +54,20 @@ def _bare_weight(failure: ShapeCrash, lineage: AxisHistory) -> Axis | None:
     return lineage.origin if is_weight else None
 
 
+def _is_imported(weight: Value) -> bool:
+    """Then its size was set out of sight, as in NumPy."""
+    first = unconverted(weight)
+    is_brought_in = first.op.kind is Kind.IMPORT if first.op else first is not weight
+    return first.owner is None and is_brought_in
+
+
 def _is_settled(failure: ShapeCrash, weight: Value, size: int, data: AxisHistory) -> bool:
     """Whether the layer is right and the data is not: it has run, or its size is not the user's."""
     if any(link.how.relation is Relation.SCALED for link in data.steps):
         return False
-    earlier = (op for op in failure.record.lasting_ops if op.kind is not Kind.COPY and op.call)
+    # Outside a layer, any other op than a product may be what filled the weight.
+    uses = (op for op in failure.record.lasting_ops if op.call or op.kind is Kind.MATMUL)
+    earlier = (op for op in uses if op.kind is not Kind.COPY)
     if not data.held and any(weight in op.inputs and op.outputs for op in earlier):
         return True
     site = sized_at(weight)
@@ -201,7 +211,7 @@ def _finding(
     return failure.finding(
         "layer-size",
         message,
-        spans[-1],
+        None if _is_imported(weight) else spans[-1],
         fix,
         labels,
         weight.op,
@@ -229,7 +239,7 @@ def _unit(weight: Value) -> str:
 def _layer_name(weight: Value) -> str:
     layer = weight.owner
     if layer is None or layer.is_users:
-        return f"the weight {weight.name}".strip()
+        return "the weight" if weight.name in ("", "weight") else f"the weight {weight.name}"
     return f"{layer.type} {layer.path!r}" if layer.path else layer.type
 
 
