@@ -52,7 +52,9 @@ class Others:
                 line, has, fits = self._found.at(span), shape_text(value.shape), shape_text(shape)
                 line.note(Clue.PASSES)
                 line.note(Clue.OTHER_ARRAY, f"reads {has}, where a {fits} at hand would fit")
-                line.note(Clue.UNREAD_ARRAY, f"leaves unread a {fits} that would fit", is_unread)
+                # At the line that fails, much is unread only because the rest never ran.
+                is_lost = is_unread and Clue.FAILS not in line.clues
+                line.note(Clue.UNREAD_ARRAY, f"leaves unread a {fits} that would fit", is_lost)
 
     def _lines_between(self, value: Value, op: Op) -> Iterator[tuple[_Frame, Span]]:
         """Those that take `value` from a variable on its way into `op`, innermost first."""

@@ -59,7 +59,9 @@ def _note_arguments(line: Line, call: ast.Call, scope: ast.AST) -> None:
     given = {one.arg: one.value for one in call.keywords if one.arg}
     given |= zip(names[0] if names else (), call.args, strict=False)
     for name in at_hand.intersection(given).difference(map(_name_of, given.values())):
-        if (own := _name_of(given[name])) and name not in own:
+        own = _name_of(given[name])
+        is_made_of_it = any(name in _reads(b.statement) for b in bindings_in(scope).get(own, ()))
+        if own and name not in own and not is_made_of_it:
             reason = f"gives {ast.unparse(given[name])} as {name}, though {name} is at hand"
             line.note(Clue.NAMESAKE_GIVEN, reason)
 

@@ -175,7 +175,8 @@ class Search:
             code = evidence.edited(rewrite.node, rewrite.text)
             if code != evidence.code:
                 cost = line_cost + rewrite.cost - _NAMESAKE * evidence.namesakes(code)
-                cost += _WASTE * evidence.waste(code) - _AGREEMENT * evidence.agreement(code)
+                waste = evidence.waste(code)  # to cut a path out of a model weighs the most
+                cost += _WASTE * waste + max(waste, 0) - _AGREEMENT * evidence.agreement(code)
                 cost += _DISCARD * evidence.discard(code)
                 self._push(cost, self._screen, statement, rewrite, cost, code)
 

@@ -5,6 +5,7 @@ spoilt a weight. So gradients that the script mends, or that a loss scaler skips
 """
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -29,6 +30,8 @@ WATCHED = "losses, gradients and weights were watched"
 MOST_SEARCHES = 20  # for the origin of a result that then turns out to be harmless
 MOST_WRITES = 5000  # in one step: more than the weights of any model that is updated by hand
 _TRACING = ("tensorflow-ops", "tensorflow-gradients")
+# A private name that has moved fails at every op, where another error costs one.
+_MOVED = re.compile("AttributeError|ImportError|ModuleNotFoundError")
 
 
 @dataclass
@@ -142,8 +145,8 @@ class Guard:
         self._recorder.emit(self._event(value, phase, site, unverified))
 
     def _event(self, value: Value, phase: Phase, site: Site, unverified: str = "") -> NonFinite:
-        checks = map(self._record.checks.get, _TRACING)
-        if blind := next((check for check in checks if check and check.is_blind), None):
+        checks = filter(None, map(self._record.checks.get, _TRACING))
+        if blind := next((check for check in checks if _MOVED.search(check.detail)), None):
             # With ops missing from the lineage, the first bad one in it need not be the origin.
             value, unverified = Value(value.shape, value.dtype), blind.detail
         self.look_inside(value)
