@@ -38,7 +38,7 @@ class Clue(Enum):
 
     # What its ops do.
     CREATES = 0.0, "makes an array from none"
-    SHAPES = 0.1, "gives another shape"
+    SHAPES = 0.5, "gives another shape"
     PARTS = 0.5, "changes an axis that had the size which is needed"
     CUTS = 1.6, "slices such an axis of a weight's"
     SETS = 0.0, "is where a refused size starts"
