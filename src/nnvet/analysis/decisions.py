@@ -310,9 +310,10 @@ def _given(callers: Stack, name: str, names: list[str], rest: Path, step: _Step)
         call = node_at(place)
         if not isinstance(call, ast.Call):
             break
-        if not argument_for(call, name, names) and (bound := _bound_earlier(call, name, place)):
+        written = argument_for(call, name, names)
+        if not written and (bound := _bound_earlier(call, name, place)):
             return [step.across(bound, place, callers[depth + 1 :], rest)]
-        if argument_for(call, name, names) or not _hands_on(call, place):
+        if written or not _hands_on(call, place):
             passed = _passed(call, name, names)
             return [step.across(n, place, callers[depth + 1 :], (*p, *rest)) for n, p in passed]
     return []

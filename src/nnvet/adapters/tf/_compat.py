@@ -104,21 +104,25 @@ def hook_ops(patches: Patches, hooker: Hooker, hook: OpHook, wants: Callable[[st
     patches.wrap(_private("pywrap_tfe:"), "TFE_Py_Execute", hooker(slow))
 
 
+def _definition_of(op_type: str) -> Any:
+    return _private("framework.op_def_registry:get")(op_type)
+
+
 @cache
 def _input_is_list(op_type: str) -> tuple[bool, ...]:
-    definition = _private("framework.op_def_registry:get")(op_type)
+    definition = _definition_of(op_type)
     arguments = definition.input_arg if definition else ()
     return tuple(bool(argument.number_attr or argument.type_list_attr) for argument in arguments)
 
 
 def is_stateful(op_type: str) -> bool:
     """A compiled function is no registered op, and may do anything."""
-    definition = _private("framework.op_def_registry:get")(op_type)
+    definition = _definition_of(op_type)
     return definition is None or definition.is_stateful
 
 
 def has_outputs(op_type: str) -> bool:
-    definition = _private("framework.op_def_registry:get")(op_type)
+    definition = _definition_of(op_type)
     return definition is None or bool(definition.output_arg)
 
 

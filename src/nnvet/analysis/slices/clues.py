@@ -3,8 +3,8 @@
 A weight is a log-odds. They were fitted together, by logistic regression over the lines of each
 slice, to faults planted in real model code and to small faulty programs, and rounded:
 benchmarks/mutants/weights.py does that again. `DIFFERS` and `CHANGED` are set by judgement, since
-those faults seldom show them. A clue that weighs little supplies words, or says whose arguments
-are worth following.
+those faults seldom show them, and `SHAPES` is raised for a test program's sake. A clue that weighs
+little supplies words, or says whose arguments are worth following.
 """
 
 from enum import Enum

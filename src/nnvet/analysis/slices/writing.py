@@ -12,8 +12,8 @@ from nnvet.analysis.slices.lines import Line, Slice
 from nnvet.analysis.slices.variables import note_unread, note_variables
 from nnvet.analysis.wording import listed
 from nnvet.model.location import Span
-from nnvet.source.bindings import Function, all_statements, function_at, own_nodes
-from nnvet.source.text import nodes_around, tree_of
+from nnvet.source.bindings import all_statements, function_at, own_nodes
+from nnvet.source.text import tree_of
 
 _Simple = ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Return
 _Pairs = frozenset[tuple[str, str]]
@@ -32,11 +32,11 @@ def read_source(found: Slice) -> None:
     scopes: dict[ast.AST, Span] = {}
     running = [function_at(span) for span in found.failure.crash.site.spans]
     for line in list(found.lines.values()):
-        statement, clues = line.statement, line.clues
-        if Clue.FAILS not in clues and (function := function_at(line.span)) and function in running:
+        statement, clues, function = line.statement, line.clues, function_at(line.span)
+        if Clue.FAILS not in clues and function and function in running:
             line.note(Clue.SAME_FUNCTION if function is running[0] else Clue.RUNNING)
         if isinstance(statement, _Simple | ast.Expr) and (tree := tree_of(line.span.file)):
-            scope = next((n for n in nodes_around(line.span) if isinstance(n, Function)), tree)
+            scope = function or tree
             if isinstance(statement, _Simple) and (line.sides or line.sites or Clue.FEEDS in clues):
                 _compare(line, statement, scope)
                 _compare_copies(line, statement, scope, tree)

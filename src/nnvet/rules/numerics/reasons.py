@@ -208,9 +208,9 @@ def _outside_domain(op: Op, output: Value) -> Reason | None:
         words = f"{op.name} of a negative number, {stats.low:.3g}"
         fix = f"keep the operand positive where it is made, or clamp it before {op.name}"
         return Reason("negative-operand", words, fix, op, given, f"goes down to {stats.low:.3g}")
-    zeros = count_where(given, lambda elements: elements == edge)
+    zeros = count_where(given, lambda elements: elements == edge) if op.name in _LOGS else 0
     # A sample may have missed the zero, but nothing else makes the log of a number infinite.
-    if op.name in _LOGS and (zeros or not (is_bad(given) or has_nan(output))):
+    if zeros or (op.name in _LOGS and not (is_bad(given) or has_nan(output))):
         words = f"log of 0, in {_share(zeros, given)}"
         found = Reason("log-of-zero", words, _fix_for_log(given), op, given, f"reaches {edge}")
         return lost_epsilon(op, given) or found

@@ -68,7 +68,7 @@ class Search:
         self._seen: set[Hashable] = set()
         self._failed: set[Hashable] = set()  # effects of edits that did not end the crash
         self._replays: dict[Call | None, Ended | None] = {}
-        self._faithful: set[tuple[Call, type]] = set()  # errors that a whole run gave too
+        self._compared: set[tuple[Call, type]] = set()  # errors held against a whole run
         self._counts: dict[ast.stmt, int] = {}
         self._bound = MOST_TRIED
 
@@ -229,9 +229,9 @@ class Search:
         So the first error of each type that an edit brings about is held against the whole script.
         """
         kind = type(ended.error)
-        if kind is type(self._first.error) or (call, kind) in self._faithful:
+        if kind is type(self._first.error) or (call, kind) in self._compared:
             return False
-        self._faithful.add((call, kind))
+        self._compared.add((call, kind))
         whole = self._attempt(None, candidate.edits, self._tally.course.seconds)
         return type(whole.error) is not kind
 

@@ -181,9 +181,8 @@ def _wrong_number(statement: Statement, node: ast.expr, conflict: frozenset[int]
             if isinstance(statement.parents.get(node), ast.Slice | ast.BinOp):
                 cost = 3.5  # a count is off by one, where an axis may be any other
             cost = 2.0 if abs(other - number) == 1 else cost
-            cost += 0.25 * (
-                (abs(other) > abs(number)) - (abs(other) < abs(number))
-            )  # [1:] is usual
+            growth = abs(other) - abs(number)  # `[1:]` is written more often than `[2:]`
+            cost += 0.25 * max(-1, min(growth, 1))
             why = "the axis or index is wrong" if is_axis else "the size is wrong"
             yield Rewrite(node, str(other), cost + 1.5 * (not is_axis), why)
     is_written_out = all(not isinstance(one, ast.Name) for one in ast.walk(node))
