@@ -8,13 +8,14 @@ import ast
 import dataclasses
 import io
 import linecache
+import re
 import tokenize
 from collections.abc import Iterable
 
 from nnvet.model.changes import EditSource
 from nnvet.model.findings import Proposal
 from nnvet.model.location import Span
-from nnvet.source.text import line_at, node_at, nodes_around, span_of
+from nnvet.source.text import line_at, node_at, nodes_around, span_of, tree_of
 
 # Expressions that stay whole, whatever is written around them.
 _ATOMS = (ast.Name, ast.Attribute, ast.Call, ast.Subscript, ast.List, ast.Dict)
@@ -110,6 +111,24 @@ def insert_after(span: Span | None, code: str) -> EditSource | None:
     width = len(line_at(statement.file, last).encode())
     end = Span(statement.file, last, last, width, width, statement.function)
     return EditSource(end, "\n" + _indented(code, statement))
+
+
+def importing(file: str, module: str) -> list[EditSource | None]:
+    """The edit, if any is needed, after which the whole of `file` knows `module` by its name."""
+    body = tree.body if (tree := tree_of(file)) else []
+    imports = [node for node in body if isinstance(node, ast.Import | ast.ImportFrom)]
+    if f"import {module}" in map(ast.unparse, imports):
+        return []
+    usual = (one for one in imports if getattr(one, "module", "") != "__future__")
+    first = next((span_of(one, Span(file, 0)) for one in usual), None)
+    return [insert_before(first, f"import {module}")]
+
+
+def reworded(span: Span | None, pattern: str, text: str) -> EditSource | None:
+    """`text` for each match of `pattern` in the expression or statement at `span`."""
+    edit = replace(span, "")
+    new, count = re.subn(pattern, text, source_of(edit.span)) if edit else ("", 0)
+    return replace(span, new) if count else None
 
 
 def delete(span: Span | None) -> EditSource | None:

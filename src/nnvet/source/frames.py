@@ -30,8 +30,8 @@ _INSTALLED = [
 _LAUNCHER = str(_PACKAGE / "runner" / "script.py")  # no frame of the user's lies beyond it
 _MOST_SITES = 20_000  # recursion and generated code would make it grow for ever
 _RAISE = opmap["RAISE_VARARGS"]
-# PyG writes these methods into temporary files, from its own templates.
-_GENERATED = re.compile(r".+_(propagate|edge_updater)_\w{8}\.py")
+# PyG writes methods into temporary files, from its own templates, and AutoGraph its rewritings.
+_GENERATED = re.compile(r"(.+_(propagate|edge_updater)_|__autograph_generated_file)\w{8}\.py")
 _FRAMEWORKS = ("torch", "jax", "keras", "tensorflow")
 
 

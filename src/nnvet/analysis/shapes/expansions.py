@@ -38,6 +38,20 @@ class Expansion:
         """Least for plain copies of one tensor, which show best what was meant."""
         return self.op.kind in CREATING, len(set(self.sources)) > 1
 
+    @property
+    def is_in_blocks(self) -> bool | None:
+        """Whether the copies go a b a b, rather than a a b b. None if the op does not show it."""
+        op = self.op
+        if op.kind not in (Kind.CONCAT, *_COPYING):
+            return False if self.is_fold else None
+        given, made = op.inputs[0].shape, op.outputs[0].shape
+        if op.kind is Kind.STACK:
+            return op.args.get("axis", 0) in (0, -len(made))
+        if self.after in made[:2]:
+            return op.name != "repeat_interleave"
+        # The copies got an axis of their own, which was then merged with the batch.
+        return len(given) < len(made) or given[0] != self.before
+
     def alike_in(self, values: Iterable[Value]) -> Iterator["Expansion"]:
         sizes = (self.before, self.after)
         return (one for one in expansions_of(values) if (one.before, one.after) == sizes)

@@ -176,11 +176,15 @@ class ShapeCrash:
         variables = (pair for f in users for pair in (*f.outputs.items(), *f.inputs.items()))
         return {value: name for name, value in variables}
 
+    def variables_at(self, site: Site) -> dict[str, Value]:
+        """Those of the user's frame that stands at `site`, which is on the stack of the error."""
+        users = [frame for frame in reversed(self.crash.frames) if frame.component.is_users]
+        frames = users[: len(site.frames)][-1:]
+        return {name: v for f in frames for name, v in (*f.outputs.items(), *f.inputs.items())}
+
     def names_around(self, call: Call) -> dict[Value, str]:
         """What the user's frame that made `call` calls each value."""
-        users = [frame for frame in reversed(self.crash.frames) if frame.component.is_users]
-        callers = users[: len(call.site.frames)][-1:]
-        return {v: name for f in callers for name, v in (*f.outputs.items(), *f.inputs.items())}
+        return {value: name for name, value in self.variables_at(call.site).items()}
 
     def name_of(self, value: Value) -> str:
         if is_held(value) and value.owner:

@@ -2,18 +2,19 @@
 
 import ast
 import dis
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from nnvet.analysis.training.stages import SETTLING_STEPS, has_sequel, may_branch
 from nnvet.analysis.wording import listed
-from nnvet.model.findings import Finding, Severity, labelled
+from nnvet.model.findings import Finding, Proposal, Severity, labelled
 from nnvet.model.jax_events import Copied, Restarted
 from nnvet.model.location import Frame, Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
+from nnvet.source import edits
 from nnvet.source.bindings import Function
 from nnvet.source.frames import cell_name
-from nnvet.source.text import nodes_around, text_of, tree_of
+from nnvet.source.text import nodes_around, span_of, text_of, tree_of
 from nnvet.source.timing import is_only_timed
 
 
@@ -38,7 +39,20 @@ def check_step(event: Restarted, record: Record) -> Finding | None:
         f"assign the {part} that it returns to the variable that the next call is given",
         evidence={"calls": event.calls},
         labels=labelled((cause, f"starts from the first {part} every time")),
+        proposals=tuple(_fed_back(cause)) if cause else (),
     )
+
+
+def _fed_back(span: Span) -> Iterator[Proposal]:
+    """Each result that no call is given, into each argument that no result renews."""
+    match nodes_around(span):
+        case [ast.Call() as call, ast.Assign([targets]), *_]:
+            given = {one.id for one in call.args if isinstance(one, ast.Name)}
+            for target in ast.walk(targets):
+                if isinstance(target, ast.Name) and target.id not in given:
+                    for name in sorted(given - _names(targets, ast.Store)):
+                        edit = edits.replace(span_of(target, span), name)
+                        yield from edits.propose(f"the result is the next {name}", edit)
 
 
 @on(Copied)
@@ -60,7 +74,9 @@ def _dropped(event: Copied) -> Finding | None:
         if _is_discarded(frame, nodes):
             if depth >= event.plain_frames and _may_be_a_trial(update, span, nodes[0]):
                 return None
-            return _finding(event, span, "is thrown away", _keeping(update, span, nodes))
+            finding = _finding(event, span, "is thrown away", _keeping(update, span, nodes))
+            finding.proposals = _kept(span, nodes)
+            return finding
         name, scope = _assigned(nodes), _scope(span, nodes, depth == len(event.site.frames) - 1)
         readers = _readers(name, scope, nodes[1]) if name and scope else None
         if name and span == update and _is_loop_item(name, nodes):
@@ -243,6 +259,17 @@ def _keeping(update: Span, span: Span, nodes: Sequence[ast.AST]) -> str:
     if span == update and isinstance(call, ast.Call) and (array := _updated_array(call.func)):
         return f"keep the copy: `{array} = {text_of(span)}`"
     return f"assign the result of `{text_of(span)}` to the variable that it is to change"
+
+
+def _kept(span: Span, nodes: Sequence[ast.AST]) -> tuple[Proposal, ...]:
+    """The copy takes the place of the array that was updated, or of a function's first argument."""
+    match nodes:
+        case [ast.Call(function, given), ast.Expr(), *_]:
+            firsts = (ast.unparse(one) for one in given[:1] if isinstance(one, ast.Name))
+            if array := _updated_array(function) or next(firsts, None):
+                text = f"{array} = {edits.source_of(span)}"
+                return edits.propose("the copy has to be kept", edits.replace(span, text))
+    return ()
 
 
 def _finding(event: Copied, span: Span, fate: str, fix: str) -> Finding:

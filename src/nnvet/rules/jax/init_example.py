@@ -4,13 +4,14 @@ from nnvet.analysis.lineage import ancestors
 from nnvet.analysis.shapes.places import made_at
 from nnvet.analysis.wording import shape_text
 from nnvet.model.events import Crash
-from nnvet.model.findings import Finding, Label, Severity, labelled
+from nnvet.model.findings import Finding, Label, Proposal, Severity, labelled
 from nnvet.model.graph import Value
 from nnvet.model.jax_events import InitShapeMismatch, Unbatched
 from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.source.text import where
+from nnvet.source import edits
+from nnvet.source.text import arguments_at, span_of, where
 
 
 @on(Crash)
@@ -25,6 +26,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
         return None
     name, example, given = differing[0]
     model, old, new = now.component.type, shape_text(example.shape), shape_text(given.shape)
+    proposals: tuple[Proposal, ...] = ()
     if misfit.has_fitted:
         cause = _where_shaped(given, example) or now.site.span
         words = f"{model} was initialised for {name} of {old}, but is given {new}"
@@ -34,6 +36,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
         cause = init.site.span
         words = f"{model} was initialised without a batch axis: {name} was {old}, and is now {new}"
         fix = f"initialise it with a batch of one, of shape {(1, *example.shape)}"
+        proposals = _batched(cause)
     else:
         cause = init.site.span
         words = f"{model} was initialised with {name} of {old}, but the data is {new}"
@@ -52,6 +55,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
             f"fails at {where(crash.site.span)}: {weight.full_name} is "
             f"{shape_text(weight.shape)}, but would have to be {shape_text(misfit.needed)}",
         ),
+        proposals=proposals,
     )
 
 
@@ -71,7 +75,14 @@ def check_init(crash: Crash, record: Record) -> Finding | None:
         evidence={"shape": event.example.shape, "needed": needed},
         labels=(Label(cause, f"is given {shape}"),),
         notes=(f"fails at {where(crash.site.span)}, and runs through with {needed}",),
+        proposals=_batched(cause),
     )
+
+
+def _batched(init: Span | None) -> tuple[Proposal, ...]:
+    """The example follows the key."""
+    examples = [span_of(one, init) for one in arguments_at(init)[1:2]] if init else []
+    return edits.propose("it needs a batch axis", *(edits.wrap(e, "{}[None]") for e in examples))
 
 
 def _sample_differs(example: Value, given: Value) -> bool:

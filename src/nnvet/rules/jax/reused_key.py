@@ -1,11 +1,16 @@
 """A random key was used again, where fresh numbers were due."""
 
-from nnvet.model.findings import Finding, Severity, labelled
+import ast
+from collections.abc import Iterator
+
+from nnvet.model.findings import Finding, Proposal, Severity, labelled
 from nnvet.model.jax_events import KeyReused, KeyShared
 from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
-from nnvet.source.text import where
+from nnvet.source import edits
+from nnvet.source.names import full_name, written_as
+from nnvet.source.text import nodes_around, span_of, where
 
 CODE = "reused-key"
 _ADVANCE = "`key, subkey = jax.random.split(key)`"
@@ -42,7 +47,31 @@ def check_loop(event: KeyReused, record: Record) -> Finding:
         fix,
         evidence={"sampler": event.draw.name, "loop": event.loop},
         labels=labelled((draw, "draws the same numbers"), (cause, "the key has not moved on")),
+        proposals=tuple(_advanced(cause)) if cause else (),
     )
+
+
+def _advanced(span: Span) -> Iterator[Proposal]:
+    """Keep the half of a split that is dropped, or else fold the loop's counter into the key."""
+    nodes = nodes_around(span)
+    match nodes:
+        case [ast.Call(function, [ast.Name(key)]), ast.Assign([ast.Tuple(halves)]), *_] if (
+            full_name(function, span.file) == "jax.random.split"
+        ):
+            if spare := next((one for one in halves if ast.unparse(one) == "_"), None):
+                yield from edits.propose(
+                    "advance the key", edits.replace(span_of(spare, span), key)
+                )
+                return
+    loop = next((one for one in nodes if isinstance(one, ast.For)), None)
+    if loop and isinstance(loop.target, ast.Name) and isinstance(nodes[0], ast.Call):
+        names = (one for one in ast.walk(loop) if isinstance(one, ast.Name))
+        renewed = {one.id for one in names if isinstance(one.ctx, ast.Store)}
+        template = f"{written_as('jax.random.fold_in', span.file)}({{}}, {loop.target.id})"
+        for given in nodes[0].args:  # only a key gets through a trial
+            if isinstance(given, ast.Name) and given.id not in renewed:
+                edit = edits.wrap(span_of(given, span), template)
+                yield from edits.propose("give each turn a key of its own", edit)
 
 
 @on(KeyShared)

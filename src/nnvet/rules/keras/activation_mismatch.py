@@ -4,13 +4,14 @@ import math
 
 from nnvet.analysis.shapes.places import built_at
 from nnvet.analysis.training.comparisons import DISTANCES, MOVING
-from nnvet.model.findings import Finding, Severity, labelled
+from nnvet.model.findings import Finding, Proposal, Severity, labelled
 from nnvet.model.graph import Op, Value
 from nnvet.model.keras_events import LossCalled, OwnLossCalled
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
+from nnvet.source import edits
 
 MARGIN = 0.25  # noisy or smoothed targets stray a little past the range
 SHARE_OUTSIDE = 0.25  # fewer may be outliers that the script accepts
@@ -33,14 +34,15 @@ def check(event: LossCalled, record: Record) -> Finding | None:
     if last.name == "softmax" and _width(last.outputs[0], last.args.get("axis")) == 1:
         message = "softmax over one unit always gives 1, whatever the input"
         fix = 'use activation="sigmoid" for one unit, or give each class a unit'
-        return _finding(message, built_at(last), fix, last, loss)
+        return _finding(message, built_at(last), fix, last, loss, _ending(last, "sigmoid"))
     if _width(loss.args["prediction"], loss.args.get("class_axis")) == 1:
         message = f"{loss.args['function']} is given one class, so it has nothing to tell apart"
         fix = "use binary_crossentropy with one unit, or give each class a unit"
         return _finding(message, _loss_line(loss), fix, last, loss)
     if last.name == "softmax" and loss.name == "binary_cross_entropy" and _has_several(loss):
         message = "softmax shares out a total of 1, but a sample can have several labels"
-        return _finding(message, built_at(last), 'use activation="sigmoid"', last, loss)
+        fix = 'use activation="sigmoid"'
+        return _finding(message, built_at(last), fix, last, loss, _ending(last, "sigmoid"))
     if expects == "logits" and last.name in _SQUASHING:
         return _squashed_twice(last, loss, event.recovers_logits)
     if expects == "probabilities" and _is_unbounded(last):
@@ -75,7 +77,7 @@ def _is_unbounded(op: Op) -> bool:
 def _squashed_twice(last: Op, loss: Op, is_recovered: bool) -> Finding:
     message = f"the loss has from_logits=True, but the model already ends in {last.name}"
     fix = f"set from_logits=False, or take the {last.name} off the last layer"
-    finding = _finding(message, _loss_line(loss), fix, last, loss)
+    finding = _finding(message, _loss_line(loss), fix, last, loss, _from_logits(loss, False))
     if is_recovered:
         finding.severity = Severity.WARNING
         finding.notes = (
@@ -91,7 +93,8 @@ def _narrowed(last: Op, loss: Op) -> Finding | None:
         return None
     effect = "never falls below 0.5" if last.name == "sigmoid" else "can never be confident"
     message = f"{last.name} is applied to the output of {before.name}, so the model {effect}"
-    finding = _finding(message, built_at(before), f"drop the {before.name}", last, loss)
+    fix = f"drop the {before.name}"
+    finding = _finding(message, built_at(before), fix, last, loss, _ending(before, "linear"))
     finding.labels += labelled((finding.cause, f"applies {before.name}"))
     return finding
 
@@ -112,7 +115,7 @@ def _out_of_reach(last: Op, loss: Op) -> Finding | None:
         f"but {last.name} can only give {low:g} to {high:g}"
     )
     fix = "leave the last layer without an activation, or scale the targets into its range"
-    return _finding(message, built_at(last), fix, last, loss)
+    return _finding(message, built_at(last), fix, last, loss, _ending(last, "linear"))
 
 
 def _never_squashed(last: Op, loss: Op) -> Finding:
@@ -125,8 +128,24 @@ def _never_squashed(last: Op, loss: Op) -> Finding:
     )
     fix = f'end the model with activation="{needed}"'
     if not is_raw:
-        return _finding(message, built_at(last), fix, last, loss)
-    return _finding(message, _loss_line(loss), f"pass from_logits=True, or {fix}", last, loss)
+        return _finding(message, built_at(last), fix, last, loss, _ending(last, needed))
+    edit = edits.set_keyword(built_at(last), "activation", f'"{needed}"')
+    proposals = _from_logits(loss, True) or edits.propose(f"it has to end in {needed}", edit)
+    fix = f"pass from_logits=True, or {fix}"
+    return _finding(message, _loss_line(loss), fix, last, loss, proposals)
+
+
+def _ending(op: Op, activation: str) -> tuple[Proposal, ...]:
+    edit = edits.reworded(built_at(op), rf"(?<=['\"]){op.name}(?=['\"])", activation)
+    return edits.propose(f"the activation has to be {activation}", edit)
+
+
+def _from_logits(loss: Op, are_logits: bool) -> tuple[Proposal, ...]:
+    """Nothing for a loss that is given by its name."""
+    span = _loss_line(loss)
+    is_call = span and "crossentropy(" in edits.source_of(span).lower().partition(")")[0]
+    edit = edits.set_keyword(span, "from_logits", str(are_logits)) if is_call else None
+    return edits.propose(f"it needs from_logits={are_logits}", edit)
 
 
 def _loss_line(loss: Op) -> Span | None:
@@ -134,7 +153,14 @@ def _loss_line(loss: Op) -> Span | None:
     return span or loss.site.span
 
 
-def _finding(message: str, cause: Span | None, fix: str, last: Op, loss: Op) -> Finding:
+def _finding(
+    message: str,
+    cause: Span | None,
+    fix: str,
+    last: Op,
+    loss: Op,
+    proposals: tuple[Proposal, ...] = (),
+) -> Finding:
     expects = loss.args.get("expects")
     labels = {
         _loss_line(loss): f"expects {expects}" if expects else "the loss",
@@ -150,4 +176,5 @@ def _finding(message: str, cause: Span | None, fix: str, last: Op, loss: Op) -> 
         evidence={"activation": last.name, "loss": loss.args["function"]},
         labels=labelled(*labels.items()),
         explains=("no-gradient", "scale-mismatch"),
+        proposals=proposals,
     )

@@ -5,6 +5,7 @@ from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.keras_events import BackendChosenLate
 from nnvet.model.record import Record
 from nnvet.rules.registry import Grounds, on
+from nnvet.source import edits
 from nnvet.source.text import where
 
 
@@ -23,6 +24,7 @@ def check(event: BackendChosenLate, record: Record) -> Finding:
         labels=labelled(
             (imported, f"loads Keras on {event.used}"), (event.site.span, "has no effect")
         ),
+        proposals=edits.propose("set it first", *edits.move(event.site.span, before=imported)),
     )
 
 

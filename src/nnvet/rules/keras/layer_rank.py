@@ -9,6 +9,7 @@ from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
+from nnvet.rules.shapes._remedies import with_keyword
 
 
 @on(Crash)
@@ -23,6 +24,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
     source = _where_rank_was_set(given)
     cause = built_at(source.op) if source.op else made_at(source)
     needed = fewest if is_short else most
+    is_last_step = source.op and source.op.kind is Kind.RECURRENT and is_short
     return failure.finding(
         "layer-rank",
         f"{failure.refuser} needs {needed} axes, but is given {shape_text(given.shape)}",
@@ -31,6 +33,7 @@ def check(crash: Crash, record: Record) -> Finding | None:
         [(cause, f"gives {shape_text(source.shape)}")],
         source.op,
         lineages=(),
+        proposals=with_keyword(cause, "return_sequences", "True") if is_last_step else (),
         needed=needed,
     )
 

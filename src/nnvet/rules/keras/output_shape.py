@@ -11,6 +11,7 @@ from nnvet.model.keras_events import LossCalled
 from nnvet.model.kinds import Kind
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
+from nnvet.rules.shapes._remedies import with_keyword
 
 # These act on each position alone, so they are the head of a model and not its body.
 _HEAD = (Kind.LINEAR, Kind.ELEMENTWISE, Kind.ALONG, Kind.COPY, Kind.CAST, Kind.DROPOUT, Kind.NORM)
@@ -93,6 +94,7 @@ def _lost_steps(output: Value) -> tuple[Op, str] | None:
 def _finding(loss: Op, culprit: Op, fix: str, severity: Severity, effect: str) -> Finding:
     made, wanted = loss.args["prediction"].shape, loss.args["target"].shape
     cause = built_at(culprit)
+    sequences = with_keyword(cause, "return_sequences", str(len(made) < len(wanted)))
     return Finding(
         "output-shape",
         severity,
@@ -103,4 +105,5 @@ def _finding(loss: Op, culprit: Op, fix: str, severity: Severity, effect: str) -
         evidence={"output": made, "targets": wanted},
         labels=labelled((cause, f"gives {shape_text(culprit.outputs[0].shape)}")),
         explains=("silent-broadcast", "mixed-batch"),
+        proposals=sequences if culprit.kind is Kind.RECURRENT else (),
     )

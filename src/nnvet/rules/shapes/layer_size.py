@@ -23,8 +23,10 @@ from nnvet.model.kinds import Kind
 from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import Grounds, on
-from nnvet.rules.shapes._remedies import resized
-from nnvet.source.text import node_at
+from nnvet.rules.shapes._remedies import Proposals, resized, wrapped
+from nnvet.source.bindings import function_at
+from nnvet.source.names import full_name
+from nnvet.source.text import node_at, span_of
 
 # A model's settings that no axis of a weight takes its size from.
 _COUNTS = re.compile(r"heads?$|layers?|groups|depth|_id$")
@@ -113,9 +115,19 @@ def _data_finding(failure: ShapeCrash, weight: Value, size: int, data: AxisHisto
         f"give it {size}, or build it for {data.size}",
         [(sized_at(weight).span, f"built for {size}"), (cause, f"gives {data.size}")],
         last.op,
+        proposals=_converted(cause, size) if cause else (),
         size=size,
         needed=data.size,
     )
+
+
+def _converted(cause: Span, channels: int) -> Proposals:
+    """Pictures come in any mode, so the function that opens them has to choose one."""
+    mode, function = {1: "L", 3: "RGB"}.get(channels), function_at(cause)
+    for node in ast.walk(function) if mode and function else ():
+        if isinstance(node, ast.Call) and full_name(node.func, cause.file) == "PIL.Image.open":
+            return wrapped(span_of(node, cause), "it needs one mode", f'{{}}.convert("{mode}")')
+    return ()
 
 
 @on(Crash, grounds=Grounds.SIZE)

@@ -5,12 +5,14 @@ import re
 from nnvet.analysis.lineage import parents
 from nnvet.analysis.origin import MOVING
 from nnvet.analysis.shapes.conflicts import conflict_in
+from nnvet.analysis.shapes.places import built_at
 from nnvet.model.events import Crash
-from nnvet.model.findings import Finding, Label, Severity
+from nnvet.model.findings import Finding, Label, Proposal, Severity
 from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.record import Record
 from nnvet.rules.registry import on
+from nnvet.rules.shapes._remedies import with_keyword
 
 
 @on(Crash)
@@ -31,7 +33,20 @@ def check(crash: Crash, record: Record) -> Finding | None:
         f"{_way_to_ignore(loss, label)}; if it is a class, number the classes from 0",
         evidence={"label": label, "ignore_index": ignored},
         labels=(Label(made, f"holds {label}"),) if made else (),
+        # Only padding is sure to be no class: labels of -1 and 1 are common too.
+        proposals=_ignoring(loss, label) if first.op and _pads(first.op) else (),
     )
+
+
+def _pads(op: Op) -> bool:
+    return op.kind is Kind.PAD or op.name in ("pad_sequence", "masked_fill", "where", "full")
+
+
+def _ignoring(loss: Op, label: int) -> tuple[Proposal, ...]:
+    if "function" in loss.args:
+        return with_keyword(loss.args["built"].span, "ignore_class", str(label))
+    can_ignore = "ignore_index" in loss.args
+    return with_keyword(built_at(loss), "ignore_index", str(label)) if can_ignore else ()
 
 
 def _refused_label(loss: Op, crash: Crash) -> int | None:

@@ -17,12 +17,13 @@ from nnvet.analysis.shapes.failure import ShapeCrash
 from nnvet.analysis.shapes.history import CREATING, AxisHistory, is_held
 from nnvet.analysis.wording import listed
 from nnvet.model.events import Crash
-from nnvet.model.findings import Finding
+from nnvet.model.findings import Finding, Proposal
 from nnvet.model.graph import Call, Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import Grounds, on
+from nnvet.rules.shapes._repeating import repeated
 from nnvet.rules.shapes.wrong_axis import check_halves
 from nnvet.source.text import node_at, nodes_around
 
@@ -121,21 +122,48 @@ def _explain(
     has_grown = small and any(one.after == small.size for one in expansions_in(small))
     stays = small.size if small and has_grown else expansion.before
     have = "has" if len(behind) == 1 else "have"
+    undoing = _other_fix(chief, small, boundary)
     return failure.finding(
         "partial-batch-expansion",
         f"the batch was {expansion.verb} for {names}, but not for {left}",
         cause,
-        _other_fix(chief, small, boundary)
-        or f"repeat {left} along the batch axis, as {example} is",
+        undoing or f"repeat {left} along the batch axis, as {example} is",
         [
             (boundary.site.span if boundary else None, f"{left} still {have} {stays}"),
             (line, f"batch {expansion.before} -> {expansion.after}"),
         ],
         chief.op,
+        proposals=() if undoing else _repeats(failure, chief, line, boundary, lagging),
         expanded=list(expanded),
         left_behind=behind,
         factor=expansion.after // expansion.before,
     )
+
+
+def _repeats(
+    failure: ShapeCrash,
+    chief: Expansion,
+    line: Span | None,
+    boundary: Call | None,
+    lagging: set[Value],
+) -> tuple[Proposal, ...]:
+    site = boundary.site if boundary else failure.crash.site
+    given = set(boundary.inputs.values() if boundary else failure.operands)
+    grown = [one for one in given if one.shape[:1] == (chief.after,)]
+    # Were all inputs plain copies, guidance would compare a prediction with itself.
+    if chief.manner == (Kind.CONCAT, 2) and all(_is_plain_copy(one, chief) for one in grown):
+        return ()
+    behind = {
+        name: value
+        for name, value in failure.variables_at(site).items()
+        if value in (given if boundary else lagging) and not is_held(value)
+        if _has_old_batch(value, chief)
+    }
+    return tuple(repeated(site.span, behind, chief, line))
+
+
+def _is_plain_copy(value: Value, chief: Expansion) -> bool:
+    return any(not any(one.indirectness) for one in chief.alike_in([value]))
 
 
 def _served(failure: ShapeCrash, boundary: Call, expansion: Expansion) -> bool:
@@ -210,8 +238,8 @@ def _left_behind(
         return list(behind.values())
     if on_lineage and small and not small.held:
         known = (axis.value for axis in small.axes if axis.value in failure.names)
-        named = next(known, on_lineage[0])
-        return [failure.name_of(named), *behind.values()]
+        named = next(known, None if behind else on_lineage[0])
+        return [*([failure.name_of(named)] if named else []), *behind.values()]
     return []
 
 

@@ -1,5 +1,6 @@
 """Two paths through strides and upsamplings ended at different resolutions."""
 
+import ast
 from collections.abc import Callable
 from fractions import Fraction
 from math import ceil, floor
@@ -18,6 +19,9 @@ from nnvet.model.kinds import Kind
 from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.rules.registry import Grounds, on
+from nnvet.rules.shapes._remedies import Proposals, with_keyword
+from nnvet.source import edits
+from nnvet.source.text import node_at
 
 SEARCH_RANGE = 256
 
@@ -58,8 +62,37 @@ def check(crash: Crash, record: Record) -> Finding | None:
         _fix(culprit, bool(rounded), bool(inexact), first.origin.size, works),
         [*labels, (cause, f"{culprit}, rounded" if rounded else str(culprit))],
         culprit.op,
+        proposals=_resized(failure) if rounded else _padded(culprit),
         working_sizes=works,
     )
+
+
+def _padded(link: Link) -> Proposals:
+    """Give a convolution the border with which it scales by exactly its stride."""
+    lack, span = int(link.source.size * _factor(link)) - link.axis.size, built_at(link.op)
+    if link.op.kind is not Kind.CONV or lack <= 0:
+        return ()
+    padding = _setting(link, "padding")
+    if not isinstance(padding, int):
+        return with_keyword(span, "padding", '"same"')
+    if link.op.name == "conv_transpose":
+        return with_keyword(span, "output_padding", str(lack))
+    return with_keyword(span, "padding", str(padding + ceil(lack / _factor(link) / 2)))
+
+
+def _resized(failure: ShapeCrash) -> Proposals:
+    """Tell an interpolation the size of the other path, in place of a factor."""
+    variables = failure.variables_at(failure.crash.site)
+    for lineage, other in failure.sides:
+        span = lineage.changes[-1].op.site.span if lineage.changes else None
+        name = next((name for name in variables if variables[name] is other.axis.value), "")
+        match span and name and node_at(span):
+            case ast.Call(callee, given, options) if any(k.arg == "scale_factor" for k in options):
+                size = ast.keyword("size", ast.Name(f"{name}.shape[2:]"))
+                kept = [size if one.arg == "scale_factor" else one for one in options]
+                text = ast.unparse(ast.Call(callee, given, kept))
+                return edits.propose("resize to the other path", edits.replace(span, text))
+    return ()
 
 
 def _missing_stride(failure: ShapeCrash, scaled: list[Link]) -> Finding | None:
@@ -79,6 +112,8 @@ def _missing_stride(failure: ShapeCrash, scaled: list[Link]) -> Finding | None:
                 f"give this convolution a stride of {factor} as well",
                 [(built_at(scaled[-1].op), str(scaled[-1])), (cause, f"keeps {lineage.size}")],
                 plain[-1].op,
+                proposals=with_keyword(cause, "stride", str(factor))
+                + with_keyword(cause, "strides", str(factor)),
             )
     return None
 

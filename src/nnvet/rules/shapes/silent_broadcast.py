@@ -14,7 +14,10 @@ from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Span
 from nnvet.model.record import Record
+from nnvet.rules.numerics.operands import written
 from nnvet.rules.registry import on
+from nnvet.rules.shapes._remedies import Proposals, with_shape
+from nnvet.source.text import arguments_at, span_of
 
 MOST_AXES = 2000
 _PICKING = (Kind.INDEX, Kind.GATHER)
@@ -217,4 +220,16 @@ def _finding(outer: Outer, loss: Value, severity: Severity) -> Finding:
         ),
         explains=("mixed-batch",),
         trail=(op, loss.op) if loss.op else None,
+        proposals=_evened(op, outer.column, outer.row) + _evened(op, outer.row, outer.column),
     )
+
+
+def _evened(op: Op, value: Value, other: Value) -> Proposals:
+    """Which of the two is to change depends on what the result meets, so a trial decides."""
+    span = written(op, value)
+    if span is None and op.kind is Kind.LOSS and op.site.span:
+        given = arguments_at(op.site.span)[:2]  # a loss that is a layer, or wraps the op
+        place = op.inputs.index(value)
+        is_plain = len(given) == len(op.inputs) == 2
+        span = span_of(given[place], op.site.span) if is_plain else None
+    return with_shape(span, value.shape, other.shape)

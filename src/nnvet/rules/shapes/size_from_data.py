@@ -1,5 +1,6 @@
 """A size was inferred from the largest index in the data, and this batch lacks that index."""
 
+import ast
 from itertools import islice
 
 from nnvet.analysis.axes import Axis, upstream
@@ -12,7 +13,8 @@ from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.record import Record
 from nnvet.rules.registry import Grounds, on
-from nnvet.rules.shapes._remedies import with_keyword
+from nnvet.rules.shapes._remedies import Proposals, with_keyword
+from nnvet.source.text import arguments_at
 
 NEARBY_OPS = 30
 MOST_AXES = 300
@@ -41,11 +43,19 @@ def check(crash: Crash, record: Record) -> Finding | None:
                     "num_classes= or minlength=",
                     [(op.site.span, f"the largest index is {size - 1}")],
                     op,
-                    proposals=with_keyword(op.site.span, _KEYWORDS[op.name], str(needed))
-                    if op.name in _KEYWORDS
-                    else (),
+                    proposals=_told(op, needed),
                 )
     return None
+
+
+def _told(op: Op, size: int) -> Proposals:
+    span = op.site.span
+    if op.name in _KEYWORDS:
+        return with_keyword(span, _KEYWORDS[op.name], str(size))
+    # The count of graphs varies, and a batch of PyG's knows it.
+    given = (one for one in (arguments_at(span) if span else ()) if isinstance(one, ast.Attribute))
+    counts = (f"{ast.unparse(one.value)}.num_graphs" for one in given if one.attr == "batch")
+    return tuple(p for n in counts for k in ("size", "dim_size") for p in with_keyword(span, k, n))
 
 
 def _cut_to_longest(

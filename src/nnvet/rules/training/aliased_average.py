@@ -1,13 +1,18 @@
 """A moving average of the weights is kept in those same weights."""
 
+import ast
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from nnvet.model.findings import Finding, Severity, labelled
+from nnvet.model.findings import Finding, Proposal, Severity, labelled
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
+from nnvet.model.location import Span
 from nnvet.model.record import Record
 from nnvet.model.training_events import Written
 from nnvet.rules.registry import on
+from nnvet.source import edits
+from nnvet.source.text import nodes_in, span_of
 
 
 @dataclass
@@ -58,4 +63,19 @@ def _finding(op: Op, weight: Value) -> Finding:
         evidence={"parameter": weight.full_name},
         labels=labelled((op.site.span, "both operands are one tensor")),
         explains=("wrong-mode",),
+        proposals=tuple(one for file in {s.file for s in op.site.spans} for one in _copies(file)),
     )
+
+
+def _copies(file: str) -> Iterator[Proposal]:
+    """Of each assignment that shares tensors. A trial tells which of them is the average's."""
+    for node in nodes_in(file):
+        match node:
+            case ast.Assign(value=ast.Name() as shared):
+                template = "copy.deepcopy({}).eval()"
+            case ast.Assign(value=ast.Call(ast.Attribute(attr="state_dict")) as shared):
+                template = "copy.deepcopy({})"
+            case _:
+                continue
+        edit = edits.wrap(span_of(shared, Span(file, 0)), template)
+        yield from edits.propose("the average needs a copy", *edits.importing(file, "copy"), edit)

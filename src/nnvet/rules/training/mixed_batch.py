@@ -1,5 +1,6 @@
 """A sample's prediction is made from other samples of its batch."""
 
+import ast
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -11,12 +12,15 @@ from nnvet.analysis.training.cuts import ops_of_step
 from nnvet.analysis.training.samples import Samples, Track
 from nnvet.analysis.wording import shape_text
 from nnvet.model.events import Backward
-from nnvet.model.findings import Finding, Severity, labelled
+from nnvet.model.findings import Finding, Proposal, Severity, labelled
 from nnvet.model.graph import Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import Site, Span
 from nnvet.model.record import Record
+from nnvet.rules.numerics.operands import written
 from nnvet.rules.registry import on
+from nnvet.source import edits
+from nnvet.source.text import arguments_at, node_at, span_of
 
 PASSES_PER_LOSS = 2  # each walks every axis, and later ones repeat these
 
@@ -156,4 +160,28 @@ def _finding(message: str, cause: Span | None, fix: str, op: Op, count: int, los
         labels=labelled(*labels.items()),
         explains=("samples-mix", "sees-future", "padding-leak", "cache-mismatch"),
         trail=(op, loss),
+        proposals=_remedies(op, cause, count),
     )
+
+
+def _remedies(op: Op, cause: Span | None, count: int) -> tuple[Proposal, ...]:
+    shape = op.inputs[0].shape
+    if op.kind in (Kind.RECURRENT, Kind.ATTENTION):
+        return edits.propose("the batch is first", edits.set_keyword(cause, "batch_first", "True"))
+    if op.kind is Kind.RESHAPE and shape[1:2] == (count,) and cause:
+        match node_at(cause):
+            case ast.Call(ast.Attribute(array, "view") as method):  # it would refuse the strides
+                text = edits.filled("{}.swapaxes(0, 1).reshape", array, ast.unparse(array))
+                edit = edits.replace(span_of(method, cause), text)
+            case ast.Call(ast.Attribute(array)) if not written(op, 0):
+                edit = edits.wrap(span_of(array, cause), "{}.swapaxes(0, 1)")
+            case _:
+                edit = edits.wrap(written(op, 0), "{}.swapaxes(0, 1)")
+        return edits.propose("the batch has to come first before the reshape", edit)
+    if op.kind in (Kind.ALONG, Kind.REDUCE) and cause:
+        zeros = [one for one in arguments_at(cause) if ast.unparse(one) == "0"]
+        # Along an axis of one element, nothing would be computed.
+        axes = [axis for axis, size in enumerate(shape) if axis and size > 1]
+        others = (edits.replace(span_of(one, cause), str(axis)) for one in zeros for axis in axes)
+        return tuple(one for edit in others for one in edits.propose("the axis is wrong", edit))
+    return ()

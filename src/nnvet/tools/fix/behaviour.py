@@ -3,7 +3,7 @@
 import math
 import re
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from types import FrameType
@@ -15,7 +15,7 @@ from nnvet.adapters.state import imported_states
 from nnvet.analysis.trees import Array, leaves, with_leaves
 from nnvet.model.changes import EditSource
 from nnvet.tools.fix.live import Ended, Interrupt, attempt, reseed
-from nnvet.tools.fix.recording import Call, Name, Shapes, name_of, noting_calls, tracing
+from nnvet.tools.fix.recording import Call, Calls, Name, name_of, tracing
 from nnvet.tools.fix.values import is_array
 
 FINITE, BATCH, LENGTH, INDEPENDENT, HEEDED = "finite", "batch", "length", "independent", "heeded"
@@ -33,7 +33,7 @@ class Behaviour:
     digest: tuple[float, ...] = ()  # of its weights, or else of its other arrays
     unused: int | None = None  # parameters without a gradient, if any got one
     skips_code: bool = False  # that had run, such as the line that crashed
-    inputs: Shapes = field(default_factory=list)  # of the model's first call
+    resizes_data: bool = False  # that the model had been given
     holds: dict[tuple[str, int], bool] = field(default_factory=dict)  # by check and variant
 
     def gives_the_same(self, other: "Behaviour", noise: Collection[int]) -> bool:
@@ -71,22 +71,24 @@ class Course:
     counter: tuple[EditSource, ...] = ()  # counts the statement that crashed
     count: int = 0
     called: Collection[Name] = ()
+    data: Sequence[list[int]] = ()  # as in `Calls`
 
 
 def examine(run: Callable[[], None], course: Course) -> Behaviour | None:
     """Run the whole script, then once more as far as its model. None if it fails."""
-    model, seconds, called = course.model, course.seconds, set[Name]()
-    ended, weights, unused = _run_whole(noting_calls(run, called), seconds)
+    model, seconds, calls = course.model, course.seconds, Calls(course.model)
+    ended, weights, unused = _run_whole(calls.noting(run), seconds)
     if ended.error is not None:
         return None
     if ended.is_finished:  # so its rivals can, and are not to pass only because time is up
         course.seconds = max(seconds, 3 * ended.seconds)
-    if ended.count < course.count or not called.issuperset(course.called):
+    if ended.count < course.count or not calls.names.issuperset(course.called):
         return Behaviour(ended.printed, ended.is_finished, skips_code=True)
     variables = {k: v for k, v in vars(sys.modules["__main__"]).items() if not k.startswith("_")}
     results = weights or list(leaves(variables, is_array).values())
     digest = _digest(results) if ended.is_finished else ()
     behaviour = Behaviour(ended.printed, ended.is_finished, digest, unused)
+    behaviour.resizes_data = any(a != b for a, b in zip(calls.data, course.data, strict=False))
     outputs = _vary(run, model, seconds, behaviour) if model else ()
     if not (weights and ended.is_finished):
         behaviour.digest += outputs
@@ -133,7 +135,6 @@ def _vary(
         nonlocal digest
         if name_of(frame.f_code) == model:
             call = Call(frame)
-            behaviour.inputs = call.shapes
             if (outputs := _outputs(call, {})) is not None:
                 digest = _digest(outputs)
                 behaviour.holds.update(_checks(call))

@@ -13,7 +13,7 @@ from nnvet.tools.fix.values import ARRAY, LAYER
 Tokens = tuple[str, ...]
 
 _TOKEN = re.compile(r"#.*|,\s*(?=[)\]])|(-?\d+|\w+|//|\*\*|\.\.\.|[^\s'\"])")
-_NAME = re.compile(r"(?<![\w.])(?:self\.)?[A-Za-z_]\w*(?!\w|\s*=[^=])")
+_NAME = re.compile(r"(?<![\w.])[A-Za-z_][\w.]*(?![\w.]|\s*=[^=])")
 # A variable or an attribute of `self`. Ops and keywords keep their names.
 _VARIABLE = re.compile(r"(?<![\w.])(?:self\.\w+|(?!None\b)[A-Za-z_]\w*(?![\w(]|=[^=]))")
 # To ask an array for its size, type or device is not to use it.
@@ -129,7 +129,9 @@ class Evidence:
 
     def _names_read(self, code: str) -> set[str]:
         is_assigned = isinstance(self._statement.node, ast.Assign)
-        return set(_NAME.findall(_ASKED.sub("", code.partition("=")[2] if is_assigned else code)))
+        read = _ASKED.sub("", code.partition("=")[2] if is_assigned else code)
+        paths = (name.split(".") for name in _NAME.findall(read))
+        return {".".join(path[:n]) for path in paths for n in range(1, len(path) + 1)}
 
     def _arrays_among(self, names: set[str]) -> int:
         looks = filter(None, map(self._statement.variables.get, names))

@@ -21,6 +21,8 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from types import CodeType, FunctionType, ModuleType
 
+import psutil
+
 from nnvet.adapters.state import imported_states
 from nnvet.model.changes import EditSource
 from nnvet.model.location import Span
@@ -111,6 +113,15 @@ def _alarm(seconds: float) -> Iterator[None]:
         yield
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def limit_memory() -> None:
+    """An edited size may ask for all the memory there is. Then that edit fails, and no more."""
+    if psutil.LINUX:
+        process = psutil.Process()
+        own, hard = process.rlimit(psutil.RLIMIT_DATA)
+        most = process.memory_info().data + psutil.virtual_memory().available // 2
+        process.rlimit(psutil.RLIMIT_DATA, (most if own < 0 else min(own, most), hard))
 
 
 class LiveScript:

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import math
 import sys
 import time
 from collections import deque
@@ -41,19 +42,23 @@ def name_of(code: CodeType) -> Name:
     return code.co_filename, code.co_qualname
 
 
-def noting_calls(run: Callable[[], None], called: set[Name]) -> Callable[[], None]:
-    """`run`, which then puts each of the user's functions that it calls into `called`."""
+class Calls:
+    """Which of the user's functions a run calls, and how much data it gives to `model`."""
 
-    def note(frame: FrameType, event: str, _: Any) -> None:
+    def __init__(self, model: Name | None) -> None:
+        self._model = model
+        self.names: set[Name] = set()
+        self.data: list[list[int]] = []  # for each call, the elements of each array
+
+    def noting(self, run: Callable[[], None]) -> Callable[[], None]:
+        return tracing(self._note)(run)
+
+    def _note(self, frame: FrameType, event: str, _: Any) -> None:
         code = frame.f_code
         if is_users(code.co_filename) and code.co_flags & inspect.CO_NEWLOCALS:
-            called.update([name_of(code)] if code.co_name.isidentifier() else [])
-
-    def traced() -> None:
-        with tracing(note):
-            run()
-
-    return traced
+            self.names.update([name_of(code)] if code.co_name.isidentifier() else [])
+            if name_of(code) == self._model:
+                self.data.append([math.prod(filter(None, one)) for one in Call(frame).shapes])
 
 
 def _variables(held: dict[str, Any]) -> dict[str, Any]:

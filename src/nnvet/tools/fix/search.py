@@ -20,8 +20,8 @@ from nnvet.runner.trials.trial import Observer, Trial
 from nnvet.source.frames import site_of_error
 from nnvet.tools.fix.behaviour import Course, differing_lines, examine
 from nnvet.tools.fix.evidence import Evidence, Phrases
-from nnvet.tools.fix.live import Ended, LiveScript, attempt, counting
-from nnvet.tools.fix.recording import Call, Name, Recording, name_of, noting_calls, tracing
+from nnvet.tools.fix.live import Ended, LiveScript, attempt, counting, limit_memory
+from nnvet.tools.fix.recording import Call, Calls, Recording, name_of, tracing
 from nnvet.tools.fix.slips import Rewrite, rewrites_of
 from nnvet.tools.fix.statements import RAISES, Statement, file_named, parts_of
 from nnvet.tools.fix.verdict import MOST_TRIED, Candidate, Survivor, Tally
@@ -79,6 +79,7 @@ class Search:
             tally.waiting += self._leads.candidates
             tally.reached, tally.is_cut_short = math.inf, False
             return
+        limit_memory()
         for candidate in self._leads.candidates:
             self._push(candidate.cost, self._try, candidate)
         for node, cost in self._line_costs().items():
@@ -111,7 +112,7 @@ class Search:
         self._script.find_functions()
         course = tally.course
         if model := self._recording.model_call(error):
-            course.model, tally.inputs = name_of(model.code), model.shapes
+            course.model = name_of(model.code)
         for span in self._stack[:1]:
             file = file_named(span.file)
             node = file.by_line.get(span.line)
@@ -119,13 +120,14 @@ class Search:
                 counter = counting(file, node)
                 course.counter = counter if self._script.can_edit(counter) else ()
         course.seconds += 3 * self._first.seconds
-        called: set[Name] = set()
+        calls = Calls(course.model)
         with self._script.editing(course.counter):
-            whole = attempt(noting_calls(self._script.run, called), course.seconds)
+            whole = attempt(calls.noting(self._script.run), course.seconds)
         tally.printed, self._replays[None] = self._first.printed, None
         if whole.crash == self._first.crash:
             self._replays[None], course.count = whole, whole.count
-            course.called = called & self._recording.called_before_raising(error)
+            course.data = calls.data
+            course.called = calls.names & self._recording.called_before_raising(error)
             tally.noise = differing_lines(whole.printed, self._first.printed)
         return True
 

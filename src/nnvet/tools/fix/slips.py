@@ -66,7 +66,6 @@ _SPARE_OPS = {
     *("sum", "mean", "argmax", "detach", "item", "numpy", "cpu"),
     *("float", "double", "half", "long", "int"),
 }
-_LISTS = (ast.List, ast.Set)
 _AXIS_KEYWORDS = ("dim", "axis")
 _MOST_AXES = 5  # a larger number is a size
 
@@ -128,8 +127,17 @@ def _is_read(statement: Statement, node: ast.expr) -> bool:
 
 def _is_in_data(statement: Statement, node: ast.AST) -> bool:
     """A list that is longer than any shape holds data or names, which no slip is mended in."""
-    lists = (one for one in (node, statement.parents.get(node)) if isinstance(one, _LISTS))
-    return any(len(one.elts) > _MOST_AXES + 1 for one in lists)
+    return any(_is_data(one) for one in (node, statement.parents.get(node)))
+
+
+def _is_data(node: ast.AST | None) -> bool:
+    match node:
+        case ast.Tuple(parts) if any(_number(one) is None for one in parts):
+            return False  # a video that is cut into patches has as many axes
+        case ast.Tuple(parts) | ast.List(parts) | ast.Set(parts):
+            is_order = sorted(map(ast.unparse, parts)) == list(map(str, range(len(parts))))
+            return len(parts) > _MOST_AXES + 1 and not is_order
+    return False
 
 
 def _may_be_axis(statement: Statement, node: ast.AST) -> bool:
@@ -184,7 +192,8 @@ def _wrong_number(statement: Statement, node: ast.expr, conflict: frozenset[int]
             growth = abs(other) - abs(number)  # `[1:]` is written more often than `[2:]`
             cost += 0.25 * max(-1, min(growth, 1))
             why = "the axis or index is wrong" if is_axis else "the size is wrong"
-            yield Rewrite(node, str(other), cost + 1.5 * (not is_axis), why)
+            if not _does_nothing(statement.parents.get(node), node, other):
+                yield Rewrite(node, str(other), cost + 1.5 * (not is_axis), why)
     is_written_out = all(not isinstance(one, ast.Name) for one in ast.walk(node))
     if not (is_written_out and (look := _look(statement, node, INTEGER))):
         return
@@ -203,6 +212,15 @@ def _wrong_number(statement: Statement, node: ast.expr, conflict: frozenset[int]
         cost = 4.5 if size < _MOST_AXES else 2.5 if size in conflict else 3.5
         for name in (*_named(statement, INTEGER), *_sizes_of_arrays(statement), "-1"):
             yield Rewrite(node, name, cost, "a fixed number stands for a size that varies")
+
+
+def _does_nothing(whole: ast.AST | None, part: ast.expr, number: int) -> bool:
+    """Nobody writes `n - 0` or `n * 1`. The term is taken out instead."""
+    if not isinstance(whole, ast.BinOp):
+        return False
+    is_term = isinstance(whole.op, ast.Add | ast.Sub)
+    is_either_side = isinstance(whole.op, ast.Add | ast.Mult)
+    return number == (0 if is_term else 1) and (is_either_side or part is whole.right)
 
 
 def _named(statement: Statement, kind: str) -> list[str]:
@@ -266,7 +284,7 @@ def _wrong_arithmetic(statement: Statement, node: ast.expr) -> Rewrites:
             yield Rewrite(node, text, 3.0, "the operator is wrong")
         for kept, dropped in permutations((node.left, node.right)):
             is_data = _look(statement, dropped, INTEGER) is None
-            cost = 2.0 if _number(dropped) in (1, 2) else 6.0 if is_data else 3.5
+            cost = 1.5 if _number(dropped) in (1, 2) else 6.0 if is_data else 3.5
             why = f"{statement.text(dropped)} does not belong there"
             yield Rewrite(node, _moved(statement, kept, node), cost, why)
     if _number(node) is None and _look(statement, node, INTEGER):
@@ -447,6 +465,10 @@ def _missing_op(statement: Statement, node: ast.expr) -> Rewrites:
     if look is None or (isinstance(parent, ast.Attribute) and parent.attr in ("dtype", "device")):
         return
     ops = dict(_common_ops(look))
+    shapes = {one.shape for one in statement.looks(statement.text(node))}
+    if (0,) in shapes:  # an empty list has none of the axes that its items would have given it
+        rows = {", ".join(map(str, shape[1:])) for shape in shapes if shape[1:]}
+        ops |= {f"{{}}.reshape(-1, {row})": 2.0 for row in rows}
     if isinstance(node, ast.Attribute) and node.attr == "T":
         ops.pop("{}.T", None)  # it is taken out instead
     for template, (names, functions) in _idioms(statement.file).items():

@@ -201,7 +201,7 @@ class Statement:
         return {
             name: look
             for name, look in looks.items()
-            if look and "__" not in name and not self._is_of_array(name, look)
+            if look and name != "_" and "__" not in name and not self._is_of_array(name, look)
         }
 
     def _numbers_of(self, owner: str) -> list[str]:

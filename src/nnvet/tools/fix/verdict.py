@@ -16,7 +16,6 @@ from nnvet.tools.fix.behaviour import (
     Behaviour,
     reads_the_same,
 )
-from nnvet.tools.fix.recording import Shapes
 
 # Costs are as in `slips`. An edit that costs this much more than another is no rival to it: on
 # planted mistakes, the likelier was then right 14 times in 15 or more.
@@ -67,16 +66,11 @@ class Survivor:
         return [_FAULTS[name] for name in (FINITE, BATCH, INDEPENDENT) if name in failed]
 
 
-def _sizes(shapes: Shapes) -> list[int]:
-    return [math.prod(filter(None, shape)) for shape in shapes]
-
-
 @dataclass
 class Tally:
     """How a search stands."""
 
     printed: str = ""  # before the crash
-    inputs: Shapes = field(default_factory=list)  # of the model's first call
     survivors: list[Survivor] = field(default_factory=list)
     waiting: list[Candidate] = field(default_factory=list)  # for a trial of their own
     tried: int = 0
@@ -110,7 +104,7 @@ class Tally:
         behaviour = survivor.behaviour
         # A batch of one, or one as large as the length, hides a wrong axis.
         is_size = all(edit.text.isdigit() for edit in survivor.candidate.edits)
-        if is_size and behaviour.inputs and _sizes(behaviour.inputs) != _sizes(self.inputs):
+        if is_size and behaviour.resizes_data:
             return "only by resizing the data"
         if behaviour.skips_code:
             return "only by keeping code from running"
