@@ -1,15 +1,18 @@
 """The search against a crash, run without the sandbox, which `test_command` covers."""
 
 import json
+import sys
 from textwrap import dedent
 
 import numpy as np
 import pytest
 from harness.launch import forked
 
+from nnvet.model.findings import Finding, Severity
 from nnvet.model.location import Span
 from nnvet.tools.fix.behaviour import BATCH, INDEPENDENT, Behaviour
 from nnvet.tools.fix.verdict import Candidate, Survivor, Tally
+from nnvet.tools.fix.wording import unproved
 
 DRIVER = """\
 import json
@@ -184,3 +187,28 @@ def test_dropout_does_not_hide_that_samples_stay_independent(tmp_path):
     found = searched(tmp_path, source.replace("torch.cat(", "torch.stack("))
 
     assert (found["proved"], found["failings"]) == (source, [])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the limit")
+def test_an_edit_cannot_take_all_the_memory(tmp_path):
+    source = """\
+        import numpy as np
+        import psutil
+        from nnvet.tools.fix.live import limit_memory
+        limit_memory()
+        np.ones(1000)
+        np.empty(psutil.virtual_memory().available * 3 // 4, np.uint8)
+        """
+    (tmp_path / "script.py").write_text(dedent(source))
+
+    result = forked("python", "script.py", folder=tmp_path, source="")
+
+    assert "MemoryError: Unable to allocate" in result.stderr
+
+
+@pytest.mark.parametrize(("cost", "line"), [(4, 2), (5, 1)])
+def test_an_unlikely_edit_does_not_clear_the_stated_cause(cost, line):
+    stated = Finding("shape-mismatch", Severity.ERROR, "", Span("script.py", 1))
+    survivor = Survivor(Candidate((), Span("script.py", 2), cost, ""), Behaviour("", True))
+
+    assert unproved(stated, Tally(survivors=[survivor], reached=0), "an error").cause.line == line

@@ -7,7 +7,7 @@ from types import FrameType
 from nnvet.analysis.trees import named_leaves
 from nnvet.model.graph import Call, Component, Value
 from nnvet.model.location import Site
-from nnvet.source.frames import frames_of_error, is_users, site_of
+from nnvet.source.frames import frames_of_error, is_users, site_of, site_of_error
 
 ValueOf = Callable[[object], Value | None]
 
@@ -15,7 +15,7 @@ ValueOf = Callable[[object], Value | None]
 def calls_in_traceback(error: BaseException, value_of: ValueOf) -> tuple[Call, ...]:
     calls: list[Call] = []
     for frame in reversed(frames_of_error(error)):
-        call = call_of_frame(frame, site_of(frame.f_back), value_of)
+        call = call_of_frame(frame, _as_raised(site_of(frame.f_back), error), value_of)
         call.parent = calls[-1] if calls else None
         arguments = _argument_names(frame)
         others = {
@@ -26,6 +26,23 @@ def calls_in_traceback(error: BaseException, value_of: ValueOf) -> tuple[Call, .
         call.outputs = named_leaves(others, value_of)
         calls.append(call)
     return tuple(reversed(calls))
+
+
+def whole_site_of(error: BaseException) -> Site:
+    """With the frames outside a `watch` block, which every op's site has and a traceback lacks."""
+    site, outermost = site_of_error(error), error.__traceback__
+    if outermost is None or not is_users(outermost.tb_frame.f_code.co_filename):
+        return site
+    return Site((*site.frames, *site_of(outermost.tb_frame.f_back).frames), site.direct)
+
+
+def _as_raised(site: Site, error: BaseException) -> Site:
+    """The frame that holds a `watch` block has moved on to the end of it."""
+    entry = error.__traceback__
+    assert entry
+    code = entry.tb_frame.f_code
+    now, then = (code, entry.tb_frame.f_lasti), (code, entry.tb_lasti)
+    return Site(tuple(then if one == now else one for one in site.frames), site.direct)
 
 
 def call_of_frame(frame: FrameType, site: Site, value_of: ValueOf) -> Call:

@@ -25,11 +25,11 @@ from nnvet.model.record import Options, Record
 from nnvet.report.alerts import alert
 from nnvet.rules.registry import findings_for
 from nnvet.runner.collector import Collector, identity_of
-from nnvet.runner.crashes import calls_in_traceback
+from nnvet.runner.crashes import calls_in_traceback, whole_site_of
 from nnvet.runner.gaps import Gaps
 from nnvet.runner.layers import layer_shapes
 from nnvet.runner.tracebacks import redirect_warnings
-from nnvet.source.frames import current_site, site_of_error
+from nnvet.source.frames import current_site
 from nnvet.source.text import where
 
 NO_TRAINING = "run"  # the check of a run in which no step and no model call was seen
@@ -155,7 +155,7 @@ class Session:
     def crashed(self, error: BaseException) -> None:
         self.is_live = False
         self._take_watch()
-        crash = Crash(error, site=site_of_error(error))
+        crash = Crash(error, site=whole_site_of(error))
         for framework in FRAMEWORKS:
             if framework in self._adapters:
                 with self.record.shield(framework):

@@ -132,6 +132,7 @@ def _sizes(pair: Pair) -> tuple[int, int]:
 
 _MUST_MATCH: dict[Kind, Callable[[Op], Iterable[Pair]]] = {
     Kind.ELEMENTWISE: _elementwise,
+    Kind.ALONG: _elementwise,  # with a mask
     Kind.CONCAT: _joined,
     Kind.STACK: _joined,
     Kind.MATMUL: _multiplied,

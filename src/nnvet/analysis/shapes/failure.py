@@ -45,6 +45,8 @@ _SHAPE_WORDS = re.compile(
     re.IGNORECASE,
 )
 _COUNT_WORDS = re.compile(r"too many indices|more than 1 ")
+# Keras sets the error's own words in bold, between a heading and the shapes of all arguments.
+_WITHIN_KERAS = re.compile(r"\x1b\[1m([^\x1b]+)\x1b\[0m\s+Arguments received")
 _EXPECTED = re.compile(r"[Ee]xpected (\d+)\b")
 # These errors quote sizes, or the names of arguments such as `dim`, and are about something else.
 _OTHER_WORDS = re.compile(
@@ -59,7 +61,7 @@ class ShapeCrash:
         self.crash = crash
         self.record = record
         self.op = crash.op
-        self.text = str(crash.error)
+        self.text = (_WITHIN_KERAS.findall(str(crash.error)) or [str(crash.error)])[-1]
         self.symptom = (crash.op and crash.op.site.span) or crash.site.span
 
     @cached_property
@@ -178,8 +180,8 @@ class ShapeCrash:
 
     def variables_at(self, site: Site) -> dict[str, Value]:
         """Those of the user's frame that stands at `site`, which is on the stack of the error."""
-        users = [frame for frame in reversed(self.crash.frames) if frame.component.is_users]
-        frames = users[: len(site.frames)][-1:]
+        users = [frame for frame in self.crash.frames if frame.component.is_users]
+        frames = [one for one in users if len(one.site.frames) == len(site.frames) - 1][:1]
         return {name: v for f in frames for name, v in (*f.outputs.items(), *f.inputs.items())}
 
     def names_around(self, call: Call) -> dict[Value, str]:

@@ -54,7 +54,9 @@ class Line:
         """The two weightiest reasons."""
         best = sorted(self.reasons, key=lambda clue: -clue.weight * self.clues[clue])
         telling = best[:1] + [clue for clue in best[1:] if clue.weight > 0]
-        return "; ".join([*dict.fromkeys(self.reasons[clue] for clue in telling)][:2])
+        reasons = dict.fromkeys(self.reasons[clue] for clue in telling)
+        fullest = [one for one in reasons if not any(r.startswith(f"{one}:") for r in reasons)]
+        return "; ".join(fullest[:2])
 
 
 class Slice:

@@ -3,7 +3,7 @@
 import ast
 
 from nnvet.analysis.training import cuts
-from nnvet.analysis.training.statements import stored
+from nnvet.analysis.training.statements import scope_of, stored
 from nnvet.model.changes import EditSource
 from nnvet.model.findings import Proposal
 from nnvet.model.graph import Op
@@ -155,6 +155,32 @@ def moved_out_of_loop(call: Site) -> Proposals:
         surplus = Span(line.file, line.line, line.line, loop.col_offset, line.column)
         return edits.propose(why, EditSource(surplus, ""))
     return edits.propose(why, *edits.move(span, after=span_of(loop, span)))
+
+
+def stepped_each_update(built: Site) -> Proposals:
+    """For a scheduler that is returned to Lightning, which steps it once an epoch unless told."""
+    span, why = built.span, "have it stepped after every update"
+    if span is None:
+        return ()
+    match statement_at(span):
+        case ast.Assign([target]):
+            scheduler = ast.unparse(target)
+        case _:
+            scheduler = ast.unparse(node_at(span) or ast.Pass())
+    returns = (one for one in scope_of(span) if isinstance(one, ast.Return))
+    for node in (part for one in returns for part in ast.walk(one)):
+        if isinstance(node, ast.Dict):
+            keys = (getattr(key, "value", None) for key in node.keys)
+            settings = dict(zip(keys, node.values, strict=True))
+            if "scheduler" in settings and "interval" in settings:
+                return edits.propose(why, EditSource(span_of(settings["interval"], span), '"step"'))
+            if given := settings.get("scheduler"):
+                text = f'{edits.source_of(span_of(given, span))}, "interval": "step"'
+                return edits.propose(why, EditSource(span_of(given, span), text))
+        elif isinstance(node, ast.expr) and ast.unparse(node) == scheduler:
+            template = '{"scheduler": {}, "interval": "step"}'
+            return edits.propose(why, edits.wrap(span_of(node, span), template))
+    return ()
 
 
 def unshifted(span: Span | None) -> Proposals:

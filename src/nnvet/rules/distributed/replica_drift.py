@@ -8,9 +8,11 @@ from nnvet.analysis.wording import counted, listed
 from nnvet.model.findings import Finding, Severity, labelled
 from nnvet.model.location import Span
 from nnvet.model.replica import Act, Deed, Replica, Sample
+from nnvet.source import edits
 
 TOLERANCE = 1e-5  # ranks with other thread counts may round a norm differently
 
+_PAST_WRAPPER = r"\.module(\.forward)?\("
 _UNSYNCED = {
     Deed.BYPASS: (
         "the model is called without its DistributedDataParallel wrapper, so the gradients are "
@@ -63,6 +65,7 @@ def replica_drift(replicas: Mapping[int, Replica]) -> Finding | None:
         evidence={"ranks": [mine, other], "step": step, "parameters": names},
         labels=labelled((cause, "the replicas part here")),
         notes=(f"{counted(len(names), 'weight')} apart from step {step:,} on: {listed(names, 4)}",),
+        proposals=edits.propose("call the wrapper", edits.reworded(cause, _PAST_WRAPPER, "(")),
     )
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from operator import ne
 
 from nnvet.analysis.axes import Axis, Relation, axes_of, upstream
 from nnvet.analysis.lineage import ancestors, enclosing_calls
@@ -139,6 +140,9 @@ def check_output(crash: Crash, record: Record) -> Finding | None:
     # Of two layers, the one whose size is not used by the layers to come, or else by those before.
     weights = [value for value in ancestors(*failure.operands) if value.role is Role.PARAMETER]
     coming = _weights_of(crash.call.component).difference(weights) if crash.call else set()
+    rivals = [one.held.value for one, _ in suspects if one.held]
+    if len(rivals) == 2 and _are_twins(*rivals):  # a size that both have speaks for neither
+        weights = [one for one in weights if one.owner not in {rival.owner for rival in rivals}]
     odd, other = min(
         reversed(suspects),
         key=lambda pair: (
@@ -151,6 +155,10 @@ def check_output(crash: Crash, record: Record) -> Finding | None:
     )
     assert odd.held
     return _finding(failure, odd.held.value, odd.size, other, "gives", "has to give")
+
+
+def _are_twins(one: Value, other: Value) -> bool:
+    return len(one.shape) == len(other.shape) > 2 and sum(map(ne, one.shape, other.shape)) == 1
 
 
 def _weights_of(block: Component) -> set[Value]:

@@ -193,6 +193,8 @@ def _never_rose(steps: list[Step], schedule: Scheduled) -> Finding | None:
     finding = _finding(message, cause, fix, steps, schedule)
     if is_misplaced:
         finding.proposals = remedies.moved_after(schedule.stepped, steps[-1].site)
+    elif not schedule.stepped.direct and schedule.turns < schedule.updates:
+        finding.proposals = remedies.stepped_each_update(schedule.built)
     if 0 < first == schedule.given:  # the run has had the rate that its optimizer was given
         finding.severity = Severity.NOTE
     return finding

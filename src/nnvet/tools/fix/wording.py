@@ -11,7 +11,7 @@ from nnvet.source.edits import statement_at
 from nnvet.source.text import where
 from nnvet.tools.fix.behaviour import BATCH, INDEPENDENT, LENGTH
 from nnvet.tools.fix.patches import patches_of
-from nnvet.tools.fix.verdict import Survivor, Tally
+from nnvet.tools.fix.verdict import MOST_APPLIED, Survivor, Tally
 
 _MOST_SHOWN = 4  # rival edits; more than these is no choice that a person can make
 # The lead in cost at which a line is named, though no edit of it is singled out.
@@ -43,8 +43,8 @@ def unproved(finding: Finding, tally: Tally, error: str) -> Finding:
     others = (
         one for one in contenders if not _share_a_line(one.candidate.place, best.candidate.place)
     )
-    if not error:
-        pass  # the rule knew the cause before any trial
+    if not error or (finding.cause and best.cost > MOST_APPLIED):
+        pass  # the cause was known before any trial, and an unlikely edit does not clear it
     elif all(one.cost >= best.cost + _NAMING_MARGIN for one in others):
         finding = _blaming(finding, best, error)
     else:

@@ -2,6 +2,8 @@
 
 import ast
 import sys
+from functools import cache
+from inspect import isfunction
 from typing import Any
 
 import keras
@@ -23,6 +25,7 @@ from nnvet.source.standins import call_from
 from nnvet.source.text import node_at, span_of
 
 OPEN_SIZE = 24  # in a retry, the size of an axis that the model leaves open
+_SETTING_UP = {"__init__", "build", "compute_output_shape", "get_config"}
 
 
 class Layers:
@@ -215,7 +218,17 @@ def _is_symbolic(thing: Any) -> bool:
 def _is_stock(layer: Any) -> bool:
     """Whether a layer is Keras's own, and runs no code of the user's or of another library."""
     is_container = isinstance(layer, keras.Model | keras.layers.Lambda | keras.layers.Pipeline)
-    return not is_container and type(layer).call.__module__.startswith("keras.")
+    return not is_container and _has_stock_methods(type(layer))
+
+
+@cache
+def _has_stock_methods(kind: Any) -> bool:
+    """A subclass may keep `call`, and replace a method that it calls."""
+    stock = next(base for base in kind.__mro__ if base.__module__.startswith("keras."))
+    added = (vars(base) for base in kind.__mro__ if base not in stock.__mro__)
+    own = {name for names in added for name, one in names.items() if isfunction(one)}
+    is_kept = not any(hasattr(stock, name) for name in own - _SETTING_UP)
+    return is_kept and kind.call.__module__.startswith("keras.")
 
 
 def _site_of_work(call: Call) -> Site:

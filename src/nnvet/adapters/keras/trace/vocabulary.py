@@ -25,6 +25,7 @@ _KINDS = {
     Kind.INDEX: "GetItem",
     Kind.REPEAT: "Repeat Tile",
     Kind.MATMUL: "Matmul",
+    Kind.EINSUM: "EinsumDense",
     Kind.EMBEDDING: "Embedding",
     Kind.RECURRENT: "LSTM GRU SimpleRNN RNN Bidirectional",
     Kind.NORM: "BatchNormalization LayerNormalization GroupNormalization Normalization",
@@ -63,6 +64,7 @@ _SETTINGS = {
     "padding": ("padding",),
     "dilation": ("dilation_rate",),
     "groups": ("groups",),
+    "equation": ("equation",),
     "rate": ("rate",),
     "repeats": ("repeats",),
     "shape": ("newshape",),
@@ -113,7 +115,7 @@ def weight_shape(layer: Any, kind: Kind) -> tuple[int, ...] | None:
     return tuple(weights[0].shape) if weights and kind in _WEIGHTED else None
 
 
-_WEIGHTED = (Kind.LINEAR, Kind.CONV, Kind.EMBEDDING, Kind.NORM)
+_WEIGHTED = (Kind.LINEAR, Kind.EINSUM, Kind.CONV, Kind.EMBEDDING, Kind.NORM)
 
 
 def settings_of(operation: Any, inputs: tuple[Value, ...], weight: Value | None) -> Args:
