@@ -17,9 +17,9 @@ from nnvet.tools.fix.behaviour import (
     reads_the_same,
 )
 
-# Costs are as in `slips`. An edit that costs this much more than another is no rival to it: on
-# planted mistakes, the likelier was then right 14 times in 15 or more.
-MARGIN = 0.8
+# Costs are as in `slips`. An edit that costs this much more than another is no rival to it. At
+# 0.8, 4 planted mistakes in 100 got a wrong edit, and 6 more were repaired.
+MARGIN = 1.2
 # What costs more is as likely to hide a fault as to mend it, and is shown but never applied.
 MOST_APPLIED = 4.5
 MOST_TRIED = 6.5

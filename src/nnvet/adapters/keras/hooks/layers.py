@@ -2,14 +2,13 @@
 
 import ast
 import sys
-from functools import cache
-from inspect import isfunction
 from typing import Any
 
 import keras
 
 from nnvet.adapters.keras import _compat
 from nnvet.adapters.keras.hooks.methods import KerasHooks
+from nnvet.adapters.keras.trace import authors
 from nnvet.adapters.keras.trace.backends import BACKEND
 from nnvet.adapters.keras.trace.outline import Note, Outline, arrays_in, is_array
 from nnvet.adapters.threads import BUILDS, TRAINS
@@ -25,7 +24,6 @@ from nnvet.source.standins import call_from
 from nnvet.source.text import node_at, span_of
 
 OPEN_SIZE = 24  # in a retry, the size of an axis that the model leaves open
-_SETTING_UP = {"__init__", "build", "compute_output_shape", "get_config"}
 
 
 class Layers:
@@ -52,7 +50,7 @@ class Layers:
         if outline.is_resting and not _is_symbolic(args):
             self._call_unseen(proceed, layer, args, kwargs)
             return
-        note, is_stock = outline.note_of(layer), _is_stock(layer)
+        note, is_stock = outline.note_of(layer), authors.is_stock(layer)
         if inside_stock and not note.component.is_users:
             return
         call = self._enter(layer, note, args, kwargs)
@@ -90,7 +88,7 @@ class Layers:
         except Exception as error:
             outer, note = self._outline.call, self._outline.note_of(layer)
             call = self._enter(layer, note, args, kwargs)
-            self._failed(error, layer, call, (args, kwargs), _is_stock(layer))
+            self._failed(error, layer, call, (args, kwargs), authors.is_stock(layer))
             self._outline.call = outer
             raise
 
@@ -213,22 +211,6 @@ def _has_other_sizes(declared: Any, given: Value) -> bool:
 def _is_symbolic(thing: Any) -> bool:
     """Whether it is or holds a placeholder. Asks no tensor anything, which a tracer would hear."""
     return any(isinstance(one, keras.KerasTensor) for one in flatten(thing))
-
-
-def _is_stock(layer: Any) -> bool:
-    """Whether a layer is Keras's own, and runs no code of the user's or of another library."""
-    is_container = isinstance(layer, keras.Model | keras.layers.Lambda | keras.layers.Pipeline)
-    return not is_container and _has_stock_methods(type(layer))
-
-
-@cache
-def _has_stock_methods(kind: Any) -> bool:
-    """A subclass may keep `call`, and replace a method that it calls."""
-    stock = next(base for base in kind.__mro__ if base.__module__.startswith("keras."))
-    added = (vars(base) for base in kind.__mro__ if base not in stock.__mro__)
-    own = {name for names in added for name, one in names.items() if isfunction(one)}
-    is_kept = not any(hasattr(stock, name) for name in own - _SETTING_UP)
-    return is_kept and kind.call.__module__.startswith("keras.")
 
 
 def _site_of_work(call: Call) -> Site:

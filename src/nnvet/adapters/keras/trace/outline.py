@@ -13,6 +13,7 @@ from typing import Any
 import keras
 
 from nnvet.adapters.keras import _compat
+from nnvet.adapters.keras.trace.authors import is_own
 from nnvet.adapters.keras.trace.backends import Backend
 from nnvet.adapters.keras.trace.vocabulary import (
     activation_of,
@@ -26,7 +27,7 @@ from nnvet.model.graph import UNKNOWN, Call, Component, Op, Role, Value
 from nnvet.model.kinds import Kind
 from nnvet.model.location import NOWHERE, Site
 from nnvet.model.record import Record
-from nnvet.source.frames import error_chain, is_users
+from nnvet.source.frames import error_chain
 
 MOST_TWINS = 2000  # the values of a recent step; older ones are not asked for
 
@@ -73,9 +74,7 @@ class Outline:
     def note_of(self, thing: Any, built: Site = NOWHERE) -> Note:
         note: Note | None = self.notes.get(thing)
         if note is None:
-            code = getattr(type(thing).call, "__code__", None)
-            own = code is not None and is_users(code.co_filename)
-            component = Component(type(thing).__name__, built, is_users=own)
+            component = Component(type(thing).__name__, built, is_users=is_own(thing))
             note = self.notes[thing] = Note(component, *meaning_of(thing))
         return note
 
