@@ -98,6 +98,18 @@ class Scale(keras.Layer):
 model = keras.Sequential([keras.Input((7, 6)), Scale()])
 print(model.predict(np.ones((3, 7, 6)), verbose=0).mean())
 """
+GRAPH = """\
+import tensorflow as tf
+
+
+@tf.function
+def weighted(errors, weights):
+    return tf.stack([tf.reduce_sum(errors, axis=-1), weights])
+
+
+given = tf.constant([[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]]), tf.constant([1.0, 2.0, 3.0])
+print(weighted(*given).numpy().sum())
+"""
 
 
 def searched(folder, source):
@@ -126,6 +138,33 @@ def test_layers_that_are_numbered_anew_do_not_keep_the_search_from_running(tmp_p
     found = searched(tmp_path, KERAS.replace("shape[-1]", "shape[-2]"))
 
     assert (found["proved"], found["failings"]) == (KERAS, [])
+
+
+@pytest.mark.slow
+def test_a_slip_in_a_graph_is_undone(tmp_path):
+    found = searched(tmp_path, GRAPH.replace("axis=-1", "axis=0"))
+
+    assert (found["proved"], found["failings"]) == (GRAPH, [])
+
+
+@pytest.mark.slow
+def test_an_edit_reaches_a_function_that_autograph_rewrites(tmp_path):
+    driver = """\
+        from nnvet.model.changes import EditSource
+        from nnvet.model.location import Span
+        from nnvet.runner.script import Target
+        from nnvet.tools.fix.live import LiveScript
+        script = LiveScript(Target("script.py").execute, lambda: None)
+        script.run()
+        with script.editing([EditSource(Span(script.file, 6, 6, 21, 34), "tf.reduce_max")]):
+            script.run()
+        """
+    (tmp_path / "script.py").write_text(GRAPH)
+    (tmp_path / "driver.py").write_text(dedent(driver))
+
+    result = forked("python", "driver.py", folder=tmp_path, source=GRAPH)
+
+    assert result.stdout.split() == ["27.0", "18.0"], result.stderr
 
 
 def test_an_edit_that_only_avoids_the_fault_is_refused(tmp_path):

@@ -68,6 +68,10 @@ class FrameworkState:
     def seed(self, seed: int) -> None:
         """Seed the framework's global generators."""
 
+    def run_eagerly(self, is_on: bool) -> bool:
+        """Switch between the user's own functions and rewritings of them. False if it has none."""
+        return False
+
     def describe(self) -> Framework:
         """The framework's version and devices. This starts its devices."""
         return Framework("numpy", np.__version__)

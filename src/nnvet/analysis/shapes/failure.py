@@ -21,6 +21,7 @@ from nnvet.analysis.shapes.history import AxisHistory, is_held
 from nnvet.analysis.shapes.messages import (
     conflict_named,
     conflict_with_message,
+    own_words,
     ranks_named_in,
     settings_of,
     sizes_named_in,
@@ -45,8 +46,6 @@ _SHAPE_WORDS = re.compile(
     re.IGNORECASE,
 )
 _COUNT_WORDS = re.compile(r"too many indices|more than 1 ")
-# Keras sets the error's own words in bold, between a heading and the shapes of all arguments.
-_WITHIN_KERAS = re.compile(r"\x1b\[1m([^\x1b]+)\x1b\[0m\s+Arguments received")
 _EXPECTED = re.compile(r"[Ee]xpected (\d+)\b")
 # These errors quote sizes, or the names of arguments such as `dim`, and are about something else.
 _OTHER_WORDS = re.compile(
@@ -61,7 +60,7 @@ class ShapeCrash:
         self.crash = crash
         self.record = record
         self.op = crash.op
-        self.text = (_WITHIN_KERAS.findall(str(crash.error)) or [str(crash.error)])[-1]
+        self.text = own_words(str(crash.error))
         self.symptom = (crash.op and crash.op.site.span) or crash.site.span
 
     @cached_property

@@ -12,6 +12,18 @@ from nnvet.model.graph import Component, Role, Value
 from nnvet.model.location import Site
 
 _SHAPE = re.compile(r"[\[(]((?:\s*(?:-?\d+|None)\s*,)+\s*(?:-?\d+|None)?\s*)[\])]")
+# Keras sets them in bold, above the shapes of all arguments. AutoGraph puts them below a traceback.
+_WRAPPED = (
+    re.compile(r"\x1b\[1m([^\x1b]+)\x1b\[0m\s+Arguments received"),
+    re.compile(r"in user code:\n.*\n\n +\w+Error: (.+)", re.DOTALL),
+)
+
+
+def own_words(message: str) -> str:
+    """An error's message, less what a framework has added around it."""
+    for pattern in _WRAPPED:
+        message = (pattern.findall(message) or [message])[-1]
+    return message
 
 
 def sizes_named_in(message: str) -> list[int]:

@@ -72,6 +72,7 @@ class Course:
     count: int = 0
     called: Collection[Name] = ()
     data: Sequence[list[int]] = ()  # as in `Calls`
+    is_eager: bool = False  # whether `run_eagerly` was on
 
 
 def examine(run: Callable[[], None], course: Course) -> Behaviour | None:

@@ -16,14 +16,16 @@ import signal
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from functools import partial
 from types import CodeType, FunctionType, ModuleType
 
 import psutil
 
 from nnvet.adapters.state import imported_states
+from nnvet.hooks.patches import Setting
 from nnvet.model.changes import EditSource
 from nnvet.model.location import Span
 from nnvet.source.edits import edited
@@ -97,6 +99,11 @@ def reseed() -> None:
             _seeded[name] = state.random_state()
         else:
             state.set_random_state(_seeded[name])
+
+
+def run_eagerly(is_on: bool) -> bool:
+    """Whether any framework had rewritten the user's functions, whose lines then never run."""
+    return any(state.run_eagerly(is_on) for state in imported_states().values())
 
 
 @contextmanager
@@ -182,7 +189,8 @@ class LiveScript:
                 function.__code__ = code
             for file, text in texts.items():  # AutoGraph and TorchScript compile from the text
                 linecache.cache[file] = (len(text), None, io.StringIO(text).readlines(), file)
-            yield
+            with Setting(linecache, "updatecache", partial(_kept, texts, linecache.updatecache)):
+                yield
         finally:
             linecache.cache.update(entries)
             for function, code in originals.items():
@@ -208,6 +216,14 @@ class LiveScript:
             if first <= (old := function.__code__).co_firstlineno <= last
             if len(found := compiled[old.co_name, old.co_freevars]) == 1
         }
+
+
+def _kept(
+    files: Collection[str], update: Callable[..., list[str]], file: str, *args: object
+) -> list[str]:
+    """AutoGraph has the text read anew from the disk, which would undo the edits."""
+    is_edited = file in files and file in linecache.cache
+    return linecache.getlines(file) if is_edited else update(file, *args)
 
 
 def _codes_in(code: CodeType) -> Iterator[CodeType]:

@@ -20,7 +20,7 @@ from nnvet.runner.trials.trial import Observer, Trial
 from nnvet.source.frames import site_of_error
 from nnvet.tools.fix.behaviour import Course, differing_lines, examine
 from nnvet.tools.fix.evidence import Evidence, Phrases
-from nnvet.tools.fix.live import Ended, LiveScript, attempt, counting, limit_memory
+from nnvet.tools.fix.live import Ended, LiveScript, attempt, counting, limit_memory, run_eagerly
 from nnvet.tools.fix.recording import Call, Calls, Recording, name_of, tracing
 from nnvet.tools.fix.slips import Rewrite, rewrites_of
 from nnvet.tools.fix.statements import RAISES, Statement, file_named, parts_of
@@ -62,7 +62,6 @@ class _Entry:
 class Search:
     def __init__(self, script: LiveScript, leads: Leads, tally: Progress) -> None:
         self._script, self._leads, self._tally = script, leads, tally
-        self._recording = Recording()
         self._queue: list[_Entry] = []
         self._numbers = count()
         self._seen: set[Hashable] = set()
@@ -97,12 +96,19 @@ class Search:
     def _push(self, cost: float, act: Callable[..., None], *args: object) -> None:
         heapq.heappush(self._queue, _Entry(cost, next(self._numbers), lambda: act(*args)))
 
-    def _record(self, seconds: float) -> bool:
-        def traced() -> None:
-            with tracing(self._recording):
-                self._script.run()
+    def _traced(self, seconds: float) -> tuple[Ended, Recording]:
+        recording = Recording()
+        return attempt(tracing(recording)(self._script.run), seconds), recording
 
-        self._first = attempt(traced, seconds)
+    def _record(self, seconds: float) -> bool:
+        self._first, self._recording = self._traced(seconds)
+        if self._first.error and run_eagerly(True):
+            ended, recording = self._traced(self._first.seconds + _PATIENCE_S)
+            # Some faults show only in a graph, and an eager run may be too slow to reach others.
+            if ended.error:
+                self._first, self._recording, self._tally.course.is_eager = ended, recording, True
+            else:
+                run_eagerly(False)
         if (error := self._first.error) is None:
             return False
         now, tally = time.thread_time(), self._tally
@@ -373,4 +379,7 @@ class Examining(_Inside):
     course: Course
 
     def work(self, script: LiveScript) -> None:
+        if self.course.is_eager:
+            attempt(script.run, self.course.seconds)  # it imports the framework
+            run_eagerly(True)
         self.found = examine(script.run, self.course)

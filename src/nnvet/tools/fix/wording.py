@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
+from nnvet.analysis.shapes.messages import own_words
 from nnvet.analysis.wording import counted, listed
 from nnvet.model.findings import Finding, Suspect
 from nnvet.model.location import Span
@@ -65,7 +66,7 @@ def _blaming(finding: Finding, survivor: Survivor, error: str) -> Finding:
     if not error or _share_a_line(finding.cause, place):
         return finding
     # The rule's words are about a line that the trials have cleared.
-    message = error.partition("\n")[0]
+    message = own_words(error).partition("\n")[0]
     return replace(finding, cause=place, message=message, labels=(), notes=(), fix="")
 
 

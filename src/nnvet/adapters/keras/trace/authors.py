@@ -14,13 +14,13 @@ _SETTING_UP = {"__init__", "build", "compute_output_shape", "get_config"}
 def is_stock(layer: Any) -> bool:
     """Whether a layer is Keras's own, and runs no code of the user's or of another library."""
     is_container = isinstance(layer, keras.Model | keras.layers.Lambda | keras.layers.Pipeline)
-    methods = _methods_at_work(type(layer))
+    methods = _methods_at_work(layer.__class__)
     return not is_container and all(one.__module__.startswith("keras.") for one in methods)
 
 
 def is_own(operation: Any) -> bool:
     """Whether the user wrote what a layer, a symbolic operation or a loss computes."""
-    codes = (getattr(one, "__code__", None) for one in _methods_at_work(type(operation)))
+    codes = (getattr(one, "__code__", None) for one in _methods_at_work(operation.__class__))
     return any(is_users(code.co_filename) for code in codes if code)
 
 

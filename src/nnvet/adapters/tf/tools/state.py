@@ -1,5 +1,6 @@
 """TensorFlow's tensors and modules, for checkpoints and set-up."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,12 @@ class _TensorFlow(FrameworkState):
 
     def seed(self, seed: int) -> None:
         tf.random.set_seed(seed)
+
+    def run_eagerly(self, is_on: bool) -> bool:
+        has_rewritten = any(name.startswith("__autograph_generated") for name in [*sys.modules])
+        if has_rewritten:
+            tf.config.run_functions_eagerly(is_on)
+        return has_rewritten
 
     def describe(self) -> Framework:
         devices = tuple(device.name for device in tf.config.list_physical_devices("GPU"))
