@@ -116,3 +116,21 @@ def test_a_change_to_a_config_file_since_the_last_commit_is_undone(tmp_path):
 
     assert result.status == 0, result.stderr
     assert (tmp_path / "settings.json").read_text() == settings.format("tanh", 0.2)
+
+
+def test_no_edit_is_made_up_for_a_line_that_fails_in_a_child_process(tmp_path):
+    source = """\
+        import multiprocessing
+        import torch
+        def work(width):
+            return torch.ones(3, width) @ torch.ones(4, 2)
+        if __name__ == "__main__":
+            with multiprocessing.get_context("fork").Pool(1) as pool:
+                print(pool.map(work, [5])[0].shape)
+        """
+    (tmp_path / "train.py").write_text(dedent(source))
+
+    result, report = fix(tmp_path, "--apply")
+
+    assert (result.status, report["findings"][0]["edits"]) == (1, [])
+    assert "the line fails in a child process" in result.stderr

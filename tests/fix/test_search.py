@@ -134,6 +134,49 @@ def test_a_slip_is_undone(tmp_path, right, wrong, source):
     assert searched(tmp_path, source.replace(right, wrong))["proved"] == source
 
 
+TRAINING = """\
+def train(model, rows):
+    for x, mask in rows:
+        loss = (model(x, mask)[:, 1:] - x).square().mean()
+        loss.backward()
+    print(loss.item())
+
+
+torch.manual_seed(0)
+model, data = Mixer(6, 10), (torch.randn(3, 7, 6), torch.rand(3, 7))
+"""
+WAYS_TO_RUN = {
+    "compiled": 'train(torch.compile(model, backend="eager"), [data])',
+    "scripted": "train(torch.jit.script(model), [data])",
+    "thread": """
+        from concurrent.futures import ThreadPoolExecutor
+        ThreadPoolExecutor(1).submit(train, model, [data]).result()
+        """,
+    "workers": """
+        class Rows(torch.utils.data.Dataset):
+            def __getitem__(self, index):
+                with torch.no_grad():
+                    return model(*data)[:, 1:], data[1]
+        train(model, torch.utils.data.DataLoader(Rows(), None, sampler=[0], num_workers=1))
+        """,
+    "step": """
+        class Task:
+            def step(self, x, mask):
+                return (model(x, mask)[:, 1:] - x).square().mean()
+        print(Task().step(*data).item())
+        """,
+}
+
+
+@pytest.mark.parametrize("way", WAYS_TO_RUN)
+def test_a_slip_is_undone_however_the_model_is_run(tmp_path, way):
+    source = TORCH.partition("torch.manual_seed")[0] + TRAINING + dedent(WAYS_TO_RUN[way]) + "\n"
+
+    found = searched(tmp_path, source.replace("self.down(raised)", "self.down(joined)"))
+
+    assert (found["proved"], found["failings"]) == (source, [])
+
+
 def test_layers_that_are_numbered_anew_do_not_keep_the_search_from_running(tmp_path):
     found = searched(tmp_path, KERAS.replace("shape[-1]", "shape[-2]"))
 

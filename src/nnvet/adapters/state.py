@@ -3,6 +3,7 @@
 import importlib
 import random
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,9 +69,9 @@ class FrameworkState:
     def seed(self, seed: int) -> None:
         """Seed the framework's global generators."""
 
-    def run_eagerly(self, is_on: bool) -> bool:
-        """Switch between the user's own functions and rewritings of them. False if it has none."""
-        return False
+    def eagerly(self) -> AbstractContextManager[Any] | None:
+        """Within it the user's lines run here, not in a graph or a worker. None if they all did."""
+        return None
 
     def describe(self) -> Framework:
         """The framework's version and devices. This starts its devices."""

@@ -1,6 +1,7 @@
 """PyTorch's private interfaces, in one place. A missing one fails only where it is used."""
 
 import pkgutil
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -140,6 +141,25 @@ def uncompiled() -> Any:
     frames = pkgutil.resolve_name("torch._dynamo.eval_frame")  # before 2.6
     switch = next(filter(vars(frames).get, ("_maybe_set_eval_frame", "set_eval_frame")))
     return Setting(frames, switch, lambda callback: None)
+
+
+def has_run_out_of_sight() -> bool:
+    """Whether `torch.compile`, TorchScript or a loader's workers have taken over any code."""
+    dynamo = sys.modules.get("torch._dynamo.utils")
+    return bool(
+        (dynamo and dynamo.counters.get("frames"))
+        or torch.jit._recursive.concrete_type_store.type_store
+        or torch.utils.data._utils.signal_handling._SIGCHLD_handler_set
+    )
+
+
+def is_compilers(error: BaseException) -> bool:
+    return type(error).__module__ == "torch._dynamo.exc"
+
+
+def unscripted() -> Any:
+    """A context in which `torch.jit.script` and `trace` give back what they are given."""
+    return Setting(torch.jit._state._enabled, "enabled", False)
 
 
 def script_as(wrapper: Any, original: Any) -> None:

@@ -12,10 +12,12 @@ from nnvet.model.graph import Component, Role, Value
 from nnvet.model.location import Site
 
 _SHAPE = re.compile(r"[\[(]((?:\s*(?:-?\d+|None)\s*,)+\s*(?:-?\d+|None)?\s*)[\])]")
-# Keras sets them in bold, above the shapes of all arguments. AutoGraph puts them below a traceback.
+# Keras sets them in bold, above the shapes of all arguments. TensorFlow puts them below a
+# traceback, or after a kernel's name.
 _WRAPPED = (
     re.compile(r"\x1b\[1m([^\x1b]+)\x1b\[0m\s+Arguments received"),
     re.compile(r"in user code:\n.*\n\n +\w+Error: (.+)", re.DOTALL),
+    re.compile(r"^\{\{function_node \S+\}\} (.+)", re.DOTALL),
 )
 
 

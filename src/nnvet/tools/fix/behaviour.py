@@ -19,6 +19,7 @@ from nnvet.tools.fix.recording import Call, Calls, Name, name_of, tracing
 from nnvet.tools.fix.values import is_array
 
 FINITE, BATCH, LENGTH, INDEPENDENT, HEEDED = "finite", "batch", "length", "independent", "heeded"
+PER_SAMPLE = "per sample"
 FRACTION = re.compile(r"-?\d*\.\d+(?:e[-+]?\d+)?")
 # Two ways to write one computation differ by rounding in float32, and no more.
 _ROUNDING = 1e-5
@@ -67,17 +68,17 @@ class Course:
     """How the script ran up to its crash, for an edited one to be held against."""
 
     seconds: float  # how long that one runs before it is taken to be well
-    model: Name | None = None  # the function that takes a batch
+    models: Sequence[Name] = ()  # the functions that take a batch, outermost first
     counter: tuple[EditSource, ...] = ()  # counts the statement that crashed
     count: int = 0
     called: Collection[Name] = ()
     data: Sequence[list[int]] = ()  # as in `Calls`
-    is_eager: bool = False  # whether `run_eagerly` was on
+    is_eager: bool = False  # whether it ran `eagerly`
 
 
 def examine(run: Callable[[], None], course: Course) -> Behaviour | None:
     """Run the whole script, then once more as far as its model. None if it fails."""
-    model, seconds, calls = course.model, course.seconds, Calls(course.model)
+    seconds, calls = course.seconds, Calls(course.models)
     ended, weights, unused = _run_whole(calls.noting(run), seconds)
     if ended.error is not None:
         return None
@@ -90,7 +91,7 @@ def examine(run: Callable[[], None], course: Course) -> Behaviour | None:
     digest = _digest(results) if ended.is_finished else ()
     behaviour = Behaviour(ended.printed, ended.is_finished, digest, unused)
     behaviour.resizes_data = any(a != b for a, b in zip(calls.data, course.data, strict=False))
-    outputs = _vary(run, model, seconds, behaviour) if model else ()
+    outputs = _vary(run, course.models, seconds, behaviour) if course.models else ()
     if not (weights and ended.is_finished):
         behaviour.digest += outputs
     is_finite = all(map(math.isfinite, digest)) and not re.search(r"\bnan\b", ended.printed)
@@ -127,16 +128,21 @@ def _digest(arrays: Collection[Any]) -> tuple[float, ...]:
 
 
 def _vary(
-    run: Callable[[], None], model: Name, seconds: float, behaviour: Behaviour
+    run: Callable[[], None], models: Sequence[Name], seconds: float, behaviour: Behaviour
 ) -> tuple[float, ...]:
     """Fill in how the model takes other inputs than its first, and give its outputs' digest."""
     digest: tuple[float, ...] = ()
+    left = list(models)
 
     def intercept(frame: FrameType, event: str, _: Any) -> None:
         nonlocal digest
-        if name_of(frame.f_code) == model:
-            call = Call(frame)
-            if (outputs := _outputs(call, {})) is not None:
+        if left and name_of(frame.f_code) == left[0]:
+            call, _ = Call(frame), left.pop(0)
+            outputs = _outputs(call, {})
+            # A step that gives only its loss says nothing of one sample. The model in it does.
+            if left and outputs is not None and not any(one.shape for one in outputs):
+                return
+            if outputs is not None:
                 digest = _digest(outputs)
                 behaviour.holds.update(_checks(call))
             raise Interrupt
@@ -202,4 +208,6 @@ def _checks(call: Call) -> Iterator[tuple[tuple[str, int], bool]]:
                 if a.shape[:1] == (size,) and b.shape == (len(rows), *a.shape[1:])
             ]
             are_kept = all(np.allclose(a, b, 1e-3, 1e-4, equal_nan=True) for a, b in pairs)
-            yield (INDEPENDENT, variant), bool(pairs) and are_kept
+            yield (PER_SAMPLE, variant), bool(pairs)
+            if pairs:
+                yield (INDEPENDENT, variant), are_kept

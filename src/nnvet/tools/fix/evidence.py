@@ -149,6 +149,8 @@ class Evidence:
         statement = self._statement
         if "." in name:
             file = statement.file
+            if statement.variables[name].kind == LAYER and file.calls[name]:  # to build is no use
+                return file.calls[name] != (f"{name}(" in self.code)
             return name not in file.dotted or file.reads[name] != (name in self._names)
         blocks = set(statement.file.holders(statement.node))
         is_in_loop = any(isinstance(block, ast.For | ast.While) for block in blocks)

@@ -17,7 +17,7 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from functools import partial
 from types import CodeType, FunctionType, ModuleType
@@ -57,6 +57,11 @@ class Ended:
             return None
         span = site_of_error(self.error).span
         return type(self.error).__name__, _PASSING.sub("", str(self.error)), span and span.line
+
+    @property
+    def outermost_line(self) -> int | None:
+        spans = site_of_error(self.error).spans if self.error else ()
+        return spans[-1].line if spans else None
 
 
 def counting(file: File, node: ast.stmt) -> tuple[EditSource, ...]:
@@ -101,9 +106,12 @@ def reseed() -> None:
             state.set_random_state(_seeded[name])
 
 
-def run_eagerly(is_on: bool) -> bool:
-    """Whether any framework had rewritten the user's functions, whose lines then never run."""
-    return any(state.run_eagerly(is_on) for state in imported_states().values())
+def eagerly() -> ExitStack | None:
+    """Until it is closed, the user's lines run where a tracer sees them. None if they all did."""
+    stack, contexts = ExitStack(), [state.eagerly() for state in imported_states().values()]
+    for context in filter(None, contexts):
+        stack.enter_context(context)
+    return stack if any(contexts) else None
 
 
 @contextmanager

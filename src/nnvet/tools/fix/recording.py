@@ -4,9 +4,10 @@ import ast
 import inspect
 import math
 import sys
+import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -30,12 +31,15 @@ _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENE
 
 @contextmanager
 def tracing(tracer: Tracer) -> Iterator[None]:
-    earlier = sys.gettrace()
+    """On this thread, and on those that it starts."""
+    earlier, for_threads = sys.gettrace(), threading.gettrace()
     sys.settrace(tracer)
+    threading.settrace(tracer)
     try:
         yield
     finally:
         sys.settrace(earlier)
+        threading.settrace(for_threads)
 
 
 def name_of(code: CodeType) -> Name:
@@ -43,10 +47,10 @@ def name_of(code: CodeType) -> Name:
 
 
 class Calls:
-    """Which of the user's functions a run calls, and how much data it gives to `model`."""
+    """Which of the user's functions a run calls, and how much data it gives to a model."""
 
-    def __init__(self, model: Name | None) -> None:
-        self._model = model
+    def __init__(self, models: Sequence[Name]) -> None:
+        self._model = next(iter(models), None)
         self.names: set[Name] = set()
         self.data: list[list[int]] = []  # for each call, the elements of each array
 
@@ -163,11 +167,11 @@ class Recording:
         moment = self.histories[node].last if node in self.histories else 0
         return {name for name, call in self._firsts.items() if call.began < moment}
 
-    def model_call(self, error: BaseException) -> Call | None:
-        """The first call of the function that takes a whole batch: a method, if there is one."""
+    def models_of(self, error: BaseException) -> list[Name]:
+        """The two outermost functions that take a whole batch: methods, if there are any."""
         for calls in (self.calls_of(error), self._firsts.values()):
             batched = [call.code for call in calls if call.takes_a_batch]
             methods = [code for code in batched if "." in code.co_qualname]
-            if code := next(iter(methods or batched), None):
-                return self._firsts[name_of(code)]
-        return None
+            if codes := methods or batched:
+                return [*dict.fromkeys(map(name_of, codes))][:2]
+        return []

@@ -119,7 +119,8 @@ class Repair:
         known += leads.undone(capture.target.folder, [*places, *first.frames], is_anywhere=True)
         self._tell("the script crashes; trying edits")
         shares = {one.span: one.share for one in finding.suspects if one.share is not None}
-        observer = Searching(Leads(places, known, shares), capture.seconds, self._news)
+        found = Leads(places, known, shares, finding.symptom)
+        observer = Searching(found, capture.seconds, self._news)
         outcome = self._with_news(_UNWATCHED, SetSetting("observer", observer))
         if outcome.error and not outcome.is_timed_out:
             detail = f"the search ended early: {outcome.error}"

@@ -7,6 +7,7 @@ import re
 import shutil
 import time
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
@@ -20,8 +21,8 @@ from nnvet.runner.trials.trial import Observer, Trial
 from nnvet.source.frames import site_of_error
 from nnvet.tools.fix.behaviour import Course, differing_lines, examine
 from nnvet.tools.fix.evidence import Evidence, Phrases
-from nnvet.tools.fix.live import Ended, LiveScript, attempt, counting, limit_memory, run_eagerly
-from nnvet.tools.fix.recording import Call, Calls, Recording, name_of, tracing
+from nnvet.tools.fix.live import Ended, LiveScript, attempt, counting, eagerly, limit_memory
+from nnvet.tools.fix.recording import Call, Calls, Recording, tracing
 from nnvet.tools.fix.slips import Rewrite, rewrites_of
 from nnvet.tools.fix.statements import RAISES, Statement, file_named, parts_of
 from nnvet.tools.fix.verdict import MOST_TRIED, Candidate, Survivor, Tally
@@ -45,6 +46,7 @@ class Leads:
     suspects: Sequence[Span] = ()  # best first
     candidates: Sequence[Candidate] = ()  # from rules, and from the last commit
     shares: Mapping[Span, float] = field(default_factory=dict)  # of the evidence, if it was weighed
+    symptom: Span | None = None
 
 
 @dataclass
@@ -102,23 +104,29 @@ class Search:
 
     def _record(self, seconds: float) -> bool:
         self._first, self._recording = self._traced(seconds)
-        if self._first.error and run_eagerly(True):
+        self._eager = eagerly() if self._first.error else None  # it lasts as long as it is held
+        if self._eager:
             ended, recording = self._traced(self._first.seconds + _PATIENCE_S)
             # Some faults show only in a graph, and an eager run may be too slow to reach others.
-            if ended.error:
+            if ended.error and ended.outermost_line == self._first.outermost_line:
                 self._first, self._recording, self._tally.course.is_eager = ended, recording, True
             else:
-                run_eagerly(False)
+                self._eager.close()
         if (error := self._first.error) is None:
             return False
+        # Without the values at the failing line few edits can be written, and a poor one might win.
+        if (failing := self._leads.symptom) and failing.file.endswith(".py"):
+            node = file_named(failing.file).by_line.get(failing.line)
+            self._tally.is_blind = bool(node) and node not in self._recording.histories
+            if self._tally.is_blind:
+                return False
         now, tally = time.thread_time(), self._tally
         self._calls = {call: now - call.started_s for call in self._recording.calls_of(error)}
         self._stack = site_of_error(error).spans
         self._held = [call.function for call in self._calls]  # for `find_functions` to find
         self._script.find_functions()
         course = tally.course
-        if model := self._recording.model_call(error):
-            course.model = name_of(model.code)
+        course.models = self._recording.models_of(error)
         for span in self._stack[:1]:
             file = file_named(span.file)
             node = file.by_line.get(span.line)
@@ -126,7 +134,7 @@ class Search:
                 counter = counting(file, node)
                 course.counter = counter if self._script.can_edit(counter) else ()
         course.seconds += 3 * self._first.seconds
-        calls = Calls(course.model)
+        calls = Calls(course.models)
         with self._script.editing(course.counter):
             whole = attempt(calls.noting(self._script.run), course.seconds)
         tally.printed, self._replays[None] = self._first.printed, None
@@ -381,5 +389,5 @@ class Examining(_Inside):
     def work(self, script: LiveScript) -> None:
         if self.course.is_eager:
             attempt(script.run, self.course.seconds)  # it imports the framework
-            run_eagerly(True)
-        self.found = examine(script.run, self.course)
+        with (self.course.is_eager and eagerly()) or nullcontext():
+            self.found = examine(script.run, self.course)

@@ -69,6 +69,12 @@ class File:
         parts = (node for node in ast.walk(self.tree) if isinstance(node, ast.Attribute))
         return Counter(ast.unparse(node) for node in parts if isinstance(node.ctx, ast.Load))
 
+    @cached_property
+    def calls(self) -> Counter[str]:
+        """How often each name or attribute is called."""
+        calls = (node for node in ast.walk(self.tree) if isinstance(node, ast.Call))
+        return Counter(ast.unparse(call.func) for call in calls)
+
 
 file_named = cache(File)
 

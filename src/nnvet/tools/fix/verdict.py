@@ -13,6 +13,7 @@ from nnvet.tools.fix.behaviour import (
     HEEDED,
     INDEPENDENT,
     LENGTH,
+    PER_SAMPLE,
     Behaviour,
     reads_the_same,
 )
@@ -34,6 +35,7 @@ _FAULTS = {
     BATCH: "failed with another batch size",
     HEEDED: "ignored an input",
     LENGTH: "failed with another length",
+    PER_SAMPLE: "gave no result for each sample",
     INDEPENDENT: "mixed the samples of a batch",
 }
 
@@ -77,6 +79,7 @@ class Tally:
     lines: set[tuple[str, int]] = field(default_factory=set)
     reached: float = math.inf  # each edit that costs less has been tried, or is waiting
     is_cut_short: bool = False
+    is_blind: bool = False  # to the line that fails
     noise: set[int] = field(default_factory=set)  # printed lines that differ from run to run
 
     def note(self, candidate: Candidate) -> None:

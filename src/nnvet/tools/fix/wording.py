@@ -36,6 +36,8 @@ def unproved(finding: Finding, tally: Tally, error: str) -> Finding:
     if not contenders:
         is_cut_short = tally.waiting or tally.is_cut_short
         verdict = "the search was cut short" if is_cut_short else "no small edit was proved"
+        if tally.is_blind:
+            verdict = "the line fails in a child process or a graph, where no search can be made"
         tried = _tried(tally) if tally.tried else "no rule has an edit for this fault"
         # The new finding may be of another fault, which this one had hidden.
         refused = [_offered(one) for one in tally.survivors if one.objection][:1]

@@ -1,6 +1,8 @@
 """TensorFlow's tensors and modules, for checkpoints and set-up."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,16 @@ import tensorflow as tf
 
 from nnvet.adapters.state import FrameworkState, Stored
 from nnvet.model.machine import Framework
+
+
+@contextmanager
+def _eagerly() -> Iterator[None]:
+    was_eager = tf.config.functions_run_eagerly()
+    tf.config.run_functions_eagerly(True)
+    try:
+        yield
+    finally:
+        tf.config.run_functions_eagerly(was_eager)
 
 
 class _TensorFlow(FrameworkState):
@@ -38,11 +50,9 @@ class _TensorFlow(FrameworkState):
     def seed(self, seed: int) -> None:
         tf.random.set_seed(seed)
 
-    def run_eagerly(self, is_on: bool) -> bool:
-        has_rewritten = any(name.startswith("__autograph_generated") for name in [*sys.modules])
-        if has_rewritten:
-            tf.config.run_functions_eagerly(is_on)
-        return has_rewritten
+    def eagerly(self) -> AbstractContextManager[Any] | None:
+        has_graphs = any(name.startswith("__autograph_generated") for name in [*sys.modules])
+        return _eagerly() if has_graphs else None
 
     def describe(self) -> Framework:
         devices = tuple(device.name for device in tf.config.list_physical_devices("GPU"))

@@ -8,6 +8,7 @@ from itertools import islice
 from torch import Tensor, nn
 
 from nnvet.adapters.loading import load_op
+from nnvet.adapters.torch import _compat
 from nnvet.adapters.torch.hooks.modules import FUSED
 from nnvet.adapters.torch.replay.step import Replay
 from nnvet.adapters.torch.trace.tracer import Failure, Tracer
@@ -16,8 +17,9 @@ from nnvet.engine.capture import Outcome, UnfaithfulError, run
 from nnvet.model.events import Crash
 from nnvet.model.graph import Op, Value
 from nnvet.model.kinds import Kind
+from nnvet.model.location import Site
 from nnvet.model.record import Record
-from nnvet.source.frames import error_chain, frames_of_error, was_raised_on_purpose
+from nnvet.source.frames import error_chain, frames_of_error, site_of_error, was_raised_on_purpose
 
 # Between a test and its `raise`, a script may compute a little for the message.
 MOST_OPS_AFTER_TEST = 20
@@ -38,14 +40,18 @@ class Crashes:
         identities = {Failure.identity_of(error): error for error in error_chain(crash.error)}
         if failure is not None and failure.identity in identities:
             if failure.entry is not None and _is_partly_unseen(failure):
-                failure = self._seen_in_full(failure, identities[failure.identity]) or failure
+                error = identities[failure.identity]
+                failure = self._seen_in_full(failure, error, crash) or failure
             crash.op, crash.call = failure.op, failure.call
         crash.op = crash.op or _refused_load(crash, self._tracer)
         if crash.op is None and was_raised_on_purpose(crash.error):
             crash.verdict = self._verdict(crash)
 
-    def _seen_in_full(self, failure: Failure, error: BaseException) -> Failure | None:
-        """Replay the calls that led to `error`; None unless they fail in the same words."""
+    def _seen_in_full(self, failure: Failure, error: BaseException, crash: Crash) -> Failure | None:
+        """Replay the calls that led to `error`; None unless they fail in the same words.
+
+        The compiler has words of its own, so the replay's error then takes the place of `error`.
+        """
         entry, replay = failure.entry, Replay(self._tracer, self._tracer.tape)
         assert entry is not None
 
@@ -55,7 +61,11 @@ class Crashes:
             is_alike = type(again) is type(error) and str(error).rstrip().endswith(
                 str(again).rstrip()
             )
-            if not (is_alike or (again and _left_fused_layer(error))):
+            if again and _compat.is_compilers(error):
+                inner = site_of_error(again)
+                crash.error = again
+                crash.site = Site((*inner.frames, *entry.site.frames), inner.direct)
+            elif not (is_alike or (again and _left_fused_layer(error))):
                 raise UnfaithfulError("the failing call did not fail alike when rerun")
 
         self._tracer.failure = None  # the replay's error will be chained to this one

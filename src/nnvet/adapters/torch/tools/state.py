@@ -1,13 +1,32 @@
 """PyTorch's tensors and generators, for checkpoints and set-up."""
 
+import copy
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
+from torch.utils.data import DataLoader
 
 from nnvet.adapters.state import FrameworkState, Stored
+from nnvet.adapters.torch import _compat
+from nnvet.hooks.patches import Setting
 from nnvet.model.machine import Framework
 
 _INTEGERS = {1: torch.uint8, 2: torch.uint16, 4: torch.uint32}
+
+
+@contextmanager
+def _eagerly() -> Iterator[None]:
+    iterate = DataLoader.__iter__
+
+    def alone(loader: Any) -> Any:
+        loader = copy.copy(loader)
+        loader.num_workers = loader.timeout = 0
+        return iterate(loader)
+
+    with _compat.uncompiled(), _compat.unscripted(), Setting(DataLoader, "__iter__", alone):
+        yield
 
 
 class _Torch(FrameworkState):
@@ -55,6 +74,9 @@ class _Torch(FrameworkState):
 
     def seed(self, seed: int) -> None:
         torch.manual_seed(seed)
+
+    def eagerly(self) -> AbstractContextManager[Any] | None:
+        return _eagerly() if _compat.has_run_out_of_sight() else None
 
     def describe(self) -> Framework:
         count = torch.cuda.device_count() if torch.cuda.is_available() else 0
