@@ -79,6 +79,21 @@ x = jnp.arange(126.0).reshape(3, 7, 6)
 y, _ = jax.jit(Gate().init_with_output)(jax.random.key(0), x)
 print(float(y.mean()))
 """
+HEADS = """\
+import jax
+import jax.numpy as jnp
+
+
+@jax.jit
+def attend(x):
+    q = jnp.reshape(jnp.sin(x), (5, 7, 3, 4)).swapaxes(1, 2)
+    k = jnp.reshape(jnp.tanh(x), (5, 7, 3, 4)).swapaxes(1, 2)
+    v = jnp.reshape(jnp.cos(x), (5, 7, 3, 4)).swapaxes(1, 2)
+    return q @ k.mT @ v
+
+
+print(float(attend(jnp.arange(420.0).reshape(5, 7, 12)).std()))
+"""
 KERAS = """\
 import keras
 import numpy as np
@@ -127,8 +142,9 @@ def searched(folder, source):
         ("torch.cat(", "torch.stack(", TORCH),
         ("self.down(raised)", "self.down(joined)", TORCH),
         ("x.shape[-1]", "x.shape[1]", FLAX),
+        (".swapaxes(1, 2)\n    return", "\n    return", HEADS),
     ],
-    ids=["sizes", "function", "variable", "flax"],
+    ids=["sizes", "function", "variable", "flax", "op-on-a-tracer"],
 )
 def test_a_slip_is_undone(tmp_path, right, wrong, source):
     assert searched(tmp_path, source.replace(right, wrong))["proved"] == source

@@ -38,7 +38,9 @@ from nnvet.tools.probe.probing import Probing, all_probes
 _UNWATCHED = SetSetting("is_watched", False)
 _NEWS_S = 10.0  # between two lines of progress
 # The machine is at fault, or a file, so an edit that gets round the error only hides it.
-_NOT_OF_THE_CODE = re.compile("Memory|Import|NotFound|Permission|Connection|OSE|Syntax|Indent|TabE")
+_NOT_OF_THE_CODE = re.compile(
+    "Memory|Import|NotFound|Exists|ADirectory|Permission|Connection|OSE|Syntax|Indent|TabE"
+)
 
 
 def repair(target: Target, seconds: float, tell: Callable[[str], None]) -> "Repair":

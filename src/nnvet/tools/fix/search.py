@@ -7,7 +7,7 @@ import re
 import shutil
 import time
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
@@ -23,6 +23,7 @@ from nnvet.tools.fix.behaviour import Course, differing_lines, examine
 from nnvet.tools.fix.evidence import Evidence, Phrases
 from nnvet.tools.fix.live import Ended, LiveScript, attempt, counting, eagerly, limit_memory
 from nnvet.tools.fix.recording import Call, Calls, Recording, tracing
+from nnvet.tools.fix.results import Results
 from nnvet.tools.fix.slips import Rewrite, rewrites_of
 from nnvet.tools.fix.statements import RAISES, Statement, file_named, parts_of
 from nnvet.tools.fix.verdict import MOST_TRIED, Candidate, Survivor, Tally
@@ -178,11 +179,21 @@ class Search:
     def _phrases(self) -> Phrases:
         return Phrases(set(self._files.values()))
 
+    @cached_property
+    def _results(self) -> Mapping[ast.AST, object]:
+        results = Results()
+        each = ([*results.keeping(file, node)] for node, file in self._files.items())
+        edits = [edit for own in each if self._script.can_edit(own) for edit in own]
+        with suppress(SyntaxError):
+            self._attempt(None, edits, self._tally.course.seconds)
+        return results.latest
+
     def _expand(self, node: ast.stmt, line_cost: float) -> None:
         history = self._recording.histories.get(node)
         visits = [*history.early, *history.late] if history else []
         error = self._first.error
-        statement = Statement(self._files[node], node, visits, type(error).__name__)
+        file, kind = self._files[node], type(error).__name__
+        statement = Statement(file, node, visits, kind, lambda: self._results)
         evidence = Evidence(statement, self._phrases)
         conflict = frozenset(
             map(int, re.findall(r"(?:(?<![\w.])|(?<=\dx))\d{1,9}(?![\d.]\d)", str(error)[:400]))

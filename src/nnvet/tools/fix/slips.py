@@ -6,10 +6,11 @@ grows with the code that the edit makes up, and with what it throws away.
 
 import ast
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import combinations, permutations
+from itertools import accumulate, combinations, pairwise, permutations
+from operator import mul
 
 from nnvet.source.edits import filled
 from nnvet.tools.fix.statements import File, Statement, parts_of
@@ -315,6 +316,7 @@ def _wrong_order(statement: Statement, node: ast.expr) -> Rewrites:
             why = f"{statement.text(one)} and {statement.text(other)} have changed places"
             is_design = any(_look(statement, part, LAYER) for part in parts)
             cost = 6.5 if is_design else 2.0 if j == i + 1 else 2.5
+            cost += 2.0 * _would_scramble(statement, node, i, j)
             yield Rewrite(node, statement.rewritten(node, parts), cost, why)
     sizes = [one for one in _elements(node) if _look(statement, one, INTEGER)]
     for moved in ([*sizes[1:], *sizes[:1]], [*sizes[-1:], *sizes[:-1]]) if len(sizes) > 2 else ():
@@ -328,6 +330,30 @@ def _wrong_order(statement: Statement, node: ast.expr) -> Rewrites:
             if not re.search(",|->", between := text[a.end() : b.start()]):
                 swapped = text[: a.start()] + b[0] + between + a[0] + text[b.end() :]
                 yield Rewrite(node, swapped, 2.5, f"{a[0]} and {b[0]} have changed places")
+
+
+def _would_scramble(statement: Statement, sizes: ast.expr, i: int, j: int) -> bool:
+    """Whether a reshape that only splits and merges axes cuts across them after the exchange.
+
+    It then gives the shape of a transposition, but not its values.
+    """
+    call = sizes if isinstance(sizes, ast.Call) else statement.parents.get(sizes)
+    if not isinstance(call, ast.Call) or _callee(call) not in ("view", "reshape"):
+        return False
+    operands = (getattr(call.func, "value", call.func), *call.args[:1])
+    given = next(filter(None, (_look(statement, one, ARRAY) for one in operands)), None)
+    made = _look(statement, call, ARRAY)
+    if not (given and made and len(made.shape) == len(_elements(sizes))):
+        return False
+    swapped = list(made.shape)
+    swapped[i], swapped[j] = swapped[j], swapped[i]
+    return _cuts_across(given.shape, swapped) and not _cuts_across(given.shape, made.shape)
+
+
+def _cuts_across(*shapes: Sequence[object]) -> bool:
+    known = ([size if isinstance(size, int) and size else 1 for size in one] for one in shapes)
+    ends = sorted(end for shape in known for end in accumulate(shape, mul))
+    return any(later % end for end, later in pairwise(ends))
 
 
 def _are_exchangeable(statement: Statement, *nodes: ast.expr) -> bool:
@@ -544,7 +570,7 @@ def _as_ops(node: ast.AST) -> Iterator[tuple[str, list[ast.AST]]]:
         case ast.Call(ast.Attribute(_, name) as func, args, keywords) if name in _LAYOUT_OPS:
             rest: list[ast.AST] = [*args, *keywords]
             yield f"{{}}.{name}({', '.join(map(ast.unparse, rest))})", rest
-            if args and isinstance(args[0], ast.Name):  # as in `jnp.reshape(x, shape)`
+            if args and isinstance(args[0], ast.Name | ast.Call):  # as in `jnp.reshape(x, shape)`
                 words = ", ".join(["{}", *map(ast.unparse, rest[1:])])
                 yield f"{ast.unparse(func)}({words})", [func, *rest[1:]]
         case ast.Call(ast.Name(name) as func, [ast.Name(), *args], keywords) if args:

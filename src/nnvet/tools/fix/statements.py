@@ -3,7 +3,7 @@
 import ast
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from types import CodeType
@@ -99,9 +99,20 @@ class Visit:
 
 
 class Statement:
-    def __init__(self, file: File, node: ast.stmt, visits: Sequence[Visit], error: str) -> None:
-        """`error` is the type of the crash, which some of the statement's code may raise again."""
-        self.file, self.node, self._error = file, node, error
+    def __init__(
+        self,
+        file: File,
+        node: ast.stmt,
+        visits: Sequence[Visit],
+        error: str,
+        results: Callable[[], Mapping[ast.AST, Any]],
+    ) -> None:
+        """`error` is the type of the crash, which some of the statement's code may raise again.
+
+        `results` runs the script, and gives what its expressions gave.
+        """
+        self.file, self.node, self._error, self._results = file, node, error, results
+        self._unknown: set[str] = set()  # code that raises only now that the run is over
         self.function = file.function_of(node)
         self.parents: dict[ast.AST, ast.AST] = {
             child: parent
@@ -151,7 +162,12 @@ class Statement:
     def look(self, code: ast.expr | str) -> Look | None:
         """What `code` gave in the last execution, if that can be found out."""
         looks = self.looks(code if isinstance(code, str) else self.text(code))
-        return looks[-1] if looks and looks[-1] is not RAISES else None
+        if looks and looks[-1] is not RAISES:
+            return looks[-1]
+        if not isinstance(code, ast.Call | ast.BinOp | ast.Subscript):
+            return None
+        is_unknown = not looks or self.text(code) in self._unknown
+        return look_of(self._results()[code]) if is_unknown and code in self._results() else None
 
     def looks(self, code: str) -> tuple[Look, ...]:
         """What `code` gives in each execution. Nothing, if it would take long to find out."""
@@ -192,6 +208,7 @@ class Statement:
             return look_of(eval(compiled, {**scope, **copies} if copies else scope))
         except (Exception, SystemExit) as error:
             self._raised = type(error).__name__
+            self._unknown.update([code] * (self._raised != self._error))
             return RAISES
 
     @cached_property
