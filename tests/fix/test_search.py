@@ -29,6 +29,7 @@ source = Path("script.py").read_text()
 print(json.dumps({
     "proved": edited(source, tally.standing[0].candidate.edits) if is_proved else None,
     "failings": tally.standing[0].failings if tally.standing else None,
+    "standing": [one.candidate.edits[0].text for one in tally.standing],
     "objections": [tally.objection_to(one) for one in tally.survivors],
 }))
 """
@@ -142,12 +143,18 @@ def searched(folder, source):
         ("torch.cat(", "torch.stack(", TORCH),
         ("self.down(raised)", "self.down(joined)", TORCH),
         ("x.shape[-1]", "x.shape[1]", FLAX),
-        (".swapaxes(1, 2)\n    return", "\n    return", HEADS),
     ],
-    ids=["sizes", "function", "variable", "flax", "op-on-a-tracer"],
+    ids=["sizes", "function", "variable", "flax"],
 )
 def test_a_slip_is_undone(tmp_path, right, wrong, source):
     assert searched(tmp_path, source.replace(right, wrong))["proved"] == source
+
+
+def test_an_op_is_added_to_a_tracer_and_no_reshape_stands_in_for_it(tmp_path):
+    found = searched(tmp_path, HEADS.replace(".swapaxes(1, 2)\n    return", "\n    return"))
+
+    assert found["standing"][0] == "jnp.reshape(jnp.cos(x), (5, 7, 3, 4)).swapaxes(1, 2)"
+    assert "(5, 3, 7, 4)" not in found["standing"]
 
 
 TRAINING = """\
