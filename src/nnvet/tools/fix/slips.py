@@ -316,7 +316,7 @@ def _wrong_order(statement: Statement, node: ast.expr) -> Rewrites:
             why = f"{statement.text(one)} and {statement.text(other)} have changed places"
             is_design = any(_look(statement, part, LAYER) for part in parts)
             cost = 6.5 if is_design else 2.0 if j == i + 1 else 2.5
-            cost += 2.0 * _would_scramble(statement, node, i, j)
+            cost += _cost_of_scrambling(statement, node, i, j)
             yield Rewrite(node, statement.rewritten(node, parts), cost, why)
     sizes = [one for one in _elements(node) if _look(statement, one, INTEGER)]
     for moved in ([*sizes[1:], *sizes[:1]], [*sizes[-1:], *sizes[:-1]]) if len(sizes) > 2 else ():
@@ -332,22 +332,20 @@ def _wrong_order(statement: Statement, node: ast.expr) -> Rewrites:
                 yield Rewrite(node, swapped, 2.5, f"{a[0]} and {b[0]} have changed places")
 
 
-def _would_scramble(statement: Statement, sizes: ast.expr, i: int, j: int) -> bool:
-    """Whether a reshape that only splits and merges axes cuts across them after the exchange.
-
-    It then gives the shape of a transposition, but not its values.
-    """
+def _cost_of_scrambling(statement: Statement, sizes: ast.expr, i: int, j: int) -> float:
+    """A reshape that cuts across axes gives the shape of a transposition, but not its values."""
     call = sizes if isinstance(sizes, ast.Call) else statement.parents.get(sizes)
     if not isinstance(call, ast.Call) or _callee(call) not in ("view", "reshape"):
-        return False
+        return 0
     operands = (getattr(call.func, "value", call.func), *call.args[:1])
     given = next(filter(None, (_look(statement, one, ARRAY) for one in operands)), None)
     made = _look(statement, call, ARRAY)
     if not (given and made and len(made.shape) == len(_elements(sizes))):
-        return False
+        return 0
     swapped = list(made.shape)
     swapped[i], swapped[j] = swapped[j], swapped[i]
-    return _cuts_across(given.shape, swapped) and not _cuts_across(given.shape, made.shape)
+    before, after = (_cuts_across(given.shape, shape) for shape in (made.shape, swapped))
+    return 0 if before == after else 2.0 if after else -0.7
 
 
 def _cuts_across(*shapes: Sequence[object]) -> bool:
