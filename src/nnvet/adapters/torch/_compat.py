@@ -146,11 +146,13 @@ def uncompiled() -> Any:
 def has_run_out_of_sight() -> bool:
     """Whether `torch.compile`, TorchScript or a loader's workers have taken over any code."""
     dynamo = sys.modules.get("torch._dynamo.utils")
-    return bool(
-        (dynamo and dynamo.counters.get("frames"))
-        or torch.jit._recursive.concrete_type_store.type_store
-        or torch.utils.data._utils.signal_handling._SIGCHLD_handler_set
-    )
+    with suppress(AttributeError):
+        return bool(
+            (dynamo and dynamo.counters.get("frames"))
+            or torch.utils.data._utils.signal_handling._SIGCHLD_handler_set
+            or torch.jit._recursive.concrete_type_store.type_store
+        )
+    return False
 
 
 def is_compilers(error: BaseException) -> bool:
