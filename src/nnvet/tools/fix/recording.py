@@ -21,7 +21,6 @@ from nnvet.tools.fix.statements import File, Visit, file_named
 from nnvet.tools.fix.values import is_array
 
 Tracer = Callable[[FrameType, str, Any], Any]
-Shapes = list[tuple[int | None, ...]]
 Name = tuple[str, str]  # a function's file and qualified name
 
 # The executions that are kept of each statement: a model's first layers, and the failing step.
@@ -93,7 +92,7 @@ class Call:
         )
 
     @property
-    def shapes(self) -> Shapes:
+    def shapes(self) -> list[tuple[int | None, ...]]:
         return [tuple(one.shape) for one in leaves(self.arguments, is_array).values()]
 
     @property

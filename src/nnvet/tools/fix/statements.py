@@ -208,7 +208,8 @@ class Statement:
             return look_of(eval(compiled, {**scope, **copies} if copies else scope))
         except (Exception, SystemExit) as error:
             self._raised = type(error).__name__
-            self._unknown.update([code] * (self._raised != self._error))
+            if self._raised != self._error:
+                self._unknown.add(code)
             return RAISES
 
     @cached_property

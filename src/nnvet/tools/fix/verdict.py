@@ -18,8 +18,8 @@ from nnvet.tools.fix.behaviour import (
     reads_the_same,
 )
 
-# Costs are as in `slips`. An edit that costs this much more than another is no rival to it. At
-# 0.8, 4 planted mistakes in 100 got a wrong edit, and 6 more were repaired.
+# Costs are as in `slips`. An edit that costs this much more than another is no rival to it. A
+# narrower margin repairs a few more planted mistakes, but gives over 3 in 100 a wrong edit.
 MARGIN = 1.2
 # What costs more is as likely to hide a fault as to mend it, and is shown but never applied.
 MOST_APPLIED = 4.5
